@@ -1,0 +1,183 @@
+"""`draftgate.toml`: finding it, reading it, and saying what is wrong with it."""
+
+import os
+import tomllib
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, Self, get_args
+
+from platformdirs import user_config_path
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from draftgate.core.canonical import DEEPEST
+from draftgate.core.durations import Duration, parse_duration
+from draftgate.core.lint import suggest
+from draftgate.core.people import DEFAULT_TENANT, check_tenant
+from draftgate.core.policy import Roles, Rule
+from draftgate.errors import ConfigError
+from draftgate.states import Decision
+
+FILE_NAME = "draftgate.toml"
+MIB = 1024 * 1024
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+
+class Defaults(Section):
+    approvers: Roles = ["approver"]
+
+
+class Limits(Section):
+    requests_per_hour: int = Field(default=600, ge=1)
+    body_bytes: int = Field(default=4 * MIB, ge=1)
+    result_bytes: int = Field(default=4 * MIB, ge=1)
+    nesting: int = Field(default=64, ge=1, le=DEEPEST)
+    wait: Duration = parse_duration("300s")
+
+
+class Execution(Section):
+    lease: Duration = parse_duration("30s")
+    sweep_every: Duration = parse_duration("500ms")
+    keep_read_results: Duration = parse_duration("10m")
+
+
+class Server(Section):
+    host: str = "127.0.0.1"
+    port: int = Field(default=8750, ge=0, le=65535)
+    public_url: str | None = Field(default=None, pattern=r"^https?://[^\s?#]+$")
+
+    @property
+    def url(self) -> str:
+        return self.url_on(self.port)
+
+    def url_on(self, port: int) -> str:
+        """Where people reach a server that listens on this port."""
+        return (self.public_url or f"http://localhost:{port}").rstrip("/")
+
+
+class ToolSettings(Section):
+    tenants: list[Annotated[str, AfterValidator(check_tenant)]] = [DEFAULT_TENANT]
+
+
+class Config(Section):
+    tools: list[str] = []
+    defaults: Defaults = Defaults()
+    limits: Limits = Limits()
+    execution: Execution = Execution()
+    server: Server = Server()
+    tool: dict[str, ToolSettings] = {}
+    rules: list[Rule] = []
+
+    _path: Path = PrivateAttr(default_factory=lambda: Path.cwd() / FILE_NAME)
+
+    @classmethod
+    def load(cls, path: str | Path | None = None) -> Self:
+        """Read the given file, or else the one that `find` finds."""
+        file = find(path)
+        try:
+            text = file.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise ConfigError(f"{file}: this is not UTF-8. Save it as UTF-8.") from None
+        except OSError as error:
+            raise ConfigError(f"{file}: {error.strerror}.") from None
+        return cls.parse(text, file)
+
+    @classmethod
+    def parse(cls, text: str, path: str | Path = FILE_NAME) -> Self:
+        """Read TOML text as if it were the file at `path`, beside which state is kept."""
+        try:
+            document = tomllib.loads(text)
+            config = cls.model_validate(document)
+        except tomllib.TOMLDecodeError as error:
+            raise ConfigError(f"{path}: not valid TOML: {error}") from None
+        except ValidationError as error:
+            faults = (f"{path}: {_explain(fault, document)}" for fault in error.errors())
+            raise ConfigError("\n".join(faults)) from None
+        config._path = Path(path).absolute()
+        return config
+
+    @model_validator(mode="after")
+    def _rules_are_told_apart(self) -> Self:
+        for name, count in Counter(rule.name for rule in self.rules).items():
+            if count > 1:
+                raise ValueError(f'{count} rules are named "{name}". Give each its own name')
+        return self
+
+    @property
+    def path(self) -> Path:
+        return self._path
+
+    @property
+    def state_folder(self) -> Path:
+        return self._path.parent / ".draftgate"
+
+    @property
+    def database_url(self) -> str:
+        default = f"sqlite:///{self.state_folder / 'draftgate.db'}"
+        return os.environ.get("DRAFTGATE_DATABASE_URL") or default
+
+    @property
+    def key_file(self) -> Path:
+        return Path(os.environ.get("DRAFTGATE_KEY_FILE") or self.state_folder / "key")
+
+
+def find(path: str | Path | None = None) -> Path:
+    """The config file: the one named, `DRAFTGATE_CONFIG`, the working folder's, or the user's."""
+    if named := path or os.environ.get("DRAFTGATE_CONFIG"):
+        return Path(named).expanduser().absolute()
+    candidates = [Path.cwd() / FILE_NAME, user_config_path("draftgate") / FILE_NAME]
+    for candidate in candidates:
+        if candidate.exists():
+            return candidate
+    raise ConfigError(
+        f"There is no {FILE_NAME} in {candidates[0].parent} or {candidates[1].parent}. "
+        "Run `draftgate init`, or name one with --config."
+    )
+
+
+_SECTIONS: dict[Any, type[BaseModel]] = {
+    "defaults": Defaults,
+    "limits": Limits,
+    "execution": Execution,
+    "server": Server,
+    "tool": ToolSettings,
+    "rules": Rule,
+}
+
+
+def _explain(fault: ErrorDetails, document: dict[str, Any]) -> str:
+    """One of pydantic's errors as the place, the cause and the likely fix."""
+    path = list(fault["loc"])
+    section = _SECTIONS[path[0]] if len(path) > 1 and path[0] in _SECTIONS else Config
+    place = ""
+    if section is Rule and isinstance(index := path[1], int):
+        rule = document["rules"][index]
+        name = rule.get("name") if isinstance(rule, dict) else None
+        place, path = f'rule "{name}": ' if name else f"rule {index + 1}: ", path[2:]
+    key = ".".join(part for part in path if isinstance(part, str))
+
+    match fault["type"]:
+        case "extra_forbidden":
+            return f"{place}unknown key {key!r}. {suggest(str(path[-1]), section.model_fields)}"
+        case "missing":
+            return f"{place}{key} is missing. Add it."
+        case "literal_error":
+            word = str(fault["input"])
+            return f"{place}unknown decision {word!r}. {suggest(word, get_args(Decision))}"
+        case "list_type" if key == "rules":
+            return "write each rule under [[rules]], with two brackets."
+        case "list_type":
+            return f"{place}{key} must be a list, as in [{fault['input']!r}]."
+    cause = fault["msg"].removeprefix("Value error, ")
+    return f"{place}{key}: {cause}." if key else f"{place}{cause}."

@@ -1,0 +1,65 @@
+"""When a proposal is one that the gateway has seen before."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from draftgate.core.action import REJECTION_HOLDS, Action
+from draftgate.core.canonical import JsonObject, same
+from draftgate.errors import ApprovalMismatch
+from draftgate.states import State
+
+_NEVER_RAN = (State.EXPIRED, State.CANCELLED, State.INVALIDATED, State.DENIED)
+
+
+def still_answers(action: Action) -> bool:
+    """Whether the same call again gets this action, rather than a new one."""
+    if action.altered:  # it may have run, whatever its row now says
+        return True
+    if action.is_read:
+        return action.state is State.PENDING
+    if action.terms.call_id is not None:
+        return True
+    return action.state not in _NEVER_RAN or action.answers_twins
+
+
+def standing_rejection(
+    twins: Iterable[Action], requester: str, run_id: str, now: datetime
+) -> Action | None:
+    """A rejection of this requester's: for good in its run, and for an hour in any other."""
+    for twin in twins:
+        rejection, terms = twin.rejection, twin.terms
+        if rejection is None or twin.reopened or terms.requester != requester:
+            continue
+        if terms.run_id == run_id or now < rejection.at + REJECTION_HOLDS:
+            return twin
+    return None
+
+
+def differences(action: Action, tool: str, run_id: str, input: JsonObject) -> list[JsonObject]:
+    """How a call differs from the action's, in the caller's own words.
+
+    Drafted values stay out: the caller's draft has not been past policy.
+    """
+    terms = action.terms
+    pairs = {"tool": (terms.tool, tool), "run_id": (terms.run_id, run_id)}
+    found = [
+        {"field": name, "approved": then, "given": now}
+        for name, (then, now) in pairs.items()
+        if then != now
+    ]
+    for name in sorted(terms.input.keys() | input.keys()):
+        sides = {"approved": terms.input, "given": input}
+        values = {side: source[name] for side, source in sides.items() if name in source}
+        if len(values) == 1 or not same(*values.values()):
+            found.append({"field": f"input.{name}", **values})
+    return found
+
+
+def mismatch(action: Action, found: list[JsonObject]) -> ApprovalMismatch:
+    fields = ", ".join(difference["field"] for difference in found)
+    return ApprovalMismatch(
+        f"This call differs from action {action.id} in {fields}. Send what was proposed, "
+        "or propose this as a new call.",
+        action_id=action.id,
+        differences=found,
+    )

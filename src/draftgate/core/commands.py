@@ -1,0 +1,140 @@
+"""Everything that can be done to an action: first what callers ask, then what workers report."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, ClassVar
+
+from draftgate.core.canonical import JsonObject
+from draftgate.core.drafts import Drafted
+from draftgate.core.people import Actor, Principal
+from draftgate.core.policy import Policy
+from draftgate.states import Code, Resolution, State
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A command from a caller. `access` says who may make each."""
+
+    verb: ClassVar[str]
+    by: Actor
+    note: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Approve(Request):
+    verb = "approve"
+    digest: str
+
+
+class Reject(Request):
+    verb = "reject"
+
+
+class Cancel(Request):
+    verb = "cancel"
+
+
+class Retry(Request):
+    verb = "retry"
+
+
+class Reopen(Request):
+    verb = "reopen"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Resolve(Request):
+    verb = "resolve"
+    outcome: Resolution
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Execute(Request):
+    verb = "execute"
+    differences: list[JsonObject] = field(default_factory=list)
+    """How the caller's call differs from the action's."""
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """Take the action and its locks, to draft it again."""
+
+    lease_until: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Queue:
+    """Wait for a lock that another action holds."""
+
+    lock: str
+    holder: str
+
+
+@dataclass(frozen=True, slots=True)
+class Sweep:
+    """No worker on this node has the action: do what the time calls for."""
+
+
+@dataclass(frozen=True, slots=True)
+class Supersede:
+    """An identical action, whose outcome was in doubt, turned out to have happened."""
+
+    twin: str
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """A command from the worker that claimed the action under this attempt number."""
+
+    attempt: int
+
+
+@dataclass(frozen=True, slots=True)
+class Renew(Report):
+    lease_until: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Postpone(Report):
+    """Drafting again failed for a reason that may pass."""
+
+    error: str
+    diagnosis: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Start(Report):
+    """Check everything again and, if it all holds, record the intent to write."""
+
+    policy: Policy | None
+    """None if the tool is gone."""
+    draft: Drafted | str
+    """The fresh draft, or why there is none."""
+    people: Mapping[str, Principal]
+    """The requester, the agent and the approvers, if they are still active."""
+
+
+@dataclass(frozen=True, slots=True)
+class TimeOut(Report):
+    """The tool has had its time, and may still be running."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    state: State
+    code: Code | None = None
+    returned: bool = False
+    result: Any = None
+    evidence: Any = None
+    error: str | None = None
+    diagnosis: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Finish(Report):
+    outcome: Outcome
+    forget_at: datetime | None = None
+
+
+Command = Request | Report | Claim | Queue | Sweep | Supersede

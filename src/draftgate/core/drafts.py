@@ -1,0 +1,44 @@
+"""What the core knows of a tool and of its drafts, whatever kind of tool it is."""
+
+from dataclasses import dataclass
+
+from draftgate.core.canonical import JsonObject
+from draftgate.states import Effect, Risk
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolSpec:
+    name: str
+    description: str
+    version: str
+    risk: Risk
+    effect: Effect
+    idempotent: bool
+    timeout: float
+    """Seconds for each step."""
+    affected: str | None
+    worst_case: str | None
+    never: tuple[str, ...]
+    input_schema: JsonObject
+    params_schema: JsonObject
+    """The parameters as rules see them."""
+    has_draft_step: bool
+    has_verify_step: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Drafted:
+    """A draft in canonical form."""
+
+    params: JsonObject
+    summary: str
+    scope: list[str]
+    state: JsonObject
+    facts: JsonObject
+    changes: list[JsonObject]
+    sends_to: list[str]
+    identity: bytes
+    """Equal for two drafts of one tool whose parameters mean the same."""
+    typed_params: JsonObject
+    typed_facts: JsonObject
+    """The same values for rules, with numbers as numbers and times as times."""

@@ -1,0 +1,169 @@
+"""Checks a rule's `when` against the tools that it names, before it can decide anything.
+
+CEL does not look inside `params`. So each path such as `params.items[0].price` is looked up in
+the tool's schema and replaced by a variable of the right type, and CEL checks what is left.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+from cel_expr_python import cel
+
+from draftgate.core.canonical import JsonObject
+from draftgate.core.conditions import VARIABLES, ConditionError, compile_errors, environment
+from draftgate.core.drafts import ToolSpec
+
+_STEP = r"""\s*\.\s*([A-Za-z_]\w*)\b(?!\s*\()|\[\s*(?:"([^"\\]*)"|'([^'\\]*)'|\d+)\s*\]"""
+_TOKEN = re.compile(
+    rf"""
+      //[^\n]* | [rR](?:"[^"]*"|'[^']*') | \"\"\".*?\"\"\" | '''.*?'''
+    | "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*'
+    | (?P<has>\bhas\s*\(\s*)? (?<![\w.]) (?P<root>[A-Za-z_]\w*) (?P<steps>(?:{_STEP})*)
+      (?(has)\s*\)|(?P<loop>\s*\.\s*(?:all|exists|exists_one|map|filter)\s*\(\s*(?P<item>\w+)\s*,)?)
+    | \.\s*(?:all|exists|exists_one|map|filter)\s*\(\s*(?P<untyped_item>\w+)\s*,
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_OVERLOAD = re.compile(r"found no matching overload for '(.*)' applied to '(.*)'")
+_COMPARISONS = {"_<_", "_<=_", "_>_", "_>=_", "_==_", "_!=_", "@in"}
+_SCALARS = {
+    "string": cel.Type.STRING,
+    "integer": cel.Type.INT,
+    "number": cel.Type.DOUBLE,
+    "boolean": cel.Type.BOOL,
+}
+_TEXT = {"type": "string"}
+_NOTHING: JsonObject = {"type": "object", "properties": {}}
+_REQUESTER = {
+    "type": "object",
+    "properties": {"name": _TEXT, "roles": {"type": "array", "items": _TEXT}},
+}
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The likely fix for a word that is not one of the choices."""
+    known = sorted(choices)
+    if close := get_close_matches(word.lower(), known, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Choose from: {', '.join(known)}." if known else "There are none."
+
+
+def lint(source: str, tools: Sequence[ToolSpec]) -> None:
+    """Raise `ConditionError` for an unknown name or a type error."""
+    readings = [_Reading(source, tool) for tool in tools]
+    for reading in readings:
+        for path, fix in reading.missing.items():
+            if all(path in other.missing for other in readings):
+                raise ConditionError(f"{reading.tool.name} has no {path}. {fix}")
+            if path not in reading.guarded:
+                raise ConditionError(
+                    f"{reading.tool.name} has no {path}. Name fewer tools, "
+                    f"or start with `has({path}) &&`."
+                )
+        reading.check_types()
+
+
+class _Reading:
+    """One expression, read against one tool."""
+
+    def __init__(self, source: str, tool: ToolSpec) -> None:
+        self.tool = tool
+        self.missing: dict[str, str] = {}  # path: likely fix
+        self.guarded: set[str] = set()
+        self._variables = dict(VARIABLES)
+        self._roots: dict[str, JsonObject] = {
+            "params": tool.params_schema,
+            "facts": {"type": "object"} if tool.has_draft_step else _NOTHING,
+            "requester": _REQUESTER,
+        }
+        self._rewritten = _TOKEN.sub(self._rewrite, source)
+
+    def check_types(self) -> None:
+        try:
+            result = environment(self._variables).compile(self._rewritten).return_type()
+        except RuntimeError as error:
+            for message in compile_errors(error):
+                if fault := self._explain(message):
+                    raise ConditionError(fault) from None
+        else:
+            if result not in (cel.Type.BOOL, cel.Type.DYN):
+                raise ConditionError("it must give true or false. Compare the value to something.")
+
+    def _rewrite(self, token: re.Match[str]) -> str:
+        if token["root"] not in self._roots:
+            self._roots.pop(token["item"] or token["untyped_item"], None)
+            return token[0]
+        path, schema = self._follow(token["root"], token["steps"])
+        if token["has"]:
+            self.guarded.add(path)
+            return "true"
+        if token["item"]:
+            self._roots[token["item"]] = schema.get("items", {})
+        name = f"_{len(self._variables)}"
+        self._variables[name] = self._cel_type(schema)
+        return name + (token["loop"] or "")
+
+    def _follow(self, root: str, steps: str) -> tuple[str, JsonObject]:
+        path, schema = root, self._resolve(self._roots[root])
+        for step in re.finditer(_STEP, steps):
+            name = step[1] or step[2] or step[3]
+            path += f".{name}" if name else step[0]
+            fields = schema.get("properties")
+            if name is None:
+                schema = schema.get("items", {})
+            elif fields is not None and name in fields:
+                schema = fields[name]
+            elif fields is not None or schema.get("type", "object") != "object":
+                self.missing[path] = suggest(name, fields or ())
+                return path, {}
+            else:
+                schema = schema.get("additionalProperties", {})
+            schema = self._resolve(schema)
+        return path, schema
+
+    def _resolve(self, schema: JsonObject | bool) -> JsonObject:
+        """See through references and "or null". Any other union has no one type."""
+        if isinstance(schema, bool):
+            return {}
+        if "$ref" in schema:
+            return self._resolve(self.tool.params_schema["$defs"][schema["$ref"].split("/")[-1]])
+        if "anyOf" in schema:
+            options = [option for option in schema["anyOf"] if option.get("type") != "null"]
+            return self._resolve(options[0]) if len(options) == 1 else {}
+        return schema
+
+    def _cel_type(self, schema: JsonObject) -> cel.Type:
+        if schema.get("format") == "date-time":
+            return cel.Type.TIMESTAMP
+        kind = str(schema.get("type"))
+        if kind == "array":
+            item = self._resolve(schema.get("items", {}))
+            is_flat = item.get("type") != "array"  # a list may contain itself
+            return cel.Type.List(self._cel_type(item) if is_flat else cel.Type.DYN)
+        if kind == "object":
+            return VARIABLES["params"]
+        return _SCALARS.get(kind, cel.Type.DYN)
+
+    def _explain(self, message: str) -> str | None:
+        """What is wrong, or None where CEL's checker is stricter than its evaluator."""
+        if undeclared := re.match(r"undeclared reference to '(\w+)", message):
+            name = undeclared[1]
+            if name in self.tool.params_schema.get("properties", {}):
+                return f"{name!r} is not defined. Did you mean 'params.{name}'?"
+            return f"{name!r} is not a variable or function. {suggest(name, VARIABLES)}"
+        if not (overload := _OVERLOAD.match(message)):
+            return message
+        operator, operands = overload.groups()
+        kinds = set(
+            re.findall(r"\w+", operands.replace("list(", "") if operator == "@in" else operands)
+        )
+        numeric = kinds <= {"int", "uint", "double"}
+        if operator in _COMPARISONS and (numeric or ("null_type" in kinds and "=" in operator)):
+            return None
+        fix = (
+            "Give both sides one type, as in 2.0 or double(x)."
+            if numeric
+            else "Write numbers without quotes and text with them."
+        )
+        return f"for {self.tool.name}, `{operator.strip('_@')}` does not apply to {operands}. {fix}"

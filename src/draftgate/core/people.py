@@ -1,0 +1,96 @@
+"""Who is asking: people, agents, and the names that they go by."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+DEFAULT_TENANT = "default"
+ADMIN = "admin"
+AUDITOR = "auditor"
+REQUESTER = "requester"  # in a rule's approvers; never a role that someone holds
+
+# A link signs in once and becomes a session, which lives in a browser's cookie.
+TokenKind = Literal["api", "link", "session"]
+
+_NAME = re.compile(r"\w[\w.@+-]{0,127}")
+_TENANT = re.compile(r"[a-z0-9][a-z0-9-]{0,62}")
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """A claim to be someone, made by a token or by the program that embeds the gateway."""
+
+    name: str
+    acts_for: str | None = None
+    """The person on whose behalf an agent works."""
+    tenant: str = DEFAULT_TENANT
+
+
+@dataclass(frozen=True, slots=True)
+class Principal:
+    """A person or an agent. They share one set of names."""
+
+    name: str
+    kind: Literal["person", "agent"]
+    roles: tuple[str, ...] = ()
+    active: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Actor:
+    """A caller, as the database knows them at this moment."""
+
+    principal: Principal
+    requester: Principal
+    """Whom their proposals are for: themselves, unless they are an agent acting for someone."""
+
+    @property
+    def name(self) -> str:
+        return self.principal.name
+
+    @property
+    def agent(self) -> str | None:
+        return self.principal.name if self.principal.kind == "agent" else None
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return self.principal.roles
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    """What a secret stands for. The secret itself is never stored."""
+
+    id: str
+    kind: TokenKind
+    name: str
+    acts_for: str | None
+    created_at: datetime
+    expires_at: datetime | None = None
+    revoked: bool = False
+
+
+def fold(name: str) -> str:
+    """The form in which names are compared, so that Alice and alice are never two approvers."""
+    return name.lower() if name.isascii() else unicodedata.normalize("NFKC", name).casefold()
+
+
+def check_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise ValueError(f"{name!r} is not a name: use up to 128 letters, digits and . @ + - _")
+    return name
+
+
+def check_role(role: str) -> str:
+    # Rules compare roles as plain text, so each has one spelling.
+    if fold(check_name(role)) != role:
+        raise ValueError(f"roles are in lower case: write {fold(role)!r}")
+    return role
+
+
+def check_tenant(tenant: str) -> str:
+    if not _TENANT.fullmatch(tenant):
+        raise ValueError(f"{tenant!r} is not a tenant: use up to 63 of a-z, 0-9 and -")
+    return tenant

@@ -1,0 +1,217 @@
+"""What each command does to an action. `transitions` says when each step applies.
+
+A step returns the new action and its events, or raises the `Problem` that refuses the command.
+"""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from draftgate.core import commands
+from draftgate.core.action import Action, Event, Note, Vote
+from draftgate.core.quorum import unmet
+from draftgate.core.recheck import objection
+from draftgate.errors import AlreadyDecided, ApprovalExpired, ApprovalMismatch, ResultUnknown
+from draftgate.states import Code, State
+
+Stepped = tuple[Action, list[Event]]
+
+_LONGEST_BACK_OFF = 60  # seconds
+_IDLE: dict[str, Any] = dict.fromkeys(("lease_until", "not_before", "waits_for", "blocked_by"))
+
+
+def end(
+    action: Action, state: State, code: Code | None, actor: str | None = None, **changes: Any
+) -> Stepped:
+    """Bring an action to rest: no worker has it, and it waits for nothing."""
+    ended = replace(action, state=state, code=code, **_IDLE | changes)
+    return ended, [Event(state.value, actor, {"code": code} if code else {})]
+
+
+# What callers ask
+
+
+def approve(action: Action, command: commands.Approve, now: datetime) -> Stepped:
+    by, terms = command.by, action.terms
+    if command.digest != action.digest:
+        raise ApprovalMismatch(
+            "That is not this action's digest. Read the action again, and approve what it shows."
+        )
+    if by.name in action.approvers:
+        return action, []
+    vote = Vote(by.name, "approve", by.roles, command.note, now)
+    proof = {"digest": action.digest, "roles": list(by.roles)}
+    waiting = unmet(terms.required, {**action.approvers, by.name: by.roles}, terms.requester)
+    state, event = (State.PENDING, "vote_recorded") if waiting else (State.APPROVED, "approved")
+    return replace(action, state=state, votes=(*action.votes, vote)), [Event(event, by.name, proof)]
+
+
+def reject(action: Action, command: commands.Reject, now: datetime) -> Stepped:
+    by = command.by
+    votes = (*action.votes, Vote(by.name, "reject", by.roles, command.note, now))
+    return end(action, State.DENIED, Code.APPROVAL_DENIED, by.name, votes=votes)
+
+
+def cancel(action: Action, command: commands.Cancel, now: datetime) -> Stepped:
+    return end(_noted(action, command, now), State.CANCELLED, Code.CANCELLED, command.by.name)
+
+
+def reopen(action: Action, command: commands.Reopen, now: datetime) -> Stepped:
+    """Lift a rejection. The action stays denied; the same request may be proposed again."""
+    if action.rejection is None:
+        raise AlreadyDecided("Nobody rejected this action, so there is nothing to reopen.")
+    if action.reopened:
+        return action, []
+    return replace(_noted(action, command, now), reopened=True), [
+        Event("reopened", command.by.name)
+    ]
+
+
+def execute(action: Action, command: commands.Execute, now: datetime) -> Stepped:
+    return (action if action.requested else replace(action, requested=True)), []
+
+
+def retry(action: Action, command: commands.Retry, now: datetime) -> Stepped:
+    if now >= action.terms.expires_at:
+        raise ApprovalExpired(action_id=action.id)
+    again = replace(_noted(action, command, now), state=State.APPROVED, code=None, forget_at=None)
+    return again, [Event("retried", command.by.name)]
+
+
+def resolve(action: Action, command: commands.Resolve, now: datetime) -> Stepped:
+    happened = command.outcome == "happened"
+    if not happened and action.lease_until and action.lease_until > now:
+        raise ResultUnknown(
+            "The tool is still running, so the write may yet happen. Resolve it once the tool has "
+            "stopped, or restart the gateway to stop it.",
+            action_id=action.id,
+        )
+    state, code = (State.EXECUTED, None) if happened else (State.FAILED, Code.EXECUTION_REFUSED)
+    error = None if happened else f"{command.by.name} found that it did not happen."
+    resolved, events = end(_noted(action, command, now), state, code, command.by.name, error=error)
+    return resolved, [Event("resolved", command.by.name, {"outcome": command.outcome}), *events]
+
+
+def _noted(action: Action, command: commands.Request, now: datetime) -> Action:
+    if not command.note:
+        return action
+    note = Note(command.by.name, command.verb, command.note, now)
+    return replace(action, notes=(*action.notes, note))
+
+
+# What workers report
+
+
+def claim(action: Action, command: commands.Claim, now: datetime) -> Stepped:
+    leased: dict[str, Any] = _IDLE | {"lease_until": command.lease_until}
+    return replace(action, attempt=action.attempt + 1, **leased), []
+
+
+def queue(action: Action, command: commands.Queue, now: datetime) -> Stepped:
+    events = [] if action.waits_for else [Event("blocked", data={"by": command.holder})]
+    queued = replace(action, waits_for=command.lock, blocked_by=command.holder, lease_until=None)
+    return queued, events
+
+
+def supersede(action: Action, command: commands.Supersede, now: datetime) -> Stepped:
+    error = f"The identical action {command.twin} turned out to have happened."
+    return end(action, State.INVALIDATED, Code.STATE_CHANGED, error=error)
+
+
+def renew(action: Action, command: commands.Renew, now: datetime) -> Stepped:
+    return (replace(action, lease_until=command.lease_until) if action.lease_until else action), []
+
+
+def postpone(action: Action, command: commands.Postpone, now: datetime) -> Stepped:
+    back_off = timedelta(seconds=min(2 ** min(action.attempt - 1, 10), _LONGEST_BACK_OFF))
+    postponed = replace(
+        action,
+        lease_until=None,
+        not_before=now + back_off,
+        error=command.error,
+        diagnosis=command.diagnosis,
+    )
+    return postponed, [Event("postponed", data={"attempt": action.attempt})]
+
+
+def start(action: Action, command: commands.Start, now: datetime) -> Stepped:
+    if action.lease_until is None:  # its claim was given up, and the locks with it
+        return action, []
+    if found := objection(action, command, now):
+        code, error = found
+        state = State.DENIED if code is Code.POLICY_DENIED else State.INVALIDATED
+        return end(action, state, code, error=error)
+    terms = action.terms
+    authority = {
+        "digest": action.digest,
+        "policy_version": terms.policy_version,
+        "rules": list(terms.rules),
+        "approvers": list(action.approvers),
+    }
+    intent = {"attempt": action.attempt, "idempotency_key": terms.idempotency_key}
+    return replace(action, state=State.EXECUTING, error=None, diagnosis=None), [
+        Event("policy_allowed", data=authority),
+        Event("read_requested" if action.is_read else "write_requested", data=intent),
+    ]
+
+
+def finish(action: Action, command: commands.Finish, now: datetime) -> Stepped:
+    outcome = command.outcome
+    finished, events = end(
+        action,
+        outcome.state,
+        outcome.code,
+        result=outcome.result,
+        evidence=outcome.evidence,
+        error=outcome.error,
+        diagnosis=outcome.diagnosis,
+        forget_at=command.forget_at,
+    )
+    if outcome.state is State.COMPLETED:
+        events.insert(0, Event("external_state_verified"))
+    if outcome.returned:
+        events.insert(0, Event("read_returned" if action.is_read else "write_returned"))
+    return finished, events
+
+
+def finish_late(action: Action, command: commands.Finish, now: datetime) -> Stepped:
+    """The attempt answered after it was given up for lost. Its answer informs whoever resolves."""
+    outcome = command.outcome
+    if action.state is State.UNKNOWN and action.lease_until is None and not outcome.returned:
+        return action, []
+    heard = replace(action, lease_until=None, result=outcome.result, evidence=outcome.evidence)
+    return heard, [Event("late_answer", data={"returned": outcome.returned})]
+
+
+def contradict(action: Action, command: commands.Finish, now: datetime) -> Stepped:
+    """A person found that nothing happened, and then the tool returned. It must not run again."""
+    if action.is_read or not command.outcome.returned:
+        return action, []
+    error = "The tool returned after the action was resolved as not having happened."
+    executed, events = end(action, State.EXECUTED, None, result=command.outcome.result, error=error)
+    return executed, [Event("late_answer", data={"returned": True}), *events]
+
+
+def time_out(action: Action, command: commands.TimeOut, now: datetime) -> Stepped:
+    # The lease goes on for as long as the tool does.
+    return _lose(action, "The tool did not answer in time.", action.lease_until)
+
+
+def reap(action: Action, command: commands.Sweep, now: datetime) -> Stepped:
+    if action.lease_until is None or action.lease_until > now:
+        return action, []
+    if action.state is State.UNKNOWN:
+        return replace(action, lease_until=None), []
+    return _lose(action, "The gateway stopped while the tool was running.", None)
+
+
+def forget(action: Action, command: commands.Sweep, now: datetime) -> Stepped:
+    if action.forget_at is None or action.forget_at > now:
+        return action, []
+    return replace(action, result=None, evidence=None, forget_at=None), []
+
+
+def _lose(action: Action, error: str, lease_until: datetime | None) -> Stepped:
+    if action.is_read:
+        return end(action, State.FAILED, Code.EXECUTION_REFUSED, error=error)
+    return end(action, State.UNKNOWN, Code.RESULT_UNKNOWN, error=error, lease_until=lease_until)

@@ -1,0 +1,212 @@
+"""The one way that an action changes: `transition(action, command, now)`.
+
+Before any command, it judges the action by the clock and by its record's integrity. Then:
+
+- a caller's request needs the standing that `access` asks for, and a row in the table. A refused
+  request changes nothing, and leaves an event;
+- a worker's report needs the current attempt number, and a row in the table. Otherwise the action
+  has moved on, and the report is dropped.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from draftgate.core import access, steps
+from draftgate.core.action import Action, Event, Terms
+from draftgate.core.calls import mismatch
+from draftgate.core.commands import (
+    Approve,
+    Cancel,
+    Claim,
+    Command,
+    Execute,
+    Finish,
+    Postpone,
+    Queue,
+    Reject,
+    Renew,
+    Reopen,
+    Report,
+    Request,
+    Resolve,
+    Retry,
+    Start,
+    Supersede,
+    Sweep,
+    TimeOut,
+)
+from draftgate.core.people import Actor
+from draftgate.core.policy import Verdict
+from draftgate.errors import AlreadyDecided, ApprovalRequired, Problem
+from draftgate.states import ATTEMPTED, Code, State
+
+Step = Callable[[Action, Any, datetime], steps.Stepped]
+
+PENDING, APPROVED, EXECUTING = State.PENDING, State.APPROVED, State.EXECUTING
+EXECUTED, COMPLETED, FAILED, UNKNOWN = State.EXECUTED, State.COMPLETED, State.FAILED, State.UNKNOWN
+DENIED, CANCELLED, INVALIDATED = State.DENIED, State.CANCELLED, State.INVALIDATED
+
+# (state, command): (step, the other states that it may lead to)
+TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
+    (PENDING, Approve): (steps.approve, {APPROVED}),
+    (PENDING, Reject): (steps.reject, {DENIED}),
+    (PENDING, Cancel): (steps.cancel, {CANCELLED}),
+    (PENDING, Supersede): (steps.supersede, {INVALIDATED}),
+    (APPROVED, Execute): (steps.execute, set()),
+    (APPROVED, Cancel): (steps.cancel, {CANCELLED}),
+    (APPROVED, Supersede): (steps.supersede, {INVALIDATED}),
+    (APPROVED, Queue): (steps.queue, set()),
+    (APPROVED, Claim): (steps.claim, set()),
+    (APPROVED, Renew): (steps.renew, set()),
+    (APPROVED, Postpone): (steps.postpone, set()),
+    (APPROVED, Start): (steps.start, {EXECUTING, DENIED, INVALIDATED}),
+    (APPROVED, Finish): (steps.contradict, {EXECUTED}),
+    (EXECUTING, Renew): (steps.renew, set()),
+    (EXECUTING, Finish): (steps.finish, {COMPLETED, EXECUTED, FAILED, UNKNOWN}),
+    (EXECUTING, TimeOut): (steps.time_out, {UNKNOWN, FAILED}),
+    (EXECUTING, Sweep): (steps.reap, {UNKNOWN, FAILED}),
+    (UNKNOWN, Resolve): (steps.resolve, {EXECUTED, FAILED}),
+    (UNKNOWN, Renew): (steps.renew, set()),
+    (UNKNOWN, Finish): (steps.finish_late, set()),
+    (UNKNOWN, Sweep): (steps.reap, set()),
+    (FAILED, Retry): (steps.retry, {APPROVED}),
+    (FAILED, Cancel): (steps.cancel, {CANCELLED}),
+    (FAILED, Finish): (steps.contradict, {EXECUTED}),
+    (EXECUTED, Sweep): (steps.forget, set()),
+    (COMPLETED, Sweep): (steps.forget, set()),
+    (DENIED, Reopen): (steps.reopen, set()),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Transition:
+    action: Action
+    events: Sequence[Event]
+    refusal: Problem | None = None
+
+
+def begin(terms: Terms, digest: str, verdict: Verdict, rejected: Action | None) -> Transition:
+    """A new action. `rejected` is another agent's twin, whose rejection answers this one too."""
+    action = Action(terms=terms, digest=digest, state=PENDING, requested=terms.execute == "auto")
+    proposer = terms.agent or terms.requester
+    drafted = {
+        "digest": digest,
+        "requester": terms.requester,
+        "tool": terms.tool,
+        "tool_version": terms.tool_version,
+        "policy_version": terms.policy_version,
+        "decision": verdict.decision,
+        "rules": list(verdict.rules),
+    }
+    if verdict.decision == "deny":
+        action, events = steps.end(action, DENIED, Code.POLICY_DENIED, error=verdict.error)
+    elif rejected:
+        error = f"The same request was rejected as {rejected.id}."
+        action, events = steps.end(action, DENIED, Code.APPROVAL_DENIED, error=error)
+    elif verdict.decision == "review":
+        events = [Event("approval_requested", proposer)]
+    else:
+        # The rule's authorization is recorded as `policy_allowed`, with the intent to write.
+        action, events = steps.end(action, APPROVED, None)[0], []
+    return Transition(action, [Event("previewed", proposer, drafted), *events])
+
+
+def transition(action: Action, command: Command, now: datetime) -> Transition:
+    action, judged = _judge(action, now)
+    try:
+        action, events = _step(action, command, now)
+    except Problem as problem:
+        if not isinstance(command, Request):
+            raise
+        refused = Event(f"{command.verb}_refused", command.by.name, {"code": problem.code})
+        return Transition(action, [*judged, refused], problem)
+    return Transition(action, judged + events)
+
+
+def as_of(action: Action, now: datetime) -> Action:
+    """The action as any command would find it now, whether or not the sweeper has been."""
+    return _judge(action, now)[0]
+
+
+def open_to(actor: Actor, action: Action, now: datetime) -> list[str]:
+    """The requests that this actor can usefully make."""
+    spent: dict[type[Request], bool] = {
+        Approve: actor.name in action.approvers,
+        Execute: action.requested,
+        Retry: now >= action.terms.expires_at,
+        Reopen: not action.answers_twins,
+    }
+    return [
+        request.verb
+        for request in access.WHO_MAY
+        if (action.state, request) in TABLE
+        and not spent.get(request)
+        and access.may(actor, request, action)
+    ]
+
+
+def _judge(action: Action, now: datetime) -> steps.Stepped:
+    if action.altered and action.state in (PENDING, APPROVED, FAILED):
+        return steps.end(action, INVALIDATED, Code.RECORD_ALTERED)
+    if action.altered and action.state is EXECUTING:
+        return steps.end(action, UNKNOWN, Code.RECORD_ALTERED)
+    if action.state in (PENDING, APPROVED) and now >= action.terms.expires_at:
+        return steps.end(action, State.EXPIRED, Code.APPROVAL_EXPIRED)
+    return action, []
+
+
+def _step(action: Action, command: Command, now: datetime) -> steps.Stepped:
+    if isinstance(command, Request) and (refusal := access.refusal(command, action)):
+        raise refusal
+    if isinstance(command, Execute) and command.differences:
+        raise mismatch(action, command.differences)
+    if isinstance(command, Report) and command.attempt != action.attempt:
+        return action, []
+
+    if row := TABLE.get((action.state, type(command))):
+        step, targets = row
+        after, events = step(action, command, now)
+        if after.state is not action.state and after.state not in targets:
+            raise RuntimeError(f"{step.__name__} may not lead from {action.state} to {after.state}")
+        return after, events
+    if isinstance(command, Request) and not _is_repeat(action, command):
+        raise _too_early_or_late(action, command)
+    return action, []
+
+
+def _is_repeat(action: Action, request: Request) -> bool:
+    """Whether the request has already had its effect, so that sending it again is harmless."""
+    match request:
+        case Approve(by=by, digest=digest):
+            stands = action.state is APPROVED or action.state in ATTEMPTED
+            return stands and by.name in action.approvers and digest == action.digest
+        case Reject(by=by):
+            return access.is_rejecter(by, action)
+        case Cancel():
+            return action.state is CANCELLED
+        case Execute():
+            return action.state in ATTEMPTED
+        case Retry():
+            return action.in_progress and action.attempt > 0
+        case Resolve(by=by, note=note, outcome=outcome):
+            said = any(
+                (old.by, old.verb, old.text) == (by.name, "resolve", note) for old in action.notes
+            )
+            return said and action.state is (EXECUTED if outcome == "happened" else FAILED)
+    return False
+
+
+def _too_early_or_late(action: Action, request: Request) -> Problem:
+    if action.state is PENDING:
+        return ApprovalRequired(action_id=action.id)
+    is_vote = isinstance(request, Approve | Reject)
+    if is_vote and action.rejection:
+        by = action.rejection.by
+        return AlreadyDecided(f"{by} has rejected this action.", decided_by=[by])
+    if action.code and not (is_vote and action.state in ATTEMPTED and not action.altered):
+        return Problem.for_action(action.id, action.code, action.error)
+    deciders = list(action.approvers)
+    who = f"{' and '.join(deciders)} approved" if deciders else "Policy allowed"
+    return AlreadyDecided(f"{who} this action, and it is now {action.state}.", decided_by=deciders)

@@ -1,0 +1,157 @@
+"""One exception for each reason to refuse, the same whether the gateway is embedded or remote.
+
+A problem's docstring is its default `detail`, so it says what to do next.
+"""
+
+from inspect import cleandoc
+from typing import Any, ClassVar
+
+from draftgate.states import Code
+
+
+class DraftgateError(Exception):
+    """The root of everything that draftgate raises."""
+
+
+class ConfigError(DraftgateError):
+    """The config, a tool, the key or the database is not fit to start with."""
+
+
+class Problem(DraftgateError):
+    """The gateway refused the request."""
+
+    code: str = "error"
+    status: ClassVar[int] = 500
+    _by_code: ClassVar[dict[str, type["Problem"]]] = {}
+
+    def __init_subclass__(cls, code: str, status: int = 409) -> None:
+        cls.code, cls.status = str(code), status
+        Problem._by_code[code] = cls
+
+    def __init__(self, detail: str | None = None, **extra: Any) -> None:
+        self.detail = detail or self.advice()
+        self.extra = extra
+        """Further members of the RFC 9457 document, such as `action_id` or `field`."""
+        super().__init__(self.detail)
+
+    @classmethod
+    def advice(cls) -> str:
+        return " ".join(cleandoc(cls.__doc__ or cls.code).split())
+
+    @staticmethod
+    def for_code(code: str) -> type["Problem"]:
+        return Problem._by_code.get(code, Problem)
+
+    @staticmethod
+    def for_action(action_id: str, code: str, error: str | None) -> "Problem":
+        """The reason why an action ended as it did."""
+        kind = Problem.for_code(code)
+        return kind(f"{error} {kind.advice()}" if error else None, action_id=action_id)
+
+
+class Unauthenticated(Problem, code="unauthenticated", status=401):
+    """Send a valid token as `Authorization: Bearer TOKEN`. `draftgate token create` makes one."""
+
+
+class Forbidden(Problem, code="forbidden", status=403):
+    """You may not do this to this action."""
+
+
+class SelfApproval(Problem, code="self_approval", status=403):
+    """You requested this action, so someone else must approve it."""
+
+
+class NotFound(Problem, code="not_found", status=404):
+    """There is no such action, or you may not see it. Check the id."""
+
+
+class UnknownTool(Problem, code="unknown_tool", status=404):
+    """There is no such tool. `GET /v1/tools` lists the ones that you can use."""
+
+
+class ApprovalRequired(Problem, code="approval_required"):
+    """The action is still waiting for people. Wait for their decision."""
+
+
+class ApprovalMismatch(Problem, code="approval_mismatch"):
+    """This differs from the stored action. Send the same content, or propose a new action."""
+
+
+class AlreadyDecided(Problem, code="already_decided"):
+    """The action has already been decided."""
+
+
+class TooLarge(Problem, code="too_large", status=413):
+    """The request is larger than the gateway accepts. Send less."""
+
+
+class InvalidInput(Problem, code="invalid_input", status=422):
+    """The input does not fit. Correct it and send it again."""
+
+    @classmethod
+    def at(cls, field: str, why: str, **extra: Any) -> "InvalidInput":
+        return cls(f"{field}: {why}", field=field, **extra)
+
+
+class DraftRefused(Problem, code="draft_refused", status=422):
+    """The tool cannot draft this action."""
+
+
+class RateLimited(Problem, code="rate_limited", status=429):
+    """Too many requests have asked a person in the past hour. Try again later."""
+
+
+class Unavailable(Problem, code="unavailable", status=503):
+    """The gateway cannot answer just now. Sending the same request again is safe."""
+
+
+class ExecutionRefused(Problem, code=Code.EXECUTION_REFUSED):
+    """The target did nothing. The action can be retried until its approval expires."""
+
+
+class ResultUnknown(Problem, code=Code.RESULT_UNKNOWN):
+    """The write may or may not have happened. Do not repeat it: a person must check the target
+    and resolve the action."""
+
+
+class VerificationFailed(ResultUnknown, code=Code.VERIFICATION_FAILED):
+    """The target does not show the expected effect. Do not repeat the write: a person must check
+    the target and resolve the action."""
+
+
+class ApprovalDenied(Problem, code=Code.APPROVAL_DENIED):
+    """A person rejected this action. Do not ask again."""
+
+
+class PolicyDenied(Problem, code=Code.POLICY_DENIED):
+    """Policy does not allow this action. Nothing ran."""
+
+
+class ApprovalExpired(Problem, code=Code.APPROVAL_EXPIRED):
+    """The action expired before it could run. Propose it again if it is still wanted."""
+
+
+class Cancelled(Problem, code=Code.CANCELLED):
+    """The action was withdrawn. Propose it again if it is still wanted."""
+
+
+class StateChanged(Problem, code=Code.STATE_CHANGED):
+    """The target is no longer as it was when the action was drafted. Nothing ran. Propose it
+    again to get a fresh draft."""
+
+
+class ToolChanged(Problem, code=Code.TOOL_CHANGED):
+    """The tool has changed since the action was drafted. Nothing ran. Propose it again."""
+
+
+class PolicyChanged(Problem, code=Code.POLICY_CHANGED):
+    """Policy asks for something else than when the action was drafted. Nothing ran. Propose it
+    again."""
+
+
+class AuthorityLost(Problem, code=Code.AUTHORITY_LOST):
+    """Someone behind the action is disabled or has lost a role. Nothing ran. Propose it again."""
+
+
+class RecordAltered(Problem, code=Code.RECORD_ALTERED):
+    """The stored action was changed outside the gateway, so it will not run. Tell an admin."""

@@ -1,0 +1,49 @@
+"""The words for where an action stands, shared by the gateway and its clients."""
+
+from enum import StrEnum
+from typing import Literal
+
+Risk = Literal["low", "medium", "high"]
+Effect = Literal["read", "reversible", "irreversible"]
+Decision = Literal["allow", "review", "deny"]
+ExecuteMode = Literal["auto", "manual"]
+Resolution = Literal["happened", "did_not_happen"]
+
+
+class State(StrEnum):
+    """Where an action is in its life."""
+
+    PENDING = "pending"
+    APPROVED = "approved"
+    EXECUTING = "executing"
+    EXECUTED = "executed"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    DENIED = "denied"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+    INVALIDATED = "invalidated"
+
+
+class Code(StrEnum):
+    """Why an action did not succeed."""
+
+    EXECUTION_REFUSED = "execution_refused"
+    RESULT_UNKNOWN = "result_unknown"
+    VERIFICATION_FAILED = "verification_failed"
+    APPROVAL_DENIED = "approval_denied"
+    POLICY_DENIED = "policy_denied"
+    APPROVAL_EXPIRED = "approval_expired"
+    CANCELLED = "cancelled"
+    STATE_CHANGED = "state_changed"
+    TOOL_CHANGED = "tool_changed"
+    POLICY_CHANGED = "policy_changed"
+    AUTHORITY_LOST = "authority_lost"
+    RECORD_ALTERED = "record_altered"
+
+
+# The tool was called, whatever came of it.
+ATTEMPTED = frozenset(
+    {State.EXECUTING, State.EXECUTED, State.COMPLETED, State.FAILED, State.UNKNOWN}
+)

@@ -1,0 +1,22 @@
+"""Exceptions from users' code, whose messages may hold parameters or credentials."""
+
+import logging
+import traceback
+
+log = logging.getLogger("draftgate")
+
+
+def report(what: str, error: BaseException) -> str:
+    """Log an exception's type and place but not its message, and return a sentence for callers."""
+    sentence = f"{what} raised {type(error).__name__}."
+    frames = (
+        f"\n  {frame.filename}:{frame.lineno} in {frame.name}"
+        for frame in traceback.extract_tb(error.__traceback__)
+    )
+    log.warning("%s%s", sentence, "".join(frames))
+    return sentence
+
+
+def printable(error: BaseException) -> str:
+    """An exception's message, cut to a sane length and safe to store."""
+    return str(error)[:2000].encode(errors="replace").decode()

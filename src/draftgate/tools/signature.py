@@ -1,0 +1,77 @@
+"""A Python function's parameters as a closed schema."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from draftgate.core.canonical import JsonObject, encode
+from draftgate.errors import ConfigError, InvalidInput
+
+_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+_MOST_FAULTS = 10
+
+
+class Signature:
+    """The parameters that come from JSON, and the one of type `context` that the gateway fills."""
+
+    def __init__(self, function: Callable[..., Any], context: type) -> None:
+        self._context_names: list[str] = []
+        self._names: dict[str, str] = {}  # model field: parameter
+        try:
+            self._model = self._build_model(function, context)
+            self.schema = self._model.model_json_schema()
+            self.schema_for_rules = self._model.model_json_schema(schema_generator=_ForRules)
+        except (NameError, PydanticUserError) as error:
+            cause = str(error).split(". ")[0]
+            raise ConfigError(f"the types of {function.__name__} are not usable: {cause}") from None
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._names.values())
+
+    def validate(self, values: JsonObject, field: str) -> BaseModel:
+        try:
+            return self._model.model_validate_json(encode(values), extra="forbid")
+        except ValidationError as error:
+            found = error.errors(include_url=False, include_context=False, include_input=False)
+        faults = [
+            {"field": ".".join(map(str, (field, *fault["loc"]))), "message": fault["msg"]}
+            for fault in found[:_MOST_FAULTS]
+        ]
+        detail = "; ".join(f"{fault['field']}: {fault['message']}" for fault in faults)
+        raise InvalidInput(detail, field=faults[0]["field"], errors=faults)
+
+    def arguments(self, validated: BaseModel, context: object) -> dict[str, Any]:
+        given = {name: getattr(validated, field) for field, name in self._names.items()}
+        return given | dict.fromkeys(self._context_names, context)
+
+    def _build_model(self, function: Callable[..., Any], context: type) -> type[BaseModel]:
+        hints = get_type_hints(function, include_extras=True)
+        fields: dict[str, Any] = {}
+        for name, parameter in inspect.signature(function).parameters.items():
+            hint = hints.get(name, Any)
+            if parameter.kind not in _BY_NAME:
+                raise ConfigError(
+                    f"{function.__name__} takes {parameter}, but a schema is closed and its "
+                    "parameters go by name. Name each one."
+                )
+            if hint in (context, context | None):
+                self._context_names.append(name)
+                continue
+            # Under an alias, a parameter may be called `json`, `copy` or `model_config`.
+            field = f"p{len(fields)}"
+            default = ... if parameter.default is parameter.empty else parameter.default
+            hint = hint | None if default is None else hint
+            fields[field] = (Annotated[hint, Field(alias=name)], default)
+            self._names[field] = name
+        config = ConfigDict(extra="forbid", validate_default=True)
+        return create_model(function.__name__, __config__=config, **fields)
+
+
+class _ForRules(GenerateJsonSchema):
+    def decimal_schema(self, schema: core_schema.DecimalSchema) -> JsonSchemaValue:
+        return {"type": "number"}

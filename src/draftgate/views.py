@@ -1,0 +1,159 @@
+"""What the gateway tells a caller: the results of the embedded gateway, the API and the client."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+from draftgate.states import Code, Decision, Effect, ExecuteMode, Risk, State
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class Page(Generic[T]):
+    """Part of a list. Pass `next` as the cursor to get the following part."""
+
+    items: list[T]
+    next: str | None
+
+
+@dataclass(slots=True)
+class RequirementView:
+    """What one review rule asks for, and who counts towards it so far."""
+
+    rule: str
+    roles: list[str]
+    quorum: int
+    distinct: bool
+    votes: list[str]
+
+
+@dataclass(slots=True)
+class VoteView:
+    """One person's decision."""
+
+    by: str
+    decision: Literal["approve", "reject"]
+    note: str | None
+    at: datetime
+
+
+@dataclass(slots=True)
+class NoteView:
+    """What someone said when they cancelled, retried, reopened or resolved an action."""
+
+    by: str
+    verb: str
+    text: str
+    at: datetime
+
+
+@dataclass(slots=True)
+class Preview:
+    """A draft and what policy would decide about it.
+
+    An agent never gets `facts`, `state` or `changes`, and gets no part of a denied draft.
+    """
+
+    tool: str
+    tool_version: str
+    policy_version: str
+    risk: Risk
+    effect: Effect
+    decision: Decision
+    rules: list[str]
+    required: list[RequirementView]
+    error: str | None = None
+    params: dict[str, Any] | None = None
+    summary: str | None = None
+    scope: list[str] | None = None
+    sends_to: list[str] | None = None
+    changes: list[dict[str, Any]] | None = None
+    state: dict[str, Any] | None = None
+    facts: dict[str, Any] | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class ActionView:
+    """An action, as one caller may see it.
+
+    For an agent `facts`, `observed` (the draft's `state`) and `changes` are null, and so is the
+    rest of a draft that policy denied.
+    """
+
+    id: str
+    url: str
+    state: State
+    code: Code | None
+    digest: str
+    tenant: str
+    requester: str
+    agent: str | None
+    run_id: str
+    call_id: str | None
+    tool: str
+    tool_version: str
+    policy_version: str
+    risk: Risk
+    effect: Effect
+    affected: str | None
+    worst_case: str | None
+    never: list[str]
+    input: dict[str, Any]
+    rationale: str | None
+    params: dict[str, Any] | None = None
+    summary: str | None = None
+    scope: list[str] | None = None
+    sends_to: list[str] | None = None
+    changes: list[dict[str, Any]] | None = None
+    observed: dict[str, Any] | None = None
+    facts: dict[str, Any] | None = None
+    rules: list[str]
+    """The rules that decided."""
+    required: list[RequirementView]
+    approvals: list[VoteView]
+    notes: list[NoteView]
+    execute: ExecuteMode
+    maximum_uses: int
+    idempotency_key: str
+    blocked_by: str | None
+    result: Any
+    evidence: Any
+    error: str | None
+    diagnosis: str | None
+    """The text of the tool's exception. It may hold credentials, so only admins get it."""
+    created_at: datetime
+    expires_at: datetime
+    reopened: bool
+    replayed: bool
+    """Whether a proposal was answered with an action that already existed."""
+    in_progress: bool
+    """Whether it is pending, about to start or executing: what a wait holds for."""
+    can: list[str]
+    """What this caller may do now: approve, reject, cancel, execute, retry, reopen, resolve."""
+
+
+@dataclass(slots=True)
+class EventView:
+    """One step in an action's history. It holds identifiers and codes, never content."""
+
+    seq: int
+    type: str
+    at: datetime
+    action_id: str | None
+    run_id: str | None
+    actor: str | None
+    data: dict[str, Any]
+
+
+@dataclass(slots=True)
+class ToolView:
+    """A tool that the caller can propose."""
+
+    name: str
+    description: str
+    version: str
+    risk: Risk
+    effect: Effect
+    idempotent: bool
+    input_schema: dict[str, Any]
