@@ -1,0 +1,157 @@
+"""Secrets that stand for a caller: API tokens, sign-in links and browser sessions.
+
+A secret is stored only as a MAC under the gateway's key. Its tenant is part of its text, so that
+looking it up never crosses tenants.
+"""
+
+import re
+import secrets
+from dataclasses import replace
+from datetime import timedelta
+
+from draftgate.core.action import Event
+from draftgate.core.people import (
+    DEFAULT_TENANT,
+    Caller,
+    Principal,
+    Token,
+    TokenKind,
+    check_name,
+    check_tenant,
+    fold,
+)
+from draftgate.errors import InvalidInput, NotFound, Unauthenticated
+from draftgate.identity.people import checked, enrol, known
+from draftgate.store import Store
+from draftgate.store.batch import Batch
+
+LIFETIMES: dict[TokenKind, timedelta | None] = {
+    "api": None,
+    "link": timedelta(minutes=15),
+    "session": timedelta(hours=12),
+}
+
+_SECRET = re.compile(r"dg_([a-z0-9-]{1,63})_[0-9a-f]{48}")
+_REFUSALS: dict[TokenKind, str] = {
+    "api": "This token is unknown or revoked. `draftgate token create` makes a new one.",
+    "link": "This link has been used or has expired. Ask for a new one.",
+    "session": "You are signed out. Ask for a new sign-in link.",
+}
+
+
+class Tokens:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def for_person(self, name: str, *, tenant: str = DEFAULT_TENANT) -> str:
+        return await self._for_person("api", name, tenant)
+
+    async def link(self, name: str, *, tenant: str = DEFAULT_TENANT) -> str:
+        """The secret of a link that signs this person in, once."""
+        return await self._for_person("link", name, tenant)
+
+    async def for_agent(
+        self, name: str, acts_for: str | None = None, *, tenant: str = DEFAULT_TENANT
+    ) -> str:
+        """A token for an agent, which is added if it is new."""
+
+        def job(batch: Batch) -> str:
+            person = None if acts_for is None else _active_person(batch, acts_for).name
+            existing = batch.principals.get(fold(checked("name", check_name, name)))
+            agent = enrol(batch, Principal(existing.name if existing else name, "agent"))
+            return self._issue(batch, "api", agent.name, person)
+
+        return await self._store.write(checked("tenant", check_tenant, tenant), job)
+
+    async def authenticate(self, secret: str, kind: TokenKind = "api") -> Caller:
+        """Whom a secret stands for. Each use case then checks that they are still active."""
+        tenant, key = self._locate(secret, kind)
+        token = await self._store.read(tenant, lambda batch: _live(batch, key, kind), tokens=[key])
+        return Caller(token.name, token.acts_for, tenant)
+
+    async def sign_in(self, link: str) -> str:
+        """Use up a link, and return the secret of a new session."""
+        tenant, key = self._locate(link, "link")
+
+        def job(batch: Batch) -> str:
+            token = _live(batch, key, "link")
+            person = batch.principals.get(fold(token.name))
+            if person is None or not person.active:
+                raise Unauthenticated(_REFUSALS["link"])
+            _revoke(batch, key, token, "link_used")
+            return self._issue(batch, "session", person.name, None)
+
+        return await self._store.write(tenant, job)
+
+    async def sign_out(self, session: str) -> None:
+        tenant, key = self._locate(session, "session")
+        await self._store.write(
+            tenant, lambda batch: _revoke(batch, key, _live(batch, key, "session"), "signed_out")
+        )
+
+    async def all(self, *, tenant: str = DEFAULT_TENANT) -> list[Token]:
+        """Every API token, and the links and sessions that still work, newest first."""
+
+        def job(batch: Batch) -> list[Token]:
+            tokens = batch.tokens.all().values()
+            listed = [token for token in tokens if token.kind == "api" or _works(batch, token)]
+            return sorted(listed, key=lambda token: token.created_at, reverse=True)
+
+        return await self._store.search(tenant, job)
+
+    async def revoke(self, token_id: str, *, tenant: str = DEFAULT_TENANT) -> Token:
+        def job(batch: Batch) -> Token:
+            batch.flush()
+            for key, token in batch.tokens.all().items():
+                if token.id == token_id:
+                    return _revoke(batch, key, token, "token_revoked")
+            raise NotFound("There is no token with that id. `draftgate token list` shows them.")
+
+        return await self._store.write(checked("tenant", check_tenant, tenant), job)
+
+    async def _for_person(self, kind: TokenKind, name: str, tenant: str) -> str:
+        return await self._store.write(
+            checked("tenant", check_tenant, tenant),
+            lambda batch: self._issue(batch, kind, _active_person(batch, name).name, None),
+        )
+
+    def _issue(self, batch: Batch, kind: TokenKind, name: str, acts_for: str | None) -> str:
+        secret, lifetime = f"dg_{batch.tenant}_{secrets.token_hex(24)}", LIFETIMES[kind]
+        expires_at = batch.now + lifetime if lifetime else None
+        token = Token(f"tok_{secrets.token_hex(6)}", kind, name, acts_for, batch.now, expires_at)
+        batch.tokens.add(self._locate(secret, kind)[1], token)
+        facts = {"id": token.id, "kind": kind, "name": name, "acts_for": acts_for}
+        batch.record([Event("token_created", data=facts)])
+        return secret
+
+    def _locate(self, secret: str, kind: TokenKind) -> tuple[str, str]:
+        if not (parts := _SECRET.fullmatch(secret)):
+            raise Unauthenticated(_REFUSALS[kind])
+        return parts[1], self._store.key.mac("secret", kind, secret)
+
+
+def _active_person(batch: Batch, name: str) -> Principal:
+    person = known(batch, name)
+    if person.kind != "person" or not person.active:
+        raise InvalidInput.at(
+            "name", f"{person.name} is {'an agent' if person.active else 'disabled'}."
+        )
+    return person
+
+
+def _works(batch: Batch, token: Token) -> bool:
+    return not token.revoked and (token.expires_at is None or batch.now < token.expires_at)
+
+
+def _live(batch: Batch, key: str, kind: TokenKind) -> Token:
+    token = batch.tokens.get(key)
+    if token is None or not _works(batch, token):
+        raise Unauthenticated(_REFUSALS[kind])
+    return token
+
+
+def _revoke(batch: Batch, key: str, token: Token, event: str) -> Token:
+    revoked = replace(token, revoked=True)
+    batch.tokens.put(key, revoked)
+    batch.record([Event(event, data={"id": token.id, "name": token.name})])
+    return revoked

@@ -1,0 +1,69 @@
+"""The database: one schema and one code path for SQLite and PostgreSQL."""
+
+import asyncio
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import TypeVar, Unpack
+
+from sqlalchemy import Connection
+
+from draftgate.config import Config
+from draftgate.store.batch import Batch, Hints
+from draftgate.store.database import Database
+from draftgate.store.lane import Lane
+from draftgate.store.setup import NO_TENANT, get_setting, prepare, put_setting
+
+T = TypeVar("T")
+Clock = Callable[[], datetime]
+
+# Where the last server to start could be reached, for the command line to find it.
+URL_SETTING = "url"
+
+
+def system_clock() -> datetime:
+    return datetime.now(UTC)
+
+
+class Store:
+    """Runs jobs: functions of a `Batch`, which may be run again and so touch nothing else."""
+
+    def __init__(self, config: Config, clock: Clock = system_clock) -> None:
+        """Open the database, creating or migrating it if need be. This blocks."""
+        self.clock = clock
+        self._database = Database(config)
+        try:
+            self.key = prepare(self._database, config.key_file)
+        except BaseException:
+            self._database.close()
+            raise
+        self.writer = Lane(self._database, self.key, clock, writes=True)
+        self._reader = Lane(self._database, self.key, clock, writes=False)
+
+    async def write(self, tenant: str, job: Callable[[Batch], T], **hints: Unpack[Hints]) -> T:
+        """Run a job in a transaction, and return once that is durable.
+
+        A job that raises a `Problem` still has its changes committed, for a refusal leaves events.
+        """
+        return await self.writer.submit(tenant, job, hints)
+
+    async def read(self, tenant: str, job: Callable[[Batch], T], **hints: Unpack[Hints]) -> T:
+        """Run a job that looks rows up by key, on what is committed."""
+        return await self._reader.submit(tenant, job, hints)
+
+    async def query(self, query: Callable[[Connection], T]) -> T:
+        """Run a search on a thread of its own, so that a slow one delays nothing else."""
+        return await asyncio.to_thread(self._database.run, query)
+
+    async def search(self, tenant: str, job: Callable[[Batch], T]) -> T:
+        return await self.query(lambda link: job(Batch(link, self.key, tenant, self.clock())))
+
+    async def setting(self, name: str) -> str | None:
+        return await self.query(lambda connection: get_setting(connection, name))
+
+    async def set(self, name: str, value: str) -> None:
+        await self.write(NO_TENANT, lambda batch: put_setting(batch.connection, name, value))
+
+    async def close(self) -> None:
+        await self.writer.close()
+        await self._reader.close()
+        await asyncio.to_thread(self._database.close)

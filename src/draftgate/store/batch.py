@@ -1,0 +1,132 @@
+"""What a job sees: one tenant's data at one moment, with the changes of the jobs before it."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import Any, TypedDict
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, bindparam, func, insert, select
+
+from draftgate.core.action import Action, Event
+from draftgate.core.allowance import Allowance
+from draftgate.core.canonical import encode
+from draftgate.core.people import Principal, Token, fold
+from draftgate.core.transitions import Transition
+from draftgate.store import schema
+from draftgate.store.actions import Actions, Answers
+from draftgate.store.key import Key
+from draftgate.store.rows import Documents, Place, Pointers, where_in
+
+_PRINCIPAL, _TOKEN, _ALLOWANCE = TypeAdapter(Principal), TypeAdapter(Token), TypeAdapter(Allowance)
+
+_actions, _events = schema.actions.c, schema.events.c
+_LAST_EVENT = select(func.max(_events.seq)).where(_events.tenant == bindparam("of_tenant"))
+_ADD_EVENTS = insert(schema.events)
+_FIRST_IN_LINE = (
+    select(_actions.waits_for, func.min(_actions.id))
+    .where(
+        _actions.tenant == bindparam("of_tenant"),
+        _actions.waits_for.in_(bindparam("keys", expanding=True)),
+    )
+    .group_by(_actions.waits_for)
+)
+
+
+class Hints(TypedDict, total=False):
+    """The keys that a job will look up, so that a batch loads each table's in one query."""
+
+    actions: Iterable[str]
+    answers: Iterable[str]
+    allowances: Iterable[str]
+    calls: Iterable[str]
+    locks: Iterable[str]
+    principals: Iterable[str]
+    tokens: Iterable[str]
+
+
+class Batch:
+    def __init__(self, connection: Connection, key: Key, tenant: str, now: datetime) -> None:
+        self.connection, self.tenant, self.now = connection, tenant, now
+        place = Place(connection, key, tenant)
+        self.locks = Pointers(place, schema.locks)
+        self.actions = Actions(place, self.locks, self._expect_related)
+        self.answers = Answers(place)
+        self.calls = Pointers(place, schema.calls, self.actions)
+        self.principals = Documents(place, schema.principals, _PRINCIPAL)
+        self.tokens = Documents(place, schema.tokens, _TOKEN)
+        self.allowances = Documents(place, schema.allowances, _ALLOWANCE)
+
+        self.changed: dict[str, Action] = {}
+        self.follow_ups: list[Callable[[], None]] = []
+        """To run on the event loop once this batch is committed."""
+        self._events: list[dict[str, Any]] = []
+        self._freed: set[str] = set()
+
+    def expect(self, hints: Hints) -> None:
+        for table, keys in hints.items():
+            getattr(self, table).expect(keys)
+
+    def save(self, before: Action | None, transition: Transition) -> Action:
+        """Keep a transition: the action, its events, and the locks that its new state calls for."""
+        action = transition.action
+        self.record(transition.events, action)
+        if action is not before:
+            self.actions.add(action.id, action)
+            self.changed[action.id] = action
+        if action.holds_locks:
+            if not (before and before.holds_locks):
+                for lock in action.terms.locks:
+                    self.locks.put(lock, action.id)
+        elif before and (before.holds_locks or before.altered):
+            for lock in action.terms.locks:
+                if self.locks.get(lock) == action.id:
+                    self.locks.put(lock, None)
+                    self._freed.add(lock)
+        return action
+
+    def record(self, events: Iterable[Event], action: Action | None = None) -> None:
+        self._events += (
+            {
+                "tenant": self.tenant,
+                "type": event.type,
+                "at": self.now,
+                "action_id": action and action.id,
+                "run_id": action and action.terms.run_id,
+                "actor": event.actor,
+                "data": encode(event.data).decode() if event.data else "{}",
+            }
+            for event in events
+        )
+
+    def next_in_line(self) -> list[str]:
+        """The oldest action that waits for each lock which this batch has left free."""
+        if not (free := [lock for lock in self._freed if self.locks.get(lock) is None]):
+            return []
+        self.flush()
+        first: dict[str, str] = dict(where_in(self.connection, _FIRST_IN_LINE, self.tenant, free))
+        self._freed = set(first)
+        self.actions.expect(first.values())
+        return sorted(first.values())
+
+    def flush(self) -> None:
+        for rows in (
+            self.actions,
+            self.locks,
+            self.calls,
+            self.principals,
+            self.tokens,
+            self.allowances,
+        ):
+            rows.flush()
+        if self._events:
+            last = self.connection.scalar(_LAST_EVENT, {"of_tenant": self.tenant}) or 0
+            for seq, event in enumerate(self._events, last + 1):
+                event["seq"] = seq
+            self.connection.execute(_ADD_EVENTS, self._events)
+            self._events = []
+
+    def _expect_related(self, action: Action) -> None:
+        terms = action.terms
+        self.locks.expect(terms.locks)
+        names = filter(None, (terms.requester, terms.agent, *(vote.by for vote in action.votes)))
+        self.principals.expect(map(fold, names))

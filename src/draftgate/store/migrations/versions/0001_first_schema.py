@@ -1,0 +1,84 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+Name = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+STATES = (
+    "'pending', 'approved', 'executing', 'executed', 'completed', 'failed', 'unknown', 'denied', "
+    "'expired', 'cancelled', 'invalidated'"
+)
+
+
+def upgrade() -> None:
+    op.create_table(
+        "actions",
+        sa.Column("tenant", Name, primary_key=True),
+        sa.Column("id", Name, primary_key=True),
+        sa.Column("state", Name, nullable=False),
+        sa.Column("requester", Name, nullable=False),
+        sa.Column("agent", Name),
+        sa.Column("run_id", Name, nullable=False),
+        sa.Column("tool", Name, nullable=False),
+        sa.Column("approvers", Name, nullable=False),
+        sa.Column("fingerprint", Name, nullable=False),
+        sa.Column("answers", Name),
+        sa.Column("waits_for", Name),
+        sa.Column("expires_at", sa.BigInteger, nullable=False),
+        sa.Column("due_at", sa.BigInteger),
+        sa.Column("mac", sa.Text, nullable=False),
+        sa.Column("progress", sa.LargeBinary, nullable=False),
+        sa.Column("terms", sa.LargeBinary, nullable=False),
+        sa.CheckConstraint(f"state IN ({STATES})", name="known_state"),
+    )
+    op.create_index("actions_by_state", "actions", ["tenant", "state", "id"])
+    op.create_index("actions_by_run", "actions", ["tenant", "run_id", "id"])
+    for name, columns, sparse in (
+        ("actions_that_answer", ["tenant", "answers"], "answers"),
+        ("actions_in_line", ["tenant", "waits_for", "id"], "waits_for"),
+        ("actions_due", ["due_at"], "due_at"),
+    ):
+        present = sa.text(f"{sparse} IS NOT NULL")
+        op.create_index(name, "actions", columns, sqlite_where=present, postgresql_where=present)
+
+    op.create_table(
+        "events",
+        sa.Column("tenant", Name, primary_key=True),
+        sa.Column("seq", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("type", sa.Text, nullable=False),
+        sa.Column("at", sa.BigInteger, nullable=False),
+        sa.Column("action_id", Name),
+        sa.Column("run_id", Name),
+        sa.Column("actor", sa.Text),
+        sa.Column("data", sa.Text, nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("events_by_run", "events", ["tenant", "run_id", "seq"])
+
+    for name in ("calls", "locks"):
+        _create_keyed(name, sa.Column("action_id", Name, nullable=False))
+    for name in ("principals", "tokens", "allowances"):
+        _create_keyed(
+            name,
+            sa.Column("document", sa.LargeBinary, nullable=False),
+            sa.Column("mac", sa.Text, nullable=False),
+        )
+
+    op.create_table(
+        "settings",
+        sa.Column("name", Name, primary_key=True),
+        sa.Column("value", sa.Text, nullable=False),
+    )
+
+
+def _create_keyed(name: str, *columns: sa.Column[str] | sa.Column[bytes]) -> None:
+    op.create_table(
+        name,
+        sa.Column("tenant", Name, primary_key=True),
+        sa.Column("key", Name, primary_key=True),
+        *columns,
+        sqlite_with_rowid=False,
+    )

@@ -1,0 +1,125 @@
+"""The tables. Tenant leads every key, so that data can be sharded by it.
+
+A change here needs a migration, and `REVISION` moves with it.
+"""
+
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import (
+    BigInteger,
+    CheckConstraint,
+    Column,
+    Dialect,
+    Index,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    text,
+)
+
+from draftgate.states import State
+
+REVISION = "0001"
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class Time(TypeDecorator[datetime]):
+    """Microseconds since 1970, which no time zone setting can bend."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> int | None:
+        return None if value is None else (value - _EPOCH) // _MICROSECOND
+
+    def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
+        return None if value is None else _EPOCH + value * _MICROSECOND
+
+
+# Compared byte by byte on both databases.
+Name = Text().with_variant(Text(collation="C"), "postgresql")
+
+metadata = MetaData()
+
+
+def _sparse(name: str, *columns: str, on: str) -> Index:
+    present = text(f"{on} IS NOT NULL")
+    return Index(name, *columns, sqlite_where=present, postgresql_where=present)
+
+
+# `terms` and `progress` are the record, under `mac`. The other columns only help to find it.
+actions = Table(
+    "actions",
+    metadata,
+    Column("tenant", Name, primary_key=True),
+    Column("id", Name, primary_key=True),
+    Column("state", Name, nullable=False),
+    Column("requester", Name, nullable=False),
+    Column("agent", Name),
+    Column("run_id", Name, nullable=False),
+    Column("tool", Name, nullable=False),
+    Column("approvers", Name, nullable=False),  # roles, as ",finance,legal,"
+    Column("fingerprint", Name, nullable=False),
+    Column("answers", Name),  # the fingerprint again, while it has a say in new proposals
+    Column("waits_for", Name),
+    Column("expires_at", Time, nullable=False),
+    Column("due_at", Time),
+    Column("mac", Text, nullable=False),
+    Column("progress", LargeBinary, nullable=False),
+    Column("terms", LargeBinary, nullable=False),
+    CheckConstraint(f"state IN {tuple(state.value for state in State)}", name="known_state"),
+    Index("actions_by_state", "tenant", "state", "id"),
+    Index("actions_by_run", "tenant", "run_id", "id"),
+    _sparse("actions_that_answer", "tenant", "answers", on="answers"),
+    _sparse("actions_in_line", "tenant", "waits_for", "id", on="waits_for"),
+    _sparse("actions_due", "due_at", on="due_at"),
+)
+
+# `seq` has no gaps within a tenant, and follows the order of commits.
+events = Table(
+    "events",
+    metadata,
+    Column("tenant", Name, primary_key=True),
+    Column("seq", BigInteger, primary_key=True, autoincrement=False),
+    Column("type", Text, nullable=False),
+    Column("at", Time, nullable=False),
+    Column("action_id", Name),
+    Column("run_id", Name),
+    Column("actor", Text),
+    Column("data", Text, nullable=False),
+    Index("events_by_run", "tenant", "run_id", "seq"),
+    sqlite_with_rowid=False,
+)
+
+
+def _keyed(name: str, *columns: Column[str] | Column[bytes]) -> Table:
+    key = (Column("tenant", Name, primary_key=True), Column("key", Name, primary_key=True))
+    return Table(name, metadata, *key, *columns, sqlite_with_rowid=False)
+
+
+def _pointers(name: str) -> Table:
+    return _keyed(name, Column("action_id", Name, nullable=False))
+
+
+def _documents(name: str) -> Table:
+    return _keyed(
+        name, Column("document", LargeBinary, nullable=False), Column("mac", Text, nullable=False)
+    )
+
+
+calls = _pointers("calls")  # the action that answers each call
+locks = _pointers("locks")  # the action that holds each scope
+principals = _documents("principals")
+tokens = _documents("tokens")
+allowances = _documents("allowances")
+
+settings = Table(
+    "settings",
+    metadata,
+    Column("name", Name, primary_key=True),
+    Column("value", Text, nullable=False),
+)

@@ -1,0 +1,107 @@
+"""Queries that find actions and events by something other than their key."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+import jiter
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, or_, select, true
+
+from draftgate.core.access import sees_everything
+from draftgate.core.people import Actor
+from draftgate.states import State
+from draftgate.store import schema
+from draftgate.store.batch import Batch
+from draftgate.store.rows import where_in
+from draftgate.views import EventView
+
+_actions, _events = schema.actions.c, schema.events.c
+_OPEN = (State.PENDING.value, State.APPROVED.value)
+_STATES = select(_actions.id, _actions.state).where(
+    _actions.tenant == bindparam("of_tenant"), _actions.id.in_(bindparam("keys", expanding=True))
+)
+
+
+def newest(
+    batch: Batch,
+    actor: Actor,
+    state: State | None,
+    tool: str | None,
+    run_id: str | None,
+    before: str | None,
+    limit: int,
+) -> list[str]:
+    """The ids of actions that the columns say are visible. The records have the last word."""
+    query = select(_actions.id).where(_actions.tenant == batch.tenant, _visible_to(actor))
+    if state:
+        query = query.where(_in_state(state, batch.now))
+    if tool is not None:
+        query = query.where(_actions.tool == tool)
+    if run_id is not None:
+        query = query.where(_actions.run_id == run_id)
+    if before:
+        query = query.where(_actions.id < before)
+    return list(batch.connection.scalars(query.order_by(_actions.id.desc()).limit(limit)))
+
+
+def run_events(batch: Batch, actor: Actor, run_id: str, after: int, limit: int) -> list[EventView]:
+    of_action = and_(_actions.tenant == _events.tenant, _actions.id == _events.action_id)
+    query = (
+        select(schema.events)
+        .join(schema.actions, of_action)
+        .where(_events.tenant == batch.tenant, _events.run_id == run_id, _events.seq > after)
+        .where(_visible_to(actor))
+        .order_by(_events.seq)
+        .limit(limit)
+    )
+    return [
+        EventView(
+            row.seq,
+            row.type,
+            row.at,
+            row.action_id,
+            row.run_id,
+            row.actor,
+            jiter.from_json(row.data.encode()),
+        )
+        for row in batch.connection.execute(query)
+    ]
+
+
+def open_twins(batch: Batch, fingerprint: str) -> list[str]:
+    query = select(_actions.id).where(
+        _actions.tenant == batch.tenant,
+        _actions.state.in_(_OPEN),
+        _actions.fingerprint == fingerprint,
+    )
+    batch.flush()
+    return list(batch.connection.scalars(query))
+
+
+def due(connection: Connection, now: datetime, limit: int) -> list[tuple[str, str]]:
+    """The tenant and id of actions that the sweeper must look at, longest due first."""
+    query = select(_actions.tenant, _actions.id).where(_actions.due_at <= now)
+    return [
+        (row[0], row[1]) for row in connection.execute(query.order_by(_actions.due_at).limit(limit))
+    ]
+
+
+def states(connection: Connection, tenant: str, ids: Collection[str]) -> dict[str, str]:
+    return dict(where_in(connection, _STATES, tenant, list(ids)))
+
+
+def _visible_to(actor: Actor) -> ColumnElement[bool]:
+    if sees_everything(actor):
+        return true()
+    requested = _actions.requester == actor.requester.name
+    if actor.agent:
+        return and_(requested, _actions.agent == actor.agent)
+    named = (_actions.approvers.contains(f",{role},", autoescape=True) for role in actor.roles)
+    return or_(requested, *named)
+
+
+def _in_state(state: State, now: datetime) -> ColumnElement[bool]:
+    """Expiry goes by the clock, whether or not the sweeper has recorded it."""
+    stored = _actions.state == state.value
+    if state is State.EXPIRED:
+        return or_(stored, and_(_actions.state.in_(_OPEN), _actions.expires_at <= now))
+    return and_(stored, _actions.expires_at > now) if state in _OPEN else stored
