@@ -1,0 +1,73 @@
+"""What happens to every API request before its handler: who sent it, then what it says."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.routing import APIRoute
+
+from draftgate.api.problems import problem_response
+from draftgate.core.canonical import parse
+from draftgate.core.people import Caller
+from draftgate.errors import InvalidInput, TooLarge, Unauthenticated
+from draftgate.gateway import Gateway
+
+
+class ApiRequest(Request):
+    """A request with a known caller, whose body was read within the limit and parsed strictly."""
+
+    gateway: Gateway
+    caller: Caller
+
+    async def admit(self) -> None:
+        self.gateway = self.app.state.gateway
+        scheme, _, secret = self.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            raise Unauthenticated
+        self.caller = await self.gateway.tokens.authenticate(secret.strip())
+        if self.method == "POST":
+            await self._read()
+
+    async def body(self) -> bytes:
+        return self._content
+
+    async def json(self) -> Any:
+        return self._document
+
+    async def _read(self) -> None:
+        self._content = await read_body(self, self.gateway.config.limits.body_bytes)
+        if not self._content:
+            return
+        if "json" not in self.headers.get("content-type", "").lower():
+            raise InvalidInput.at("body", "send it with `Content-Type: application/json`")
+        # FastAPI's own parser would keep the last of two equal keys, and take NaN.
+        self._document = parse(self._content.removeprefix(b"\xef\xbb\xbf"))
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    # Starlette's own limit answers in plain text, which is no problem document.
+    body = bytearray()
+    declared = request.headers.get("content-length", "")
+    if not (declared.isdecimal() and int(declared) > limit):
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > limit:
+                break
+        else:
+            return bytes(body)
+    raise TooLarge(f"The body is over {limit} bytes. Send less.")
+
+
+class ApiRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handler(raw: Request) -> Response:
+            request = ApiRequest(raw.scope, raw.receive)
+            try:
+                await request.admit()
+                return await handle(request)
+            except Exception as error:
+                return problem_response(error)
+
+        return handler

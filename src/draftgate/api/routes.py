@@ -1,0 +1,175 @@
+"""The routes under /v1. Each names its body and calls one method of the gateway."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from draftgate.api.problems import DOCUMENTED
+from draftgate.api.requests import ApiRequest, ApiRoute
+from draftgate.states import ExecuteMode, Resolution, State
+from draftgate.views import ActionView, EventView, Page, Preview, ToolView
+
+router = APIRouter(
+    prefix="/v1",
+    route_class=ApiRoute,
+    responses=DOCUMENTED,
+    generate_unique_id_function=lambda route: route.name,
+)
+
+Wait = Annotated[
+    float,
+    Query(description="Seconds to hold the answer while the action is pending or running."),
+]
+_PREVIEW = TypeAdapter(Preview)
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class PreviewBody(Body):
+    tool: str
+    input: dict[str, Any]
+
+
+class ProposeBody(PreviewBody):
+    run_id: str = Field(description="The conversation or job that this call belongs to.")
+    call_id: str | None = Field(None, description="Tells two equal calls in one run apart.")
+    rationale: str | None = Field(None, description="Shown as the agent's unverified words.")
+    execute: ExecuteMode = "auto"
+
+
+class ExecuteBody(Body):
+    input: dict[str, Any]
+    run_id: str
+
+
+class NoteBody(Body):
+    note: str | None = None
+
+
+class ApproveBody(NoteBody):
+    digest: str = Field(description="The digest of the action that the person was shown.")
+
+
+class ResolveBody(Body):
+    outcome: Resolution
+    note: str
+
+
+NO_NOTE = NoteBody()
+
+
+@router.get("/tools")
+async def list_tools(request: ApiRequest) -> Page[ToolView]:
+    """The tools that the caller can propose, with their input schemas."""
+    return Page(await request.gateway.tools(request.caller), None)
+
+
+@router.post("/previews", response_model=Preview)
+async def preview(request: ApiRequest, body: PreviewBody) -> Response:
+    """Draft an action and ask policy, without storing or changing anything."""
+    shown = await request.gateway.preview(request.caller, body.tool, body.input)
+    withheld = {name for name in ("facts", "state", "changes") if getattr(shown, name) is None}
+    return Response(_PREVIEW.dump_json(shown, exclude=withheld), media_type="application/json")
+
+
+@router.post(
+    "/actions",
+    status_code=201,
+    responses={200: {"model": ActionView, "description": "The action that answers this call."}},
+)
+async def propose(
+    request: ApiRequest, response: Response, body: ProposeBody, wait: Wait = 0
+) -> ActionView:
+    """Propose an action. A denial is an action too, and the same call again is harmless."""
+    action = await request.gateway.propose(request.caller, **vars(body), wait=wait)
+    response.status_code = 200 if action.replayed else 201
+    return action
+
+
+@router.get("/actions")
+async def list_actions(
+    request: ApiRequest,
+    state: State | None = None,
+    tool: str | None = None,
+    run_id: str | None = None,
+    waiting_for_me: bool = False,
+    limit: int = 50,
+    cursor: str | None = None,
+) -> Page[ActionView]:
+    """The actions that the caller may see, newest first."""
+    return await request.gateway.actions(
+        request.caller,
+        state=state,
+        tool=tool or None,
+        run_id=run_id or None,
+        waiting_for_me=waiting_for_me,
+        limit=limit,
+        cursor=cursor or None,
+    )
+
+
+@router.get("/actions/{id}")
+async def get_action(request: ApiRequest, id: str, wait: Wait = 0) -> ActionView:
+    """One action."""
+    return await request.gateway.get(request.caller, id, wait=wait)
+
+
+@router.post("/actions/{id}/approve")
+async def approve(request: ApiRequest, id: str, body: ApproveBody, wait: Wait = 0) -> ActionView:
+    """Vote for exactly this action. A person's repeated vote changes nothing."""
+    return await request.gateway.approve(request.caller, id, **vars(body), wait=wait)
+
+
+@router.post("/actions/{id}/reject")
+async def reject(
+    request: ApiRequest, id: str, body: NoteBody = NO_NOTE, wait: Wait = 0
+) -> ActionView:
+    """Reject it. The same request is not put to people again."""
+    return await request.gateway.reject(request.caller, id, note=body.note, wait=wait)
+
+
+@router.post("/actions/{id}/cancel")
+async def cancel(
+    request: ApiRequest, id: str, body: NoteBody = NO_NOTE, wait: Wait = 0
+) -> ActionView:
+    """Withdraw an action that has not run."""
+    return await request.gateway.cancel(request.caller, id, note=body.note, wait=wait)
+
+
+@router.post("/actions/{id}/retry")
+async def retry(
+    request: ApiRequest, id: str, body: NoteBody = NO_NOTE, wait: Wait = 0
+) -> ActionView:
+    """Run a failed action again, under the same approval and key."""
+    return await request.gateway.retry(request.caller, id, note=body.note, wait=wait)
+
+
+@router.post("/actions/{id}/reopen")
+async def reopen(
+    request: ApiRequest, id: str, body: NoteBody = NO_NOTE, wait: Wait = 0
+) -> ActionView:
+    """Lift a rejection, so that the same request may be proposed again."""
+    return await request.gateway.reopen(request.caller, id, note=body.note, wait=wait)
+
+
+@router.post("/actions/{id}/execute")
+async def execute(request: ApiRequest, id: str, body: ExecuteBody, wait: Wait = 0) -> ActionView:
+    """Run an approved action, if `input` and `run_id` are the ones that were approved."""
+    return await request.gateway.execute(request.caller, id, **vars(body), wait=wait)
+
+
+@router.post("/actions/{id}/resolve")
+async def resolve(request: ApiRequest, id: str, body: ResolveBody, wait: Wait = 0) -> ActionView:
+    """Say what became of an action whose outcome is unknown."""
+    return await request.gateway.resolve(request.caller, id, **vars(body), wait=wait)
+
+
+@router.get("/runs/{run_id:path}/events")
+async def list_events(
+    request: ApiRequest, run_id: str, limit: int = 200, cursor: str | None = None
+) -> Page[EventView]:
+    """The events of the run's actions that the caller may see, oldest first."""
+    return await request.gateway.events(request.caller, run_id, limit=limit, cursor=cursor or None)

@@ -1,0 +1,29 @@
+"""Running a draft step, with its time limit and without trusting it to behave."""
+
+import asyncio
+
+from draftgate.authoring import Proposal
+from draftgate.core.action import Terms
+from draftgate.core.canonical import JsonObject
+from draftgate.core.drafts import Drafted
+from draftgate.errors import DraftRefused, InvalidInput, Unavailable
+from draftgate.tools import Tool
+from draftgate.tools.faults import report
+
+
+async def draft(tool: Tool, input: JsonObject, proposal: Proposal) -> Drafted:
+    """Raises `InvalidInput` or `DraftRefused`, or `Unavailable` for what may pass."""
+    try:
+        if not tool.spec.has_draft_step:  # nothing to wait for, so spare the timer
+            return await tool.draft(input, proposal)
+        async with asyncio.timeout(tool.spec.timeout):
+            return await tool.draft(input, proposal)
+    except (InvalidInput, DraftRefused):
+        raise
+    except (Exception, SystemExit) as error:
+        sentence = report(f"The draft step of {tool.spec.name}", error)
+        raise Unavailable(f"{sentence} Nothing was written. Try again later.") from error
+
+
+def proposal_of(terms: Terms) -> Proposal:
+    return Proposal(terms.tenant, terms.requester, terms.agent, terms.run_id, terms.created_at)

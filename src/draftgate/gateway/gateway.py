@@ -1,0 +1,338 @@
+"""The gateway's public face. Every door, and any program that embeds it, calls these methods."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self, get_args
+
+from draftgate.authoring import Proposal, ToolDefinition
+from draftgate.config import Config
+from draftgate.core import calls
+from draftgate.core.access import is_owner, may_see
+from draftgate.core.action import Action
+from draftgate.core.commands import (
+    Approve,
+    Cancel,
+    Execute,
+    Reject,
+    Reopen,
+    Request,
+    Resolve,
+    Retry,
+    Supersede,
+)
+from draftgate.core.people import Actor, Caller
+from draftgate.core.transitions import as_of
+from draftgate.errors import InvalidInput, NotFound, Problem
+from draftgate.gateway import intake, listing
+from draftgate.gateway.drafting import draft
+from draftgate.gateway.executor import Executor, apply
+from draftgate.gateway.presenting import action_view, preview_view, tool_view
+from draftgate.gateway.proposals import Answer, Proposals, Proposed
+from draftgate.gateway.waiters import Waiters
+from draftgate.gateway.workers import Workers
+from draftgate.identity import People, Tokens, actor_of, principal_keys
+from draftgate.states import ATTEMPTED, ExecuteMode, Resolution, State
+from draftgate.store import Clock, Store, searches, system_clock
+from draftgate.store.batch import Batch
+from draftgate.tools.catalog import Catalog
+from draftgate.views import ActionView, EventView, Page, Preview, ToolView
+
+
+class Gateway:
+    """Use it as `async with Gateway() as gateway`.
+
+    Each method takes the `Caller` first, and raises a `Problem` when it refuses. With `wait`, it
+    holds its answer for up to that many seconds while the action is in progress.
+    """
+
+    people: People
+    tokens: Tokens
+    store: Store
+
+    def __init__(
+        self,
+        config: Config | str | Path | None = None,
+        *,
+        tools: Iterable[ToolDefinition[..., Any]] = (),
+        clock: Clock = system_clock,
+    ) -> None:
+        """Load the config and the tools, its own and these, and check the rules against them."""
+        self.config = config if isinstance(config, Config) else Config.load(config)
+        self.url = self.config.server.url
+        """Where people reach the inbox."""
+        self.clock = clock
+        self._catalog = Catalog(self.config, tools)
+
+    async def __aenter__(self) -> Self:
+        self.store = store = await asyncio.to_thread(Store, self.config, self.clock)
+        self.people, self.tokens = People(store), Tokens(store)
+        self._waiters = Waiters(store)
+        self._executor = Executor(store, self._catalog, self.config)
+        self._proposals = Proposals(store, self._catalog, self._executor, self.config)
+        store.writer.before_commit = self._executor.hand_over
+        store.writer.after_commit = self._after_commit
+        self._workers = Workers(store, self._executor, self._waiters, self.config)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """Let running writes finish, for up to one lease, and close the database."""
+        await self._workers.stop()
+        self.release_waiters()
+        await self.store.close()
+        self._catalog.close()
+
+    def release_waiters(self) -> None:
+        """End every wait with how things stand, as a server does before it stops."""
+        self._waiters.release()
+
+    async def sweep(self) -> None:
+        """Do now what the sweeper does by itself every `execution.sweep_every`."""
+        await self._workers.sweep()
+
+    # Proposing
+
+    async def tools(self, caller: Caller) -> list[ToolView]:
+        await self.identify(caller)
+        return [tool_view(served.tool.spec) for served in self._catalog.serving(caller.tenant)]
+
+    async def preview(self, caller: Caller, tool: str, input: Mapping[str, Any]) -> Preview:
+        """The draft and policy's decision. Nothing is stored."""
+        actor, now = await self.identify(caller), self.clock()
+        served = self._proposals.served(caller.tenant, intake.identifier(tool, "tool"))
+        proposal = Proposal(caller.tenant, actor.requester.name, actor.agent, None, now)
+        drafted = await draft(served.tool, intake.tool_input(input, self.config.limits), proposal)
+        verdict = served.policy.judge(drafted, caller.tenant, actor.requester, actor.agent, now)
+        return preview_view(served.policy, drafted, verdict, actor)
+
+    async def propose(
+        self,
+        caller: Caller,
+        tool: str,
+        input: Mapping[str, Any],
+        *,
+        run_id: str,
+        call_id: str | None = None,
+        rationale: str | None = None,
+        execute: ExecuteMode = "auto",
+        wait: float = 0,
+    ) -> ActionView:
+        """A new action or, marked `replayed`, the one that already answers this call."""
+        intake.one_of(execute, "execute", get_args(ExecuteMode))
+        intake.wait(wait, self.config.limits)
+        call = Proposed(
+            caller,
+            intake.identifier(tool, "tool"),
+            intake.tool_input(input, self.config.limits),
+            intake.identifier(run_id, "run_id"),
+            intake.optional_identifier(call_id, "call_id"),
+            intake.note(rationale, "rationale"),
+            execute,
+        )
+        return await self._answer(caller, await self._proposals.propose(call), wait)
+
+    async def execute(
+        self,
+        caller: Caller,
+        action_id: str,
+        input: Mapping[str, Any],
+        *,
+        run_id: str,
+        wait: float = 0,
+    ) -> ActionView:
+        """Run an approved action, if this is the call that was approved."""
+        given = intake.tool_input(input, self.config.limits)
+        run_id = intake.identifier(run_id, "run_id")
+        action, actor = await self._read(caller, action_id)
+        tool, found = action.terms.tool, []
+        if is_owner(actor, action) and not action.altered:
+            found = calls.differences(action, tool, run_id, given)
+            may_be_respelled = found and run_id == action.terms.run_id
+            if may_be_respelled and await self._proposals.drafts_alike(action, tool, given):
+                found = []
+        view = await self._request(
+            caller, action_id, lambda by: Execute(by, differences=found), wait
+        )
+        if view.code and view.state not in ATTEMPTED:
+            raise Problem.for_action(view.id, view.code, view.error)
+        return view
+
+    # Deciding
+
+    async def approve(
+        self,
+        caller: Caller,
+        action_id: str,
+        *,
+        digest: str,
+        note: str | None = None,
+        wait: float = 0,
+    ) -> ActionView:
+        """Vote for the action whose digest the person was shown."""
+        note = intake.note(note)
+        return await self._request(
+            caller, action_id, lambda by: Approve(by, note, digest=digest), wait
+        )
+
+    async def reject(
+        self, caller: Caller, action_id: str, *, note: str | None = None, wait: float = 0
+    ) -> ActionView:
+        return await self._noted(Reject, caller, action_id, note, wait)
+
+    async def cancel(
+        self, caller: Caller, action_id: str, *, note: str | None = None, wait: float = 0
+    ) -> ActionView:
+        return await self._noted(Cancel, caller, action_id, note, wait)
+
+    async def retry(
+        self, caller: Caller, action_id: str, *, note: str | None = None, wait: float = 0
+    ) -> ActionView:
+        """Run a failed action again, under the same approval and key."""
+        return await self._noted(Retry, caller, action_id, note, wait)
+
+    async def reopen(
+        self, caller: Caller, action_id: str, *, note: str | None = None, wait: float = 0
+    ) -> ActionView:
+        """Lift a rejection, so that the same request may be proposed again."""
+        return await self._noted(Reopen, caller, action_id, note, wait)
+
+    async def resolve(
+        self, caller: Caller, action_id: str, *, outcome: Resolution, note: str, wait: float = 0
+    ) -> ActionView:
+        """Say what became of an action whose outcome is unknown."""
+        intake.one_of(outcome, "outcome", get_args(Resolution))
+        if not (said := intake.note(note)):
+            raise InvalidInput.at("note", "say what you found in the target")
+        return await self._request(
+            caller, action_id, lambda by: Resolve(by, said, outcome=outcome), wait
+        )
+
+    # Reading
+
+    async def identify(self, caller: Caller) -> Actor:
+        """The caller with the roles that they hold now."""
+        return await self.store.read(
+            caller.tenant, lambda batch: actor_of(batch, caller), principals=principal_keys(caller)
+        )
+
+    async def get(self, caller: Caller, action_id: str, *, wait: float = 0) -> ActionView:
+        intake.wait(wait, self.config.limits)
+        action, actor = await self._settled(caller, action_id, wait)
+        return action_view(action, actor, self.clock(), self.url)
+
+    async def actions(
+        self,
+        caller: Caller,
+        *,
+        state: State | str | None = None,
+        tool: str | None = None,
+        run_id: str | None = None,
+        waiting_for_me: bool = False,
+        limit: int = 50,
+        cursor: str | None = None,
+    ) -> Page[ActionView]:
+        """The actions that the caller may see, newest first."""
+        if state is not None:
+            intake.one_of(state, "state", tuple(State))
+        wanted = listing.Filter(
+            State(state) if state else None,
+            intake.optional_identifier(tool, "tool"),
+            intake.optional_identifier(run_id, "run_id"),
+            waiting_for_me,
+        )
+        intake.page_size(limit, listing.MOST_ACTIONS)
+
+        def job(batch: Batch) -> Page[ActionView]:
+            actor = actor_of(batch, caller)
+            page = listing.actions(batch, actor, wanted, limit, cursor)
+            return Page(
+                [action_view(one, actor, batch.now, self.url) for one in page.items], page.next
+            )
+
+        return await self.store.search(caller.tenant, job)
+
+    async def events(
+        self, caller: Caller, run_id: str, *, limit: int = 200, cursor: str | None = None
+    ) -> Page[EventView]:
+        """The events of the run's actions that the caller may see, oldest first."""
+        run_id = intake.identifier(run_id, "run_id")
+        intake.page_size(limit, listing.MOST_EVENTS)
+        return await self.store.search(
+            caller.tenant,
+            lambda batch: listing.events(batch, actor_of(batch, caller), run_id, limit, cursor),
+        )
+
+    async def _noted(
+        self, request: type[Request], caller: Caller, action_id: str, note: str | None, wait: float
+    ) -> ActionView:
+        note = intake.note(note)
+        return await self._request(caller, action_id, lambda by: request(by, note), wait)
+
+    async def _request(
+        self, caller: Caller, action_id: str, request: Callable[[Actor], Request], wait: float
+    ) -> ActionView:
+        intake.wait(wait, self.config.limits)
+        action_id = intake.action_id(action_id)
+
+        def job(batch: Batch) -> Answer:
+            actor, before = actor_of(batch, caller), _stored(batch, action_id)
+            action = apply(batch, before, request(actor))
+            if as_of(before, batch.now).state is State.UNKNOWN and action.state is State.EXECUTED:
+                _supersede_twins(batch, action)
+            return Answer(self._executor.advance(batch, action), actor)
+
+        answer = await self.store.write(
+            caller.tenant, job, actions=[action_id], principals=principal_keys(caller)
+        )
+        return await self._answer(caller, answer, wait)
+
+    async def _answer(self, caller: Caller, answer: Answer, wait: float) -> ActionView:
+        action, actor = answer.action, answer.actor
+        if wait and action.in_progress:
+            action, actor = await self._settled(caller, action.id, wait)
+        return action_view(action, actor, self.clock(), self.url, answer.replayed)
+
+    async def _settled(self, caller: Caller, action_id: str, wait: float) -> tuple[Action, Actor]:
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + wait
+        # Watch first and read second, so that no change can fall between the two.
+        with self._waiters.watch(caller.tenant, action_id) as watch:
+            while True:
+                action, actor = await self._read(caller, action_id)
+                watch.seen, left = action.state, deadline - loop.time()
+                if not action.in_progress or left <= 0 or self._waiters.released:
+                    return action, actor
+                if action.state is not State.EXECUTING:
+                    left = min(left, (action.terms.expires_at - self.clock()).total_seconds())
+                if settled := await watch.next(left):
+                    return settled, actor
+
+    async def _read(self, caller: Caller, action_id: str) -> tuple[Action, Actor]:
+        action_id = intake.action_id(action_id)
+
+        def job(batch: Batch) -> tuple[Action, Actor]:
+            action, actor = batch.actions.get(action_id), actor_of(batch, caller)
+            if action is None or not may_see(actor, action):
+                raise NotFound
+            return as_of(action, batch.now), actor
+
+        return await self.store.read(
+            caller.tenant, job, actions=[action_id], principals=principal_keys(caller)
+        )
+
+    def _after_commit(self, batch: Batch) -> None:
+        for follow_up in batch.follow_ups:
+            follow_up()
+        self._waiters.announce(batch)
+
+
+def _stored(batch: Batch, action_id: str) -> Action:
+    if action := batch.actions.get(action_id):
+        return action
+    raise NotFound
+
+
+def _supersede_twins(batch: Batch, happened: Action) -> None:
+    """Identical actions were asked for while this one was in doubt. They would now repeat it."""
+    for twin_id in searches.open_twins(batch, happened.terms.fingerprint):
+        apply(batch, _stored(batch, twin_id), Supersede(happened.id))

@@ -1,0 +1,60 @@
+"""Checks on what callers send, made once here for every door."""
+
+import re
+from typing import Any
+
+from draftgate.config import Limits
+from draftgate.core.canonical import JsonObject, encode, plain
+from draftgate.errors import InvalidInput, NotFound, TooLarge
+
+ACTION_ID = re.compile(r"act_[0-9a-f]{32}")
+LONGEST_ID = 256
+LONGEST_NOTE = 10_000
+
+
+def tool_input(value: Any, limits: Limits) -> JsonObject:
+    input = plain(value, "input", limits.nesting)
+    if not isinstance(input, dict):
+        raise InvalidInput.at("input", "it must be an object, with the tool's parameters as keys")
+    if len(encode(input)) > limits.body_bytes:
+        raise TooLarge(f"The input is over {limits.body_bytes} bytes. Send less.")
+    return input
+
+
+def identifier(value: str, field: str) -> str:
+    if not isinstance(value, str) or not 0 < len(value) <= LONGEST_ID:
+        raise InvalidInput.at(field, f"it must be text of 1 to {LONGEST_ID} characters")
+    return str(plain(value, field))
+
+
+def optional_identifier(value: str | None, field: str) -> str | None:
+    return None if value is None else identifier(value, field)
+
+
+def note(value: str | None, field: str = "note") -> str | None:
+    if value is not None and (not isinstance(value, str) or len(value) > LONGEST_NOTE):
+        raise InvalidInput.at(field, f"it must be text of at most {LONGEST_NOTE} characters")
+    return str(plain(value, field)) if value and not value.isspace() else None
+
+
+def one_of(value: Any, field: str, choices: tuple[Any, ...]) -> None:
+    if value not in choices:
+        raise InvalidInput.at(field, f"it must be one of {', '.join(choices)}")
+
+
+def page_size(value: int, most: int) -> int:
+    if not 1 <= value <= most:
+        raise InvalidInput.at("limit", f"it must be from 1 to {most}")
+    return value
+
+
+def action_id(value: str) -> str:
+    if not ACTION_ID.fullmatch(value):
+        raise NotFound
+    return value
+
+
+def wait(seconds: float, limits: Limits) -> None:
+    longest = limits.wait.total_seconds()
+    if not 0 <= seconds <= longest:
+        raise InvalidInput.at("wait", f"it must be from 0 to {longest:g} seconds", most=longest)

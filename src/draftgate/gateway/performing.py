@@ -1,0 +1,121 @@
+"""Calling the tool and then its verify step, and saying truthfully what came of it."""
+
+import asyncio
+import copy
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
+
+import jiter
+from pydantic_core import to_json
+
+from draftgate.authoring import Call, Mismatch, Refused
+from draftgate.config import Limits
+from draftgate.core.action import Action
+from draftgate.core.commands import Outcome
+from draftgate.states import Code, State
+from draftgate.tools import Tool
+from draftgate.tools.faults import printable, report
+
+# What a step can raise and the gateway survives. A step may let a cancellation of its own escape.
+_FAULTS = (Exception, SystemExit, asyncio.CancelledError)
+
+
+async def perform(
+    tool: Tool, action: Action, limits: Limits, on_overrun: Callable[[], Awaitable[Any]]
+) -> Outcome:
+    """Call the tool exactly once. `on_overrun` is awaited if it outlasts its time limit."""
+    running = asyncio.create_task(_run(tool, action))
+    try:
+        await asyncio.wait([running], timeout=tool.spec.timeout)
+        if not running.done():
+            running.cancel()
+            await on_overrun()
+        returned, error = await asyncio.shield(running)
+    finally:
+        running.cancel()  # matters only when the gateway is closing
+    if error:
+        return _unreturned(action, error)
+
+    result, kept, loss = _storable(returned, limits)
+    outcome = Outcome(State.EXECUTED, returned=True, result=kept, error=loss)
+    if not tool.spec.has_verify_step:
+        return outcome
+    return await _verify(tool, action, replace(_call(action), result=result), outcome, limits)
+
+
+async def _run(tool: Tool, action: Action) -> tuple[Any, BaseException | None]:
+    try:
+        return await tool.run(_call(action)), None
+    except _FAULTS as error:
+        return None, error
+
+
+def _unreturned(action: Action, error: BaseException) -> Outcome:
+    if isinstance(error, Refused):
+        return Outcome(State.FAILED, Code.EXECUTION_REFUSED, error=printable(error))
+    state, code = (
+        (State.FAILED, Code.EXECUTION_REFUSED)
+        if action.is_read
+        else (State.UNKNOWN, Code.RESULT_UNKNOWN)
+    )
+    sentence = report(f"{action.terms.tool} ({action.id})", error)
+    return Outcome(state, code, error=sentence, diagnosis=printable(error))
+
+
+async def _verify(
+    tool: Tool, action: Action, call: Call, executed: Outcome, limits: Limits
+) -> Outcome:
+    state = State.FAILED if action.is_read else State.UNKNOWN
+    doubted = replace(executed, state=state, code=Code.VERIFICATION_FAILED)
+    try:
+        async with asyncio.timeout(tool.spec.timeout):
+            evidence = await tool.verify(call)
+        # False or an empty list of matches is no more evidence than None.
+        if not evidence:
+            return replace(doubted, error="The tool returned, but the target does not show it.")
+    except Mismatch as mismatch:
+        error = "The target shows another effect than the approved one."
+        return replace(doubted, error=error, evidence=_storable(mismatch.evidence, limits)[1])
+    except (Exception, SystemExit) as error:
+        sentence = report(f"The verify step of {action.terms.tool} ({action.id})", error)
+        return replace(doubted, error=sentence, diagnosis=printable(error))
+    _, kept, loss = _storable(evidence, limits, "evidence")
+    return replace(executed, state=State.COMPLETED, evidence=kept, error=executed.error or loss)
+
+
+def _call(action: Action) -> Call:
+    terms = action.terms
+    return Call(
+        action_id=terms.id,
+        idempotency_key=terms.idempotency_key,
+        tool=terms.tool,
+        params=copy.deepcopy(terms.params),
+        tenant=terms.tenant,
+        requester=terms.requester,
+        agent=terms.agent,
+        run_id=terms.run_id,
+        call_id=terms.call_id,
+        approvers=tuple(action.approvers),
+    )
+
+
+def _storable(value: Any, limits: Limits, what: str = "result") -> tuple[Any, Any, str | None]:
+    """A value as JSON, what of it can be stored, and why if that is nothing."""
+    try:
+        data = to_json(value, inf_nan_mode="strings")
+        as_json = jiter.from_json(data)
+    except ValueError:
+        return None, None, f"The {what} was not kept: it cannot be written as JSON."
+    if len(data) > limits.result_bytes:
+        return as_json, None, f"The {what} was not kept: it is over {limits.result_bytes} bytes."
+    if _is_deeper(as_json, limits.nesting):
+        return as_json, None, f"The {what} was not kept: it is nested too deeply."
+    return as_json, jiter.from_json(data), None  # a copy, which the verify step cannot change
+
+
+def _is_deeper(value: Any, depth: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    members = value.values() if isinstance(value, dict) else value
+    return depth == 0 or any(_is_deeper(member, depth - 1) for member in members)

@@ -1,0 +1,267 @@
+"""Turning a call into an action, or finding the action that already answers it.
+
+1. The same call with the same input gets its action, and needs no draft.
+2. Otherwise the tool drafts. The same call with the same parameters gets its action; with other
+   parameters it is a mismatch.
+3. A standing rejection of the same request answers it.
+4. Policy decides. A denial is an action too.
+5. A twin whose outcome is unknown refuses it.
+6. If it asks a person, it spends the requester's allowance.
+"""
+
+import secrets
+import time
+from dataclasses import dataclass
+from datetime import datetime
+
+from draftgate.authoring import Proposal
+from draftgate.config import Config
+from draftgate.core import calls
+from draftgate.core.access import is_owner, may_see
+from draftgate.core.action import Action, Event, Terms
+from draftgate.core.allowance import Allowance
+from draftgate.core.canonical import JsonObject, encode, same
+from draftgate.core.drafts import Drafted
+from draftgate.core.lint import suggest
+from draftgate.core.people import Actor, Caller, fold
+from draftgate.core.policy import Verdict
+from draftgate.core.transitions import as_of, begin
+from draftgate.errors import (
+    ApprovalMismatch,
+    DraftRefused,
+    RecordAltered,
+    ResultUnknown,
+    UnknownTool,
+)
+from draftgate.gateway.drafting import draft, proposal_of
+from draftgate.gateway.executor import Executor
+from draftgate.identity import actor_of, principal_keys
+from draftgate.states import ExecuteMode, State
+from draftgate.store import Store
+from draftgate.store.batch import Batch
+from draftgate.tools.catalog import Catalog, Served
+
+
+@dataclass(frozen=True, slots=True)
+class Proposed:
+    """A call, as it was sent."""
+
+    caller: Caller
+    tool: str
+    input: JsonObject
+    run_id: str
+    call_id: str | None
+    rationale: str | None
+    execute: ExecuteMode
+
+
+@dataclass(frozen=True, slots=True)
+class _Candidate:
+    """A call with its draft: all that is needed to store an action."""
+
+    call: Proposed
+    served: Served
+    draft: Drafted
+    time: datetime
+    fingerprint: str
+    locks: tuple[str, ...]
+    keys: tuple[str, ...]
+    """What identifies the call: its id or, without one, its input and its parameters."""
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    action: Action
+    actor: Actor
+    replayed: bool = False
+
+
+class Proposals:
+    def __init__(self, store: Store, catalog: Catalog, executor: Executor, config: Config) -> None:
+        self._store, self._catalog, self._executor = store, catalog, executor
+        self._limit = config.limits.requests_per_hour
+
+    def served(self, tenant: str, name: str) -> Served:
+        if served := self._catalog.find(tenant, name):
+            return served
+        names = [served.tool.spec.name for served in self._catalog.serving(tenant)]
+        raise UnknownTool(f"There is no tool named {name!r}. {suggest(name, names)}")
+
+    async def propose(self, call: Proposed) -> Answer:
+        caller = call.caller
+        people = principal_keys(caller)
+        key = (
+            self._key(call, "id", call.call_id)
+            if call.call_id
+            else self._key(call, "input", call.tool, encode(call.input))
+        )
+
+        def look(batch: Batch) -> tuple[Actor, Action | None]:
+            actor = actor_of(batch, caller)
+            return actor, _answering(batch, actor, [key])
+
+        actor, earlier = await self._store.read(caller.tenant, look, calls=[key], principals=people)
+        if earlier and _is_same_input(earlier, call):  # 1
+            return Answer(earlier, actor, replayed=True)
+        if earlier:  # 2
+            if await self.drafts_alike(earlier, call.tool, call.input):
+                return Answer(earlier, actor, replayed=True)
+            raise await self._store.write(
+                caller.tenant, lambda batch: _mismatch(batch, earlier, call)
+            )
+
+        served, now = self.served(caller.tenant, call.tool), self._store.clock()
+        proposal = Proposal(caller.tenant, actor.requester.name, actor.agent, call.run_id, now)
+        candidate = self._candidate(
+            call, key, served, await draft(served.tool, call.input, proposal), now
+        )
+        return await self._store.write(
+            caller.tenant,
+            lambda batch: self._admit(batch, candidate),
+            principals=people,
+            allowances=people[-1:],
+            calls=candidate.keys,
+            answers=[candidate.fingerprint],
+            locks=candidate.locks,
+        )
+
+    async def drafts_alike(self, action: Action, tool: str, input: JsonObject) -> bool:
+        """Whether other input is only another spelling of this action's."""
+        terms = action.terms
+        if tool != terms.tool:
+            return False
+        try:
+            drafted = await draft(self.served(terms.tenant, tool).tool, input, proposal_of(terms))
+        except DraftRefused:
+            return False
+        return self._fingerprint(terms.tenant, drafted) == terms.fingerprint
+
+    def _key(self, call: Proposed, *parts: str | bytes) -> str:
+        caller = call.caller
+        who = (caller.tenant, fold(caller.name), fold(caller.acts_for or ""))
+        return self._store.key.tag("call", *who, call.run_id, *parts)
+
+    def _fingerprint(self, tenant: str, drafted: Drafted) -> str:
+        return self._store.key.tag("action", tenant, drafted.identity)
+
+    def _candidate(
+        self, call: Proposed, key: str, served: Served, drafted: Drafted, now: datetime
+    ) -> _Candidate:
+        tenant = call.caller.tenant
+        fingerprint = self._fingerprint(tenant, drafted)
+        scopes = (self._store.key.tag("scope", tenant, scope) for scope in drafted.scope)
+        locks = () if served.tool.spec.effect == "read" else (fingerprint, *scopes)
+        keys = (key,) if call.call_id else (key, self._key(call, "params", fingerprint))
+        return _Candidate(call, served, drafted, now, fingerprint, locks, keys)
+
+    def _admit(self, batch: Batch, candidate: _Candidate) -> Answer:
+        call, spec = candidate.call, candidate.served.tool.spec
+        actor = actor_of(batch, call.caller)
+
+        if earlier := _answering(batch, actor, candidate.keys):  # 1 and 2, now free of races
+            is_alike = earlier.terms.fingerprint == candidate.fingerprint
+            if not is_alike and not _is_same_input(earlier, call):
+                raise _mismatch(batch, earlier, call)
+            # From now on this spelling finds it too, whatever the target then looks like.
+            batch.calls.put(candidate.keys[0], earlier.id)
+            return Answer(earlier, actor, replayed=True)
+
+        found = map(batch.actions.get, batch.answers.get(candidate.fingerprint) or ())
+        twins = [as_of(twin, batch.now) for twin in found if twin]
+        rejected = calls.standing_rejection(twins, actor.requester.name, call.run_id, batch.now)
+        if rejected and is_owner(actor, rejected):  # 3
+            batch.record(
+                [Event("rejection_applied", actor.name, {"run_id": call.run_id})], rejected
+            )
+            return Answer(rejected, actor, replayed=True)
+
+        verdict = candidate.served.policy.judge(  # 4
+            candidate.draft, batch.tenant, actor.requester, actor.agent, batch.now
+        )
+        if verdict.decision != "deny" and not rejected:
+            for twin in twins:  # 5
+                if twin.state is State.UNKNOWN:
+                    batch.record([Event("duplicate_refused", actor.name)], twin)
+                    raise ResultUnknown(
+                        f"An identical action has an unknown outcome. {ResultUnknown.advice()}",
+                        action_id=twin.id if may_see(actor, twin) else None,
+                    )
+            if verdict.decision == "review":  # 6
+                requester = fold(actor.requester.name)
+                allowance = batch.allowances.get(requester) or Allowance()
+                batch.allowances.put(requester, allowance.spend(self._limit, batch.now))
+
+        terms = _terms(candidate, actor, verdict)
+        action = batch.save(None, begin(terms, batch.actions.seal(terms), verdict, rejected))
+        if calls.still_answers(action):
+            for key in candidate.keys:
+                batch.calls.put(key, action.id)
+        # A draft that read nothing cannot go stale, and a read that needs nobody has no wait.
+        is_fresh = not spec.has_draft_step or action.is_read
+        return Answer(
+            self._executor.advance(batch, action, candidate.draft if is_fresh else None), actor
+        )
+
+
+def _answering(batch: Batch, actor: Actor, keys: list[str] | tuple[str, ...]) -> Action | None:
+    for action_id in filter(None, map(batch.calls.get, keys)):
+        action = batch.actions.get(action_id)
+        if action is None or not is_owner(actor, action):
+            raise RecordAltered("This call's action was removed or replaced. Tell an admin.")
+        if calls.still_answers(as_of(action, batch.now)):
+            return action
+    return None
+
+
+def _is_same_input(action: Action, call: Proposed) -> bool:
+    return action.altered or (
+        action.terms.tool == call.tool and same(action.terms.input, call.input)
+    )
+
+
+def _mismatch(batch: Batch, action: Action, call: Proposed) -> ApprovalMismatch:
+    refused = Event(
+        "replay_refused", actor_of(batch, call.caller).name, {"code": ApprovalMismatch.code}
+    )
+    batch.record([refused], action)
+    return calls.mismatch(action, calls.differences(action, call.tool, call.run_id, call.input))
+
+
+def _terms(candidate: _Candidate, actor: Actor, verdict: Verdict) -> Terms:
+    call, drafted, spec = candidate.call, candidate.draft, candidate.served.tool.spec
+    noise = secrets.token_hex(40)
+    return Terms(
+        # Ids sort by age, which is the order of lists and of queues.
+        id=f"act_{time.time_ns():016x}{noise[:16]}",
+        tenant=call.caller.tenant,
+        requester=actor.requester.name,
+        agent=actor.agent,
+        run_id=call.run_id,
+        call_id=call.call_id,
+        tool=spec.name,
+        tool_version=spec.version,
+        policy_version=candidate.served.policy.version,
+        risk=spec.risk,
+        effect=spec.effect,
+        affected=spec.affected,
+        worst_case=spec.worst_case,
+        never=spec.never,
+        input=call.input,
+        rationale=call.rationale,
+        params=drafted.params,
+        summary=drafted.summary,
+        scope=drafted.scope,
+        observed=drafted.state,
+        facts=drafted.facts,
+        changes=drafted.changes,
+        sends_to=drafted.sends_to,
+        fingerprint=candidate.fingerprint,
+        locks=candidate.locks,
+        rules=verdict.rules,
+        required=verdict.required,
+        execute=call.execute,
+        idempotency_key=noise[16:48],
+        created_at=candidate.time,
+        expires_at=candidate.time + verdict.lifetime,
+        salt=noise[48:],
+    )

@@ -1,0 +1,61 @@
+"""What a running gateway does by itself: renew its leases, sweep, and look out for waiters."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from draftgate.config import Config
+from draftgate.errors import Unavailable
+from draftgate.gateway.executor import Executor
+from draftgate.gateway.waiters import Waiters
+from draftgate.store import Store, searches
+from draftgate.tools.faults import report
+
+_AT_ONCE = 128
+_POLL_EVERY = 0.25  # seconds
+
+
+class Workers:
+    def __init__(self, store: Store, executor: Executor, waiters: Waiters, config: Config) -> None:
+        self._store, self._executor = store, executor
+        execution = config.execution
+        # Apart, so that a long sweep never makes a lease lapse.
+        self._renewing = _every(execution.lease.total_seconds() / 6, executor.renew_leases)
+        self._others = [
+            _every(execution.sweep_every.total_seconds(), self.sweep),
+            _every(_POLL_EVERY, waiters.poll),
+        ]
+        self._grace = execution.lease.total_seconds()
+
+    async def sweep(self) -> None:
+        """Record expiries, give up on dead workers, and take on what is ready to run."""
+        store, swept = self._store, set[tuple[str, str]]()
+        find = partial(searches.due, now=store.clock(), limit=_AT_ONCE)
+        while due := set(await store.query(find)) - swept:
+            swept = due  # what could not be moved on is left for the next sweep
+            jobs = (
+                store.write(tenant, partial(self._executor.sweep, action_id=key), actions=[key])
+                for tenant, key in sorted(due)
+            )
+            await asyncio.gather(*jobs)
+
+    async def stop(self) -> None:
+        for task in self._others:
+            task.cancel()
+        await self._executor.drain(self._grace)
+        self._renewing.cancel()
+        await asyncio.wait([self._renewing, *self._others])
+
+
+def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
+    async def repeat() -> None:
+        while True:
+            await asyncio.sleep(seconds)
+            try:
+                await work()
+            except Unavailable:
+                pass  # the store has logged it, and the next round tries again
+            except Exception as error:
+                report(work.__name__, error)
+
+    return asyncio.create_task(repeat())

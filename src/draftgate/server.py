@@ -1,0 +1,113 @@
+"""The API and the inbox as one ASGI app, and the server that runs it."""
+
+import asyncio
+import socket
+from collections.abc import Callable, Coroutine
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+from uvicorn.loops.auto import auto_loop_factory
+
+from draftgate import api, web
+from draftgate.errors import ConfigError
+from draftgate.gateway import Gateway
+from draftgate.store import URL_SETTING
+
+T = TypeVar("T")
+
+
+def create_app(gateway: Gateway) -> FastAPI:
+    """An app to serve or mount while `async with gateway` keeps the gateway open."""
+    app = _App(
+        title="draftgate",
+        version=version("draftgate"),
+        summary="Agents propose writes, people approve them, and each runs at most once.",
+        docs_url=None,  # these pages load scripts from other sites
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "operation_spans": False},
+    )
+    app.state.gateway = gateway
+    app.include_router(api.router)
+    app.include_router(web.router)
+
+    @app.get("/healthz", operation_id="health", openapi_extra={"security": []})
+    async def health() -> dict[str, str]:
+        """200 once the gateway is ready."""
+        return {"status": "ok"}
+
+    @app.exception_handler(HTTPException)
+    async def no_route(request: Request, error: HTTPException) -> Response:
+        return api.problem_response(error)
+
+    return app
+
+
+async def serve(
+    gateway: Gateway, host: str, port: int, on_ready: Callable[[], None] = lambda: None
+) -> None:
+    """Open the gateway and serve it until a signal or cancellation. Port 0 takes a free one."""
+    with _listen(host, port) as listener:
+        gateway.url = gateway.config.server.url_on(listener.getsockname()[1])
+        async with gateway:
+            await gateway.store.set(URL_SETTING, gateway.url)
+            # No access log: a URL can hold a sign-in link.
+            config = uvicorn.Config(
+                create_app(gateway),
+                access_log=False,
+                log_config=None,
+                lifespan="off",
+                server_header=False,
+                timeout_keep_alive=75,
+                timeout_graceful_shutdown=10,
+            )
+            await _Server(config, gateway, on_ready).serve([listener])
+
+
+def run(main: Coroutine[Any, Any, T]) -> T:
+    """Like `asyncio.run`, on the fastest event loop that this platform has."""
+    with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
+        return runner.run(main)
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        description = super().openapi()
+        description["components"]["securitySchemes"] = {
+            "token": {"type": "http", "scheme": "bearer"}
+        }
+        description["security"] = [{"token": []}]
+        return description
+
+
+class _Server(uvicorn.Server):
+    def __init__(
+        self, config: uvicorn.Config, gateway: Gateway, on_ready: Callable[[], None]
+    ) -> None:
+        super().__init__(config)
+        self._gateway, self._on_ready = gateway, on_ready
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._on_ready()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._gateway.release_waiters()
+        await super().shutdown(sockets)
+
+    def handle_exit(self, sig: int, frame: Any) -> None:
+        # Uvicorn would raise the signal again on its way out, before running writes have drained.
+        self.force_exit = self.should_exit
+        self.should_exit = True
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot listen on {host}:{port}: {error}. Choose another --port."
+        ) from None

@@ -1,0 +1,43 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from world import World
+
+from support.postgres import Postgres, find_binaries
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]
+)
+settings.load_profile("seeded")
+
+# Tests run the `draftgate` that is installed beside this Python, and never on the user's own data.
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+for name in [name for name in os.environ if name.startswith("DRAFTGATE_")]:
+    del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    binaries = find_binaries()
+    if binaries is None:
+        pytest.skip("PostgreSQL was left out: initdb was not found")
+    with Postgres(binaries) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, monkeypatch):
+    """Runs the test once on each database. Child processes inherit the choice."""
+    if request.param == "postgresql":
+        url = request.getfixturevalue("postgres").new_schema()
+        monkeypatch.setenv("DRAFTGATE_DATABASE_URL", url)
+    return request.param
+
+
+@pytest.fixture
+async def world(database, tmp_path):
+    async with World(tmp_path) as world:
+        yield world
