@@ -1,43 +1,78 @@
 """Making an agent's text safe to look at, in a page or a terminal."""
 
+import json
+import re
 import unicodedata
+from typing import Any
+
+SPELLED = re.compile(r"⟨U\+[0-9A-F]{4,6}⟩")
+"""How `visible` writes a character. In its result, every match is its own work."""
 
 # Control, format, unassigned, private-use and surrogate characters, and line and paragraph breaks.
 _HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cn", "Co", "Cs", "Zl", "Zp"})
-# Letters, marks and symbols by category, which nevertheless draw nothing.
+# Letters, marks and symbols that draw nothing, and typesetters' spaces, some a hair wide.
 _BLANKS = frozenset(
-    {0x034F, 0x115F, 0x1160, 0x17B4, 0x17B5, 0x2800, 0x3164, 0xFFA0}
-    | {*range(0x180B, 0x1810), *range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)}
+    {0x034F, 0x115F, 0x1160, 0x17B4, 0x17B5, 0x205F, 0x2800, 0x3164, 0xFFA0, 0xFFFC, 0x1D159}
+    | {*range(0x180B, 0x1810), *range(0x2000, 0x200B)}
+    | {*range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)}
 )
-_JOINERS = "\u200c\u200d\ufe0e\ufe0f"
+_NON_JOINER, _JOINER, _AS_TEXT, _AS_EMOJI = _SHAPERS = ("\u200c", "\u200d", "\ufe0e", "\ufe0f")
+_SHAPER = re.compile(f"[{''.join(_SHAPERS)}]")
+_KEYCAP = re.compile(f"[0-9#*]{_AS_EMOJI}\u20e3")
 
 
 def visible(text: str, *, multiline: bool = False) -> str:
     """Spell out invisible, direction-changing and control characters, as in ⟨U+202E⟩.
 
-    Arabic, Chinese and emoji stay readable. With `multiline`, newlines and tabs stay too.
+    Arabic, Chinese and emoji stay readable. With `multiline`, newlines and tabs stay too. Text
+    that imitates a spelling has its bracket spelled out, so apply this once, just before showing.
     """
-    kept = "\n\t" if multiline else ""
-    if text.isascii() and text.replace("\n", "" if multiline else "\n").isprintable():
+    if text.isascii() and text.isprintable():
         return text
-    return "".join(
-        f"⟨U+{ord(character):04X}⟩"
-        if character not in kept and _is_hidden(character) and not _joins(text, index)
-        else character
-        for index, character in enumerate(text)
+    hidden = _hidden_in(text).difference(_SHAPERS, "\n\t" if multiline else "")
+    text = text.replace("⟨U+", f"{_spell('⟨')}U+")
+    if hidden:
+        text = text.translate({ord(character): _spell(character) for character in hidden})
+    return _SHAPER.sub(
+        lambda found: found[0] if _shapes(text, found.start()) else _spell(found[0]), text
     )
 
 
-def _is_hidden(character: str) -> bool:
-    return unicodedata.category(character) in _HIDDEN_CATEGORIES or ord(character) in _BLANKS
+def exact_json(value: Any, *, indent: int | None = None) -> str:
+    """JSON that parses back to `value`, with whatever cannot be seen written as an escape."""
+    text = json.dumps(value, ensure_ascii=False, indent=indent)
+    hidden = _hidden_in(text) - {"\n"}  # a newline in a string is already an escape
+    escapes = {ord(character): json.dumps(character)[1:-1] for character in hidden}
+    return text.translate(escapes) if escapes else text
 
 
-def _joins(text: str, index: int) -> bool:
-    """Whether this is a joiner doing its job, in an emoji or a script such as Persian."""
-    if text[index] not in _JOINERS or index == 0:
+def _spell(character: str) -> str:
+    return f"⟨U+{ord(character):04X}⟩"
+
+
+def _hidden_in(text: str) -> set[str]:
+    # Each distinct character is judged once, which keeps megabytes of text quick.
+    return {
+        character
+        for character in set(text)
+        if unicodedata.category(character) in _HIDDEN_CATEGORIES or ord(character) in _BLANKS
+    }
+
+
+def _shapes(text: str, index: int) -> bool:
+    """Whether a joiner or a selector is doing its job, in an emoji or a script such as Persian."""
+    if index == 0:
         return False
-    before = text[index - 1]
-    if before == "\ufe0f" and text[index] == "\u200d" and index > 1:
+    before, shaper, after = text[index - 1], text[index], text[index + 1 : index + 2]
+    if shaper in (_AS_TEXT, _AS_EMOJI):
+        return _is_emoji(before) or _KEYCAP.match(text, index - 1) is not None
+    if "\u0600" <= before <= "\u0dff":  # Arabic to Sinhala
+        return unicodedata.category(before)[0] in "LM"
+    if before == _AS_EMOJI and index > 1:
         before = text[index - 2]
-    is_emoji = unicodedata.category(before) in ("So", "Sk") and not before.isascii()
-    return is_emoji or "\u0600" <= before <= "\u0dff"  # Arabic to Sinhala
+    return shaper == _JOINER and _is_emoji(before) and _is_emoji(after)
+
+
+def _is_emoji(character: str) -> bool:
+    # The standard library lacks the Emoji property. Symbols beyond ASCII come close.
+    return not character.isascii() and unicodedata.category(character) in ("So", "Sk", "Sm")

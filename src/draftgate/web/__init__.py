@@ -1,5 +1,5 @@
 """The inbox: server-rendered pages, and a thin door onto the gateway."""
 
-from fastapi import APIRouter
+from draftgate.web.routes import router
 
-router = APIRouter(include_in_schema=False)
+__all__ = ["router"]

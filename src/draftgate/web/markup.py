@@ -1,0 +1,74 @@
+"""Untrusted text and values as HTML. Whatever an agent or a tool wrote goes through here."""
+
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+from markupsafe import Markup, escape
+
+from draftgate.core.canonical import encode
+from draftgate.display import SPELLED, exact_json, visible
+
+# Past these a table stops helping, and indentation could multiply a page's size. Nothing is cut.
+_DEEPEST_TABLE = 3
+_LARGEST_LAID_OUT = 50_000  # bytes
+_MOST_HIGHLIGHTS = 5_000
+_LONGEST_INLINE = 60  # characters; on a phone, longer text gets the whole width
+
+_RTL = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
+_RTL_WORDS = re.compile(f"[{_RTL}](?:[{_RTL} \u200c\u200d]*[{_RTL}])?")
+_STARTS_RTL = re.compile(rf"[\W\d_]*[{_RTL}]")
+
+
+def line(words: str) -> Markup:
+    """Text that should be one line, such as a name or a summary. A newline is spelled out."""
+    return _shown(visible(words))
+
+
+def text(words: str) -> Markup:
+    return _shown(visible(words, multiline=True))
+
+
+def value(data: Any, depth: int = 0) -> Markup:
+    """A JSON value for reading. Only strings are quoted, so "5000" is never taken for 5000."""
+    if isinstance(data, str):
+        kind = "string long" if len(data) > _LONGEST_INLINE else "string"
+        return Markup('<span class="{}"><i>"</i>{}<i>"</i></span>').format(kind, text(data))
+    if not data or not isinstance(data, dict | list):
+        return Markup('<code class="literal">{}</code>').format(exact_json(data))
+    if depth == _DEEPEST_TABLE or not _is_small(data):
+        return json(data)
+    if isinstance(data, list):
+        items = (Markup("<li>{}</li>").format(value(item, depth + 1)) for item in data)
+        return Markup('<ol class="items">{}</ol>').format(Markup().join(items))
+    row = Markup("<div><dt>{}</dt><dd>{}</dd></div>")
+    rows = (row.format(line(key), value(member, depth + 1)) for key, member in data.items())
+    return Markup('<dl class="members">{}</dl>').format(Markup().join(rows))
+
+
+def json(data: Any) -> Markup:
+    source = exact_json(data, indent=2 if _is_small(data) else None)
+    return Markup(f"<pre>{_isolate_rtl(str(escape(source)))}</pre>")
+
+
+def time(moment: datetime) -> Markup:
+    utc = moment.astimezone(UTC)
+    words = f"{utc.day} {utc:%b %Y, %H:%M:%S} UTC"
+    return Markup('<time datetime="{}">{}</time>').format(utc.isoformat("T", "seconds"), words)
+
+
+def _shown(words: str) -> Markup:
+    html = str(escape(words))
+    if not _STARTS_RTL.match(words):
+        html = _isolate_rtl(html)
+    html = SPELLED.sub(r"<mark>\g<0></mark>", html, _MOST_HIGHLIGHTS)
+    return Markup(f'<bdi class="text">{html}</bdi>')
+
+
+def _isolate_rtl(html: str) -> str:
+    """Keep an Arabic or Hebrew name from reordering the numbers that follow it."""
+    return _RTL_WORDS.sub(r"<bdi>\g<0></bdi>", html)
+
+
+def _is_small(data: Any) -> bool:
+    return len(encode(data)) <= _LARGEST_LAID_OUT

@@ -1,0 +1,89 @@
+"""Rendering pages, and what every answer of the inbox has in common."""
+
+import asyncio
+from base64 import b64encode
+from collections.abc import Callable, Coroutine
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.routing import APIRoute
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from draftgate.core.canonical import same
+from draftgate.errors import Problem, Unauthenticated
+from draftgate.gateway.intake import LONGEST_NOTE
+from draftgate.tools.faults import report
+from draftgate.web import markup, wording
+from draftgate.web.visits import Visit
+
+# Inlined, so that a page is one request and can never meet another version's styles.
+_STYLE = files("draftgate.web").joinpath("inbox.css").read_text(encoding="utf-8")
+_STYLE_HASH = b64encode(sha256(_STYLE.encode()).digest()).decode()
+
+HEADERS = {
+    "Content-Security-Policy": (
+        f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; img-src data:; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",
+    # Never the path, which may be a sign-in link. "no-referrer" would also blank a form's Origin.
+    "Referrer-Policy": "strict-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    "X-Robots-Tag": "noindex",
+}
+
+_templates = Environment(
+    loader=PackageLoader("draftgate.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals.update(style=Markup(_STYLE), wording=wording, longest_note=LONGEST_NOTE)
+_templates.filters.update(
+    line=markup.line, text=markup.text, value=markup.value, json=markup.json, time=markup.time
+)
+_templates.tests.update(same=same)
+
+
+async def page(visit: Visit, name: str, status: int = 200, **context: Any) -> Response:
+    template = _templates.get_template(f"{name}.html")
+    # An action can hold megabytes, and the event loop has writes to attend to.
+    html = await asyncio.to_thread(
+        template.render, context, visit=visit, base=visit.base, now=visit.gateway.clock()
+    )
+    return HTMLResponse(html, status)
+
+
+def redirect(visit: Visit, path: str) -> Response:
+    return RedirectResponse(visit.base + path, 303)
+
+
+class InboxRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handler(raw: Request) -> Response:
+            visit = Visit(raw.scope, raw.receive)
+            try:
+                await visit.admit()
+                response = await handle(visit)
+            except Unauthenticated as problem:
+                response = await page(visit, "signed_out", problem.status)
+            except Problem as problem:
+                response = await page(visit, "problem", problem.status, problem=problem)
+            except Exception as error:
+                report("A page", error)
+                broke = Problem("The gateway broke. Its log says where.")
+                response = await page(visit, "problem", broke.status, problem=broke)
+            response.headers.update(HEADERS)
+            return response
+
+        return handler

@@ -1,0 +1,128 @@
+"""A browser's request: who is signed in, and whether a form came from a page shown to them."""
+
+import hmac
+from contextlib import suppress
+from functools import cached_property
+from hashlib import sha256
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from fastapi import Request, Response
+
+from draftgate.core.people import Actor, Caller
+from draftgate.errors import Forbidden, TooLarge, Unauthenticated
+from draftgate.gateway import Gateway
+from draftgate.gateway.intake import LONGEST_NOTE
+from draftgate.identity.tokens import LIFETIMES
+
+# A character of a note is at most four bytes, each percent-encoded. The rest of a form is small.
+_LARGEST_FORM = 12 * LONGEST_NOTE + 1024
+
+
+class Visit(Request):
+    person: Actor | None = None
+    """Who is signed in."""
+    fields: dict[str, str]
+    """The posted form."""
+    _caller: Caller | None = None
+
+    async def admit(self) -> None:
+        self.fields = {}
+        with suppress(Unauthenticated):
+            caller = await self.gateway.tokens.authenticate(self._session, "session")
+            self.person, self._caller = await self.gateway.identify(caller), caller
+        if self.method == "POST":
+            self._check_origin()
+            self.fields = await self._read_form()
+
+    @property
+    def gateway(self) -> Gateway:
+        gateway: Gateway = self.app.state.gateway
+        return gateway
+
+    @property
+    def caller(self) -> Caller:
+        if self._caller is None:
+            raise Unauthenticated
+        return self._caller
+
+    @cached_property
+    def base(self) -> str:
+        """The path under which the browser sees the inbox. A proxy may have stripped it."""
+        return urlsplit(self.gateway.url).path or self.scope.get("root_path", "").rstrip("/")
+
+    @property
+    def note(self) -> str:
+        return self.fields.get("note", "").replace("\r\n", "\n")
+
+    # Forms
+
+    @property
+    def form_token(self) -> str:
+        """Ties a form to one session, so that it never acts for whoever signs in next."""
+        return hmac.new(self._session.encode(), b"form", sha256).hexdigest()
+
+    def check_form_token(self) -> None:
+        name = self.caller.name
+        if not hmac.compare_digest(self.fields.get("token", "").encode(), self.form_token.encode()):
+            raise Forbidden(
+                f"That page was opened under another sign-in, and you are now {name}. "
+                f"To go on as {name}, do it again."
+            )
+
+    def _check_origin(self) -> None:
+        """Refuse another site's form. This alone guards signing in, which has no session yet."""
+        if site := self.headers.get("sec-fetch-site"):
+            ours = site in ("same-origin", "none")
+        elif origin := self.headers.get("origin"):  # over plain HTTP, browsers send only this
+            hosts = (self.headers.get("host"), urlsplit(self.gateway.url).netloc)
+            ours = origin.partition("://")[2] in hosts
+        else:
+            ours = True  # not a browser
+        if not ours:
+            raise Forbidden("That form was sent from another site. Use the inbox's own pages.")
+
+    async def _read_form(self) -> dict[str, str]:
+        # Starlette's parser bounds each field but not the body, and would spool uploads to disk.
+        body = bytearray()
+        async for chunk in self.stream():
+            body += chunk
+            if len(body) > _LARGEST_FORM:
+                raise TooLarge("That form is too large. Go back, and shorten your note.")
+        return dict(parse_qsl(body.decode(errors="replace")))
+
+    # The session
+
+    async def start_session(self, link: str, response: Response) -> None:
+        session = await self.gateway.tokens.sign_in(link)
+        await self._revoke_session()
+        lifetime = LIFETIMES["session"]
+        seconds = int(lifetime.total_seconds()) if lifetime else None
+        response.set_cookie(value=session, max_age=seconds, **self._cookie)
+
+    async def end_session(self, response: Response) -> None:
+        await self._revoke_session()
+        response.delete_cookie(**self._cookie)
+
+    async def _revoke_session(self) -> None:
+        with suppress(Unauthenticated):
+            await self.gateway.tokens.sign_out(self._session)
+
+    @property
+    def _session(self) -> str:
+        return self.cookies.get(self._cookie["key"], "")
+
+    @cached_property
+    def _cookie(self) -> dict[str, Any]:
+        url = self.gateway.url
+        secure = url.startswith("https:") or self.scope["scheme"] == "https"
+        # A browser takes a __Host- cookie from no sibling domain, but only for the path "/".
+        prefix = "__Host-" if secure and not self.base else ""
+        return {
+            # Browsers share cookies between ports, so each gateway's has a name of its own.
+            "key": f"{prefix}draftgate-{sha256(url.encode()).hexdigest()[:8]}",
+            "path": self.base or "/",
+            "secure": secure,
+            "httponly": True,
+            "samesite": "lax",  # under "strict", a link in a mail would arrive signed out
+        }

@@ -1,0 +1,155 @@
+"""The inbox's words for states, refusals and events. The gateway's own are written for agents."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from draftgate import errors
+from draftgate.core.people import REQUESTER
+from draftgate.errors import Problem
+from draftgate.states import Code, Effect, State
+from draftgate.views import ActionView, EventView, RequirementView
+
+
+class Notice(NamedTuple):
+    tone: Literal["plain", "busy", "good", "warn", "bad"]
+    title: str
+    detail: str
+
+
+LISTS = {"waiting": "Waiting for you", "attention": "Needs attention", "history": "History"}
+
+EFFECTS: dict[Effect, str] = {
+    "read": "Only reads",
+    "reversible": "Can be undone",
+    "irreversible": "Cannot be undone",
+}
+
+VERBS = {
+    "approve": "approved",
+    "reject": "rejected",
+    "cancel": "cancelled",
+    "retry": "retried",
+    "reopen": "reopened",
+    "resolve": "resolved",
+}
+
+_STATES = {
+    State.PENDING: Notice("busy", "Waiting", "Nothing runs until it has every approval it needs."),
+    State.APPROVED: Notice("busy", "Approved", "It is about to run."),
+    State.EXECUTING: Notice("busy", "Running", "The outcome will appear here."),
+    State.EXECUTED: Notice("good", "Done, not verified", "The gateway has not checked the target."),
+    State.COMPLETED: Notice("good", "Done", "It ran, and the target system confirms it."),
+    State.FAILED: Notice("bad", "Failed", "It did not happen."),
+    State.UNKNOWN: Notice(
+        "warn",
+        "Outcome unknown",
+        "It may or may not have happened, and will not be repeated. Someone must look in the "
+        "target system, and record here what they found.",
+    ),
+    State.DENIED: Notice("plain", "Rejected", "It will not run."),
+    State.EXPIRED: Notice("plain", "Expired", "Time ran out, so it will not run."),
+    State.CANCELLED: Notice("plain", "Cancelled", "It was withdrawn, and will not run."),
+    State.INVALIDATED: Notice("warn", "Out of date", "It will not run."),
+}
+
+_INVALIDATIONS: dict[Code | None, str] = {
+    Code.STATE_CHANGED: "The target changed after this was drafted.",
+    Code.TOOL_CHANGED: "The tool changed after this was drafted.",
+    Code.POLICY_CHANGED: "The rules now ask for something else.",
+    Code.AUTHORITY_LOST: "Someone behind it is disabled or has lost a role.",
+    Code.RECORD_ALTERED: "Its record was changed outside the gateway. Tell an admin.",
+}
+
+_EVENTS = {
+    "previewed": "Drafted",
+    "vote_recorded": "Approved, with more to come",
+    "policy_allowed": "Checked again and authorized",
+    "write_requested": "Sent to the target",
+    "write_returned": "The target answered",
+    "external_state_verified": "Found in the target",
+    "blocked": "Queued behind another action",
+    "unknown": "Outcome unknown",
+}
+
+
+def status(action: ActionView, reader: str) -> Notice:
+    """Where an action stands, told to one person."""
+    usual = _STATES[action.state]
+    votes = {vote.by: vote.decision for vote in action.approvals}
+    match action.state:
+        case State.PENDING if reader in votes:
+            return usual._replace(title="You approved", detail="It still needs someone else.")
+        case State.PENDING if reader == action.requester and "approve" not in action.can:
+            return usual._replace(detail="You requested this, so someone else must approve it.")
+        case State.APPROVED if action.blocked_by:
+            return usual._replace(detail="It waits for another action that touches the same thing.")
+        case State.APPROVED if not action.in_progress:
+            return usual._replace(detail="It runs when the agent asks for it.")
+        case State.DENIED if action.code is Code.POLICY_DENIED:
+            return usual._replace(title="Denied by policy")
+        case State.DENIED if action.reopened:
+            return usual._replace(detail="It will not run, but may now be requested again.")
+        case State.DENIED if "reject" in votes.values():
+            return usual._replace(detail=f"{action.approvals[-1].by} rejected it. {usual.detail}")
+        case _ if cause := _INVALIDATIONS.get(action.code):
+            return usual._replace(detail=f"{cause} {usual.detail}")
+    return usual
+
+
+def refusal(problem: Problem) -> Notice:
+    match problem:
+        case errors.ApprovalExpired():
+            title, detail = "Too late: this has expired", "The agent can request it again."
+        case errors.ApprovalMismatch():
+            title = "Your page was out of date"
+            detail = "Your approval was not counted. Read the action below, and decide again."
+        case errors.AlreadyDecided():
+            title, detail = "Already decided", problem.detail
+        case errors.NotFound():
+            title, detail = "Not found", "This does not exist, or it is not yours to see."
+        case errors.InvalidInput() if problem.extra.get("field") == "note":
+            title = "Check your note"
+            detail = f"{problem.detail.removeprefix('note: ').capitalize()}."
+        case errors.Unavailable():
+            title, detail = "The gateway is not answering", "Trying again is safe."
+        case _ if problem.status >= 500:
+            title, detail = "Something went wrong", problem.detail
+        case _:
+            title, detail = "That was not done", problem.detail
+    return Notice("bad", title, detail)
+
+
+def requirement(need: RequirementView) -> str:
+    """Whom a rule asks for, in a sentence."""
+    who = ["the requester"] if REQUESTER in need.roles else []
+    if roles := [role for role in need.roles if role != REQUESTER]:
+        people = "1 person" if need.quorum == 1 else f"{need.quorum} people"
+        who.insert(0, f"{people} with the role {' or '.join(roles)}")
+    apart = ", counted for no other rule" if need.distinct else ""
+    joint = ", or " if need.quorum == 1 else ", of whom one may instead be "
+    return f"Needs {joint.join(who)}{apart}."
+
+
+def event(step: EventView) -> str:
+    words = _EVENTS.get(step.type) or step.type.replace("_", " ").capitalize()
+    reason = step.data.get("code") or step.data.get("outcome")
+    return f"{words} ({reason.replace('_', ' ')})" if reason and reason != step.type else words
+
+
+def time_left(deadline: datetime, now: datetime) -> str:
+    return f"{_span((deadline - now).total_seconds())} left"
+
+
+def time_ago(moment: datetime, now: datetime) -> str:
+    seconds = (now - moment).total_seconds()
+    return f"{_span(seconds)} ago" if seconds >= 60 else "just now"
+
+
+def _span(seconds: float) -> str:
+    """Rounded down, so that nobody believes they have longer than they do."""
+    hours, minutes = divmod(int(max(seconds, 0)) // 60, 60)
+    if hours >= 48:
+        return f"{hours // 24} days"
+    if hours:
+        return f"{hours} h {minutes} min" if minutes else f"{hours} h"
+    return f"{minutes} min" if minutes else "under a minute"
