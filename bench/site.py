@@ -1,0 +1,52 @@
+"""What draftgate is given, embedded or served: one tool, one rule, an agent and an approver."""
+
+import os
+from pathlib import Path
+
+from bench import target
+from bench.contestants import Setting
+from draftgate import Caller, Gateway, tool
+
+AGENT, APPROVER = Caller("helpdesk", acts_for="clerk"), Caller("finance-1")
+WAIT = 60
+WRITES_FILE = "writes.json"
+
+_CONFIG = """
+tools = ["{tools}"]
+
+[limits]
+requests_per_hour = 100_000_000  # still counted, never reached
+
+[[rules]]
+name = "refunds"
+tools = ["refund"]
+when = "params.amount > 1000"
+decision = "review"
+approvers = ["finance"]
+"""
+
+
+@tool(version="1")
+async def refund(order_id: str, amount: int) -> str:
+    """Refund an order."""
+    return target.refund(order_id, amount)
+
+
+def configure(setting: Setting, tools: str) -> Path:
+    """Point this process and its children at the trial's database, and return the config file."""
+    os.environ["DRAFTGATE_DATABASE_URL"] = setting.database_url
+    os.environ.pop("DRAFTGATE_KEY_FILE", None)
+    file = setting.folder / "draftgate.toml"
+    file.write_text(_CONFIG.format(tools=tools))
+    return file
+
+
+async def enrol(gateway: Gateway) -> None:
+    await gateway.people.add("clerk")
+    await gateway.people.add(APPROVER.name, ["finance"])
+    await gateway.people.add_agent(AGENT.name)
+
+
+def check_held(state: str) -> None:
+    if state != "pending":
+        raise target.Miscount(f"A proposal was {state} before anyone approved it.")
