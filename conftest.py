@@ -1,0 +1,45 @@
+"""Says once, at the end of a run, what was left out and how to get it."""
+
+from collections import Counter
+
+import pytest
+
+# Tests that need one of these skip with the reason "NAME was left out: ...".
+HOW_TO_GET = {
+    "PostgreSQL": "`apt-get install postgresql`, or put the folder that holds initdb on PATH",
+    "Chromium": "`apt-get install chromium`, or put chromium on PATH",
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fail-on-skip", action="store_true", help="fail if any test is skipped")
+
+
+def pytest_sessionfinish(session):
+    forbidden = session.config.getoption("fail_on_skip") and _skips(session.config)
+    if forbidden and session.exitstatus == pytest.ExitCode.OK:
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if not (skips := _skips(config)):
+        return
+    terminalreporter.section("left out", yellow=True)
+    for cause, count in sorted(Counter(map(_cause, skips)).items()):
+        terminalreporter.line(f"{count} skipped: {cause}")
+    if config.getoption("fail_on_skip"):
+        terminalreporter.line("This run fails, because --fail-on-skip allows no skip.", red=True)
+
+
+def _skips(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    return reporter.stats.get("skipped", []) if reporter else []
+
+
+def _cause(report):
+    file, line, reason = report.longrepr
+    reason = reason.removeprefix("Skipped: ")
+    for name, remedy in HOW_TO_GET.items():
+        if reason.startswith(f"{name} was left out"):
+            return f"{name} was not found. To include it, run {remedy}."
+    return f"{reason} ({file}:{line})"
