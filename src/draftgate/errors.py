@@ -7,6 +7,7 @@ from inspect import cleandoc
 from typing import Any, ClassVar
 
 from draftgate.states import Code
+from draftgate.views import ActionView
 
 
 class DraftgateError(Exception):
@@ -22,6 +23,8 @@ class Problem(DraftgateError):
 
     code: str = "error"
     status: ClassVar[int] = 500
+    action: ActionView | None = None
+    """The action as it last stood, when the client raises this while following one."""
     _by_code: ClassVar[dict[str, type["Problem"]]] = {}
 
     def __init_subclass__(cls, code: str, status: int = 409) -> None:
@@ -71,6 +74,10 @@ class UnknownTool(Problem, code="unknown_tool", status=404):
 
 class ApprovalRequired(Problem, code="approval_required"):
     """The action is still waiting for people. Wait for their decision."""
+
+
+class NotFinished(Problem, code="not_finished"):
+    """The action is approved and has not finished. Wait for it; do not propose it again."""
 
 
 class ApprovalMismatch(Problem, code="approval_mismatch"):

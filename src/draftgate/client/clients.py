@@ -1,0 +1,89 @@
+"""The two clients: the same operations, over a channel that blocks or one that does not."""
+
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+
+from draftgate.client.channel import AsyncChannel, BlockingChannel, Options
+from draftgate.client.operations import Operations
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class AsyncClient(Operations):
+    """A gateway, for async code. Use it as `async with AsyncClient() as client`.
+
+    `url` and `token` default to DRAFTGATE_URL and DRAFTGATE_TOKEN.
+    """
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, **options: Unpack[Options]
+    ) -> None:
+        super().__init__(AsyncChannel(url, token, **options))
+        self.url = self._channel.url
+
+    def __repr__(self) -> str:
+        return f"AsyncClient({self.url!r})"
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+def _blocking(
+    operation: Callable[Concatenate[Operations, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate["Client", P], T]:
+    @wraps(operation)
+    def method(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        # Over a blocking channel the coroutine never suspends, so its first step is its last.
+        try:
+            operation(client._operations, *args, **kwargs).send(None)
+        except StopIteration as finished:
+            result: T = finished.value
+            return result
+        raise RuntimeError(f"{operation.__name__} awaited something other than its channel")
+
+    return method
+
+
+class Client:
+    """A gateway, for blocking code. Use it as `with Client() as client`. Threads may share it.
+
+    `url` and `token` default to DRAFTGATE_URL and DRAFTGATE_TOKEN.
+    """
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, **options: Unpack[Options]
+    ) -> None:
+        channel = BlockingChannel(url, token, **options)
+        self._operations = Operations(channel)
+        self.url = channel.url
+
+    def __repr__(self) -> str:
+        return f"Client({self.url!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    close = _blocking(Operations.close)
+    tools = _blocking(Operations.tools)
+    preview = _blocking(Operations.preview)
+    propose = _blocking(Operations.propose)
+    call = _blocking(Operations.call)
+    execute = _blocking(Operations.execute)
+    approve = _blocking(Operations.approve)
+    reject = _blocking(Operations.reject)
+    cancel = _blocking(Operations.cancel)
+    reopen = _blocking(Operations.reopen)
+    retry = _blocking(Operations.retry)
+    resolve = _blocking(Operations.resolve)
+    get = _blocking(Operations.get)
+    wait = _blocking(Operations.wait)
+    actions = _blocking(Operations.actions)
+    events = _blocking(Operations.events)
