@@ -2,9 +2,10 @@
 
 import re
 from datetime import UTC, datetime
+from html import escape
 from typing import Any
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from draftgate.core.canonical import encode
 from draftgate.display import SPELLED, exact_json, visible
@@ -13,6 +14,8 @@ from draftgate.display import SPELLED, exact_json, visible
 _DEEPEST_TABLE = 3
 _LARGEST_LAID_OUT = 50_000  # bytes
 _MOST_HIGHLIGHTS = 5_000
+_MOST_LINES = 50_000  # browsers clip a page that is millions of pixels tall
+
 _LONGEST_INLINE = 60  # characters; on a phone, longer text gets the whole width
 
 _RTL = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
@@ -32,6 +35,8 @@ def text(words: str) -> Markup:
 def value(data: Any, depth: int = 0) -> Markup:
     """A JSON value for reading. Only strings are quoted, so "5000" is never taken for 5000."""
     if isinstance(data, str):
+        if data.count("\n") > _MOST_LINES:
+            return json(data)
         kind = "string long" if len(data) > _LONGEST_INLINE else "string"
         return Markup('<span class="{}"><i>"</i>{}<i>"</i></span>').format(kind, text(data))
     if not data or not isinstance(data, dict | list):
@@ -42,13 +47,18 @@ def value(data: Any, depth: int = 0) -> Markup:
         items = (Markup("<li>{}</li>").format(value(item, depth + 1)) for item in data)
         return Markup('<ol class="items">{}</ol>').format(Markup().join(items))
     row = Markup("<div><dt>{}</dt><dd>{}</dd></div>")
-    rows = (row.format(line(key), value(member, depth + 1)) for key, member in data.items())
+    rows = (row.format(line(key), value(member, depth + 1)) for key, member in members(data))
     return Markup('<dl class="members">{}</dl>').format(Markup().join(rows))
+
+
+def members(data: dict[str, Any]) -> list[tuple[str, Any]]:
+    """Short values first, so that a long body cannot push a recipient out of sight."""
+    return sorted(data.items(), key=lambda member: max(len(encode(member[1])), _LONGEST_INLINE))
 
 
 def json(data: Any) -> Markup:
     source = exact_json(data, indent=2 if _is_small(data) else None)
-    return Markup(f"<pre>{_isolate_rtl(str(escape(source)))}</pre>")
+    return Markup(f"<pre>{_isolate_rtl(escape(source, quote=False))}</pre>")
 
 
 def time(moment: datetime) -> Markup:
@@ -58,7 +68,7 @@ def time(moment: datetime) -> Markup:
 
 
 def _shown(words: str) -> Markup:
-    html = str(escape(words))
+    html = escape(words, quote=False)
     if not _STARTS_RTL.match(words):
         html = _isolate_rtl(html)
     html = SPELLED.sub(r"<mark>\g<0></mark>", html, _MOST_HIGHLIGHTS)

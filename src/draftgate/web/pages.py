@@ -48,7 +48,12 @@ _templates = Environment(
 )
 _templates.globals.update(style=Markup(_STYLE), wording=wording, longest_note=LONGEST_NOTE)
 _templates.filters.update(
-    line=markup.line, text=markup.text, value=markup.value, json=markup.json, time=markup.time
+    line=markup.line,
+    text=markup.text,
+    value=markup.value,
+    members=markup.members,
+    json=markup.json,
+    time=markup.time,
 )
 _templates.tests.update(same=same)
 

@@ -28,12 +28,13 @@ class Visit(Request):
 
     async def admit(self) -> None:
         self.fields = {}
-        with suppress(Unauthenticated):
-            caller = await self.gateway.tokens.authenticate(self._session, "session")
-            self.person, self._caller = await self.gateway.identify(caller), caller
+        # The form comes first, so that any later fault can hand a typed note back.
         if self.method == "POST":
             self._check_origin()
             self.fields = await self._read_form()
+        with suppress(Unauthenticated):
+            caller = await self.gateway.tokens.authenticate(self._session, "session")
+            self.person, self._caller = await self.gateway.identify(caller), caller
 
     @property
     def gateway(self) -> Gateway:

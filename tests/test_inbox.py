@@ -1,0 +1,373 @@
+"""The inbox over HTTP: sessions, forms and refusals. `test_inbox_browser` has what people see."""
+
+import re
+from contextlib import AsyncExitStack
+from html import unescape
+
+import httpx2
+import pytest
+from world import ADMIN, FINANCE_1, FINANCE_2
+
+from draftgate import Refused, create_app
+
+
+class Person:
+    """Keeps cookies and submits a page's hidden fields, as a browser does."""
+
+    def __init__(self, world, http):
+        self.world, self.http, self.get = world, http, http.get
+
+    async def sign_in(self, name):
+        return await self.http.post(await link(self.world, name))
+
+    async def open(self, action):
+        return await self.get(f"/actions/{action.id}")
+
+    async def press(self, page, verb, headers=None, **fields):
+        fields = hidden(page) | {"verb": verb} | fields
+        return await self.http.post(page.url, data=fields, headers=headers)
+
+    async def decide(self, action, verb, **fields):
+        return await self.press(await self.open(action), verb, **fields)
+
+
+@pytest.fixture
+async def visit(world):
+    async with AsyncExitStack() as stack:
+
+        async def visit(name=None):
+            transport = httpx2.ASGITransport(create_app(world.gateway))
+            http = httpx2.AsyncClient(
+                transport=transport, base_url=world.gateway.url, follow_redirects=True
+            )
+            person = Person(world, await stack.enter_async_context(http))
+            if name:
+                await person.sign_in(name)
+            return person
+
+        yield visit
+
+
+async def link(world, name):
+    return f"{world.gateway.url}/signin/{await world.gateway.tokens.link(name)}"
+
+
+def hidden(page):
+    return dict(re.findall(r'<input type="hidden" name="(\w+)" value="(.*?)">', page.text))
+
+
+def words(page):
+    body = page.text.partition("<body>")[2]
+    return " ".join(unescape(re.sub(r"<[^>]*>", "", body)).split())
+
+
+def buttons(page):
+    return re.findall(r'<button name="verb" value="(\w+)"', page.text)
+
+
+def listed(page, section=None):
+    html = (
+        page.text.partition(f'id="{section}"')[2].split("</section>")[0] if section else page.text
+    )
+    return re.findall(r'href="/actions/(\w+)"', html)
+
+
+# Sessions
+
+
+async def test_a_mail_scanner_decides_nothing_and_uses_up_no_link(world, visit):
+    action, url = await world.refund(), await link(world, "finance-1")
+    scanner, signed_in = await visit(), await visit("finance-2")
+    events = world.sql("select count(*) from events")
+    vote = f"{action.url}?verb=approve&digest={action.digest}"
+    for method in ("GET", "HEAD") * 2:
+        for person in (scanner, signed_in):
+            for target in (url, action.url, vote, "/"):
+                answer = await person.http.request(method, target)
+                assert answer.status_code in (200, 401)
+                assert "set-cookie" not in answer.headers
+    assert (await signed_in.get("/signout")).status_code == 405
+    assert world.sql("select count(*) from events") == events
+    assert "Signed in as finance-1" in words(await scanner.http.post(url))
+
+
+async def test_a_link_works_once_and_not_for_long(world, visit):
+    used, late = await link(world, "finance-1"), await link(world, "finance-1")
+    await (await visit()).http.post(used)
+    person = await visit()
+    assert "used or has expired" in words(await person.http.post(used))
+    world.clock.advance(minutes=15)
+    assert "used or has expired" in words(await person.get(late))
+    assert "used or has expired" in words(await person.http.post(late))
+    assert not person.http.cookies
+
+
+async def test_a_stranger_is_told_how_to_get_in_and_nothing_else(world, visit):
+    page = await (await visit()).open(await world.refund())
+    assert page.status_code == 401
+    assert "draftgate user link" in words(page)
+    assert "ORDER-1" not in page.text
+
+
+async def test_a_form_never_votes_as_whoever_signed_in_next(world, visit):
+    action, person = await world.refund(), await visit("finance-1")
+    page, old_cookies = await person.open(action), dict(person.http.cookies)
+    await person.sign_in("finance-2")
+
+    refused = await person.press(page, "approve", note="mine")
+    assert refused.status_code == 403
+    assert "you are now finance-2" in words(refused)
+    assert (await world.get(action)).approvals == []
+
+    old = await visit()
+    old.http.cookies.update(old_cookies)
+    assert (await old.get("/")).status_code == 401
+
+
+async def test_signing_out_ends_the_session_itself(world, visit):
+    person, copy = await visit("finance-1"), await visit()
+    copy.http.cookies.update(dict(person.http.cookies))
+    assert (await person.http.post("/signout")).status_code == 403
+    page = await copy.get("/")
+    assert page.status_code == 200
+    assert "signed out" in words(await person.http.post("/signout", data=hidden(page)))
+    assert (await copy.get("/")).status_code == 401
+
+
+async def test_someone_disabled_meanwhile_is_signed_out_and_keeps_their_note(world, visit):
+    action, person = await world.refund(), await visit("finance-1")
+    page = await person.open(action)
+    await world.gateway.people.disable("finance-1")
+    refused = await person.press(page, "approve", note="rang the bank")
+    assert refused.status_code == 401
+    assert "rang the bank" in words(refused)
+    assert world.shop.writes == []
+
+
+async def test_each_gateway_has_its_own_cookie_and_https_makes_it_secure(world, visit):
+    cookies = []
+    for url in ("http://localhost:8750", "http://localhost:8751", "https://localhost"):
+        world.gateway.url = url
+        signed_in = await (await visit()).sign_in("finance-1")
+        assert signed_in.status_code == 200
+        cookies.append(signed_in.history[0].headers["set-cookie"])
+    assert len({cookie.partition("=")[0] for cookie in cookies}) == 3
+    assert all("HttpOnly" in cookie and "SameSite=lax" in cookie for cookie in cookies)
+    assert ["Secure" in cookie for cookie in cookies] == [False, False, True]
+    assert cookies[2].startswith("__Host-")
+
+
+async def test_behind_a_proxy_that_strips_a_prefix_links_follow_the_public_url(world, visit):
+    person, secret = await visit(), await world.gateway.tokens.link("finance-1")
+    world.gateway.url = "https://localhost/approvals"
+    signed_in = await person.http.post(
+        f"/signin/{secret}", headers={"Origin": "https://localhost"}, follow_redirects=False
+    )
+    assert signed_in.headers["location"] == "/approvals/"
+    cookie, *attributes = signed_in.headers["set-cookie"].split("; ")
+    assert {"Path=/approvals", "Secure"} <= set(attributes)
+    action = await world.refund()
+    queue = await person.get("/", headers={"Cookie": cookie})
+    assert f'href="/approvals/actions/{action.id}"' in queue.text
+
+
+# Guards
+
+
+async def test_every_answer_forbids_scripts_frames_and_caches(world, visit):
+    person, url = await visit(), await link(world, "finance-1")
+    answers = [await person.get("/"), await person.get(url), await person.http.post(url)]
+    answers += [*answers[-1].history, await person.get("/actions/none")]
+    assert [answer.status_code for answer in answers] == [401, 200, 200, 303, 404]
+    for answer in answers:
+        policy = answer.headers["content-security-policy"]
+        assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy
+        assert answer.headers["cache-control"] == "no-store"
+
+
+async def test_forms_from_elsewhere_or_out_of_bounds_do_nothing(world, visit):
+    action, person = await world.refund(), await visit("finance-1")
+    page, url = await person.open(action), await link(world, "admin")
+    for headers in (
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site"},
+        {"Origin": "http://localhost:1"},
+        {"Origin": "null"},
+    ):
+        assert (await person.press(page, "approve", headers)).status_code == 403
+        assert (await person.http.post(url, headers=headers)).status_code == 403
+    for verb, fields, status in [
+        ("approve", {"token": ""}, 403),
+        ("approve", {"token": "é"}, 403),
+        ("approve", {"digest": ""}, 409),
+        ("approve", {"note": "\0"}, 422),
+        ("approve", {"note": "x" * 200_000}, 413),
+        ("execute", {}, 422),
+    ]:
+        assert (await person.press(page, verb, **fields)).status_code == status
+    assert (await world.get(action)).state == "pending"
+
+    await person.press(page, "reject", note="💶" * 10_000)
+    assert (await world.get(action)).approvals[0].note == "💶" * 10_000
+
+
+async def test_people_get_only_the_pages_and_buttons_that_are_theirs(world, visit):
+    action = await world.refund()
+    assert (await (await visit("intern")).open(action)).status_code == 404
+    for name, offered in [
+        ("auditor", []),
+        ("clerk", ["cancel"]),
+        ("admin", ["cancel", "reject"]),
+        ("finance-1", ["reject", "approve"]),
+    ]:
+        assert buttons(await (await visit(name)).open(action)) == offered
+    refused = await (await visit("clerk")).decide(action, "approve")
+    assert "someone else must approve" in words(refused)
+    assert (refused.status_code, world.shop.writes) == (403, [])
+
+
+# Deciding
+
+
+async def test_expired_stale_and_decided_each_read_differently_and_keep_the_note(world, visit):
+    person = await visit("finance-1")
+    stale, decided, expired = [await person.open(await world.refund()) for _ in range(3)]
+    await world.gateway.reject(FINANCE_2, decided.url.path.rpartition("/")[2])
+    note = "rang </textarea> the bank"
+
+    answer = await person.press(stale, "approve", digest="sha256:other", note=note)
+    assert "Your page was out of date" in words(answer)
+    assert unescape(re.search(r"<textarea.*>\n(.*?)</textarea>", answer.text)[1]) == note
+
+    answer = await person.press(decided, "approve", note=note)
+    assert "Already decided finance-2 has rejected" in words(answer)
+    assert note in words(answer)
+
+    world.clock.advance(minutes=30)
+    answer = await person.press(expired, "approve", note=note)
+    assert "this has expired" in words(answer)
+    assert note in words(answer)
+    assert (buttons(answer), world.shop.writes) == ([], [])
+
+
+async def test_a_double_click_refunds_once(world, visit):
+    person = await visit("finance-1")
+    page = await person.open(await world.refund())
+    for _ in range(2):
+        assert "the target system confirms it" in words(await person.press(page, "approve"))
+    assert len(world.shop.writes) == 1
+
+
+async def test_a_target_that_changed_is_explained(world, visit):
+    action, person = await world.refund(), await visit("finance-1")
+    world.shop.orders["ORDER-1"].status = "disputed"
+    assert "The target changed" in words(await person.decide(action, "approve"))
+    assert world.shop.writes == []
+
+
+async def test_a_rejection_carries_its_note_and_can_be_lifted(world, visit):
+    action, person = await world.refund(), await visit("finance-1")
+    page = await person.decide(action, "reject", note="Not ours.\r\nAsk billing.")
+    assert "finance-1 rejected it" in words(page)
+    assert (await world.get(action)).approvals[0].note == "Not ours.\nAsk billing."
+    assert "may now be requested again" in words(await person.press(page, "reopen"))
+    assert (await world.propose("refund", action.input)).state == "pending"
+
+
+async def test_the_requester_cancels(world, visit):
+    action = await world.refund()
+    page = await (await visit("clerk")).decide(action, "cancel", note="wrong order")
+    assert "wrong order" in words(page)
+    assert (await world.get(action)).state == "cancelled"
+
+
+async def test_an_unknown_outcome_is_resolved_and_then_retried(world, visit):
+    action, person = await world.refund(), await visit("finance-1")
+    world.shop.faults["write"] = OSError("password=dummy")
+    page = await person.decide(action, "approve")
+    assert buttons(page) == ["did_not_happen", "happened"]
+    assert listed(await person.get("/"), "attention") == [action.id]
+    assert "password=dummy" not in page.text
+    assert "password=dummy" in (await (await visit(ADMIN.name)).open(action)).text
+
+    assert "Say what you found" in words(await person.press(page, "did_not_happen"))
+    page = await person.press(page, "did_not_happen", note="No refund in the ledger.")
+    world.shop.faults.clear()
+    assert "the target system confirms it" in words(await person.press(page, "retry"))
+    assert len(world.shop.writes) == 1
+
+
+async def test_a_refusal_by_the_target_is_shown_as_text(world, visit):
+    world.shop.faults["write"] = Refused("<b>card\u202e closed")
+    page = await (await visit("finance-1")).decide(await world.refund(), "approve")
+    assert "Failed It did not happen. <b>card⟨U+202E⟩ closed" in words(page)
+
+
+# Reading
+
+
+async def test_the_queue_pages_through_what_waits_for_me(world, visit):
+    done, voted = await world.refund(), await world.refund(200_000)
+    await world.approve(done)
+    await world.approve(voted, FINANCE_1, wait=0)
+    person = await visit("finance-1")
+    queue = await person.get("/")
+    assert "Nothing is waiting for you" in words(queue)
+    assert set(listed(queue, "recent")) == {done.id, voted.id}
+
+    waiting = [(await world.refund()).id for _ in range(27)]
+    queue = await person.get("/")
+    assert "for ORDER-29 High risk for clerk 30 min left" in words(queue)
+    older = await person.get(re.search(r'rel="next" href="(.*?)"', queue.text)[1])
+    assert sorted(listed(queue, "waiting") + listed(older)) == sorted(waiting)
+    assert (await person.get("/lists/history?cursor=nonsense")).status_code == 422
+
+
+async def test_the_page_shows_the_whole_action(world, visit):
+    world.shop.order(200_000)
+    await world.refund(run_id="shared")
+    action = await world.propose(
+        "refund", {"order_id": "order-1"}, rationale="Charged twice.", run_id="shared"
+    )
+    await world.gateway.approve(FINANCE_2, action.id, digest=action.digest, note="Looks right.")
+    shown = words(await (await visit("finance-1")).open(action))
+    for part in [
+        "High risk Cannot be undone 30 min left Refund 2000.00 EUR for ORDER-1",
+        "200000 set by the tool",
+        '"ORDER-1" The agent sent "order-1"',
+        'Before"paid" After"refunded"',
+        "order:ORDER-1",
+        "the payment provider",
+        "the whole order is paid back",
+        "not verified Charged twice.",
+        "large refunds 1 of 2 Needs 2 people with the role finance.",
+        "Looks right.",
+        action.digest,
+    ]:
+        assert part in shown
+    assert shown.count("Approval requested") == 1
+
+
+async def test_nothing_is_cut_or_rounded_and_the_buttons_come_last(world, visit):
+    body = "&" * 2_000_000 + "the end"
+    extra = {"amount": 2**70 + 1, "rows": list(range(200_000)), "zz": "last@example.com"}
+    action = await world.propose("mail.send", {"to": "a@example.com", "body": body, "extra": extra})
+    page = await (await visit("finance-1")).open(action)
+    readable = unescape(page.text.partition('id="exact"')[0])
+    for part in (body, str(2**70 + 1), "199999]", "last@example.com"):
+        assert part in readable
+    assert readable.index("a@example.com") < readable.index(body)
+    assert page.text.index('value="approve"') > page.text.rindex("last@example.com")
+
+
+async def test_a_right_to_left_name_cannot_reorder_the_numbers_after_it(world, visit):
+    action = await world.propose("mail.send", {"to": "a", "body": "pay أحمد 100 200"})
+    page = await (await visit("finance-1")).open(action)
+    assert page.text.count("pay <bdi>أحمد</bdi> 100 200") == 2  # readable, and in the JSON
+
+
+async def test_a_million_blank_lines_do_not_make_a_page_too_tall_to_draw(world, visit):
+    action = await world.propose("mail.send", {"to": "a", "body": "\n" * 1_000_000 + "the end"})
+    page = await (await visit("finance-1")).open(action)
+    assert page.text.count("\n") < 1000
+    assert page.text.count(r"\n" * 1_000_000 + "the end") == 2

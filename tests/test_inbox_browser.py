@@ -1,0 +1,134 @@
+"""The inbox in a real browser, at the size of a phone."""
+
+import json
+import shutil
+
+import pytest
+from fastapi import FastAPI
+from fastapi.responses import HTMLResponse
+from playwright.async_api import async_playwright, expect
+
+from draftgate import create_app
+
+PHONE = {"width": 390, "height": 844}
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-first-run",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
+]
+
+
+@pytest.fixture
+async def page():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    chromium = next(filter(None, map(shutil.which, names)), None)
+    if chromium is None:
+        pytest.skip(f"Chromium was left out: none of {', '.join(names)} is on PATH")
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        page = await browser.new_page(viewport=PHONE, java_script_enabled=False)
+        yield page
+        await browser.close()
+
+
+async def sign_in(page, world, name):
+    await page.goto(f"{world.gateway.url}/signin/{await world.gateway.tokens.link(name)}")
+    await press(page, "Sign in")
+    await expect(page.get_by_role("banner").first).to_contain_text(name)
+
+
+async def press(page, name):
+    await page.get_by_role("button", name=name, exact=True).click()
+
+
+async def test_a_person_signs_in_approves_a_refund_and_the_shop_holds_exactly_one(world, page):
+    requests, complaints = [], []
+    page.on("request", lambda request: requests.append(request))
+    page.on("console", lambda message: complaints.append(message.text))
+    async with world.served() as url:
+        action = await world.refund(5000, rationale="A long story. " * 200)
+        await sign_in(page, world, "finance-1")
+        await page.get_by_role("link", name="Refund 50.00 EUR for ORDER-1").click()
+
+        for first_screen in (
+            page.get_by_role("heading", name="Refund 50.00 EUR for ORDER-1"),
+            page.get_by_text("High risk"),
+            page.get_by_text("30 min left"),
+            page.get_by_role("button", name="Approve"),
+            page.get_by_role("button", name="Reject"),
+        ):
+            await expect(first_screen).to_be_in_viewport(ratio=1)
+        assert world.shop.writes == []
+
+        await page.get_by_label("Note").fill("Checked with the bank.")
+        await press(page, "Approve")
+        await expect(page.get_by_role("status")).to_contain_text("the target system confirms it")
+        await page.reload()
+
+    assert [write.params for write in world.shop.writes] == [action.params]
+    assert (await world.get(action)).approvals[0].note == "Checked with the bank."
+    assert complaints == []
+    assert all(request.url.startswith(url) for request in requests)
+    assert {request.headers.get("referer") for request in requests} <= {None, f"{url}/"}
+
+
+async def test_two_people_share_a_browser_under_a_prefix_and_watch_it_run(world, page):
+    host = FastAPI()
+    host.mount("/approvals", create_app(world.gateway))
+
+    @host.get("/mail", response_class=HTMLResponse)
+    async def mail():
+        return f'<a href="{action.url}">Review</a>'
+
+    async with world.served(host) as url:
+        world.gateway.url = f"{url}/approvals"
+        action, write = await world.refund(200_000), world.shop.hold("write")
+        await sign_in(page, world, "finance-1")
+        await page.goto(f"{url.replace('localhost', '127.0.0.1')}/mail")  # another site
+        await page.get_by_role("link", name="Review").click()
+        await press(page, "Approve")
+        await expect(page.get_by_role("status")).to_contain_text("still needs someone else")
+
+        await sign_in(page, world, "finance-2")
+        await page.get_by_role("link", name="Refund 2000.00 EUR").click()
+        await press(page, "Approve")
+        await expect(page.get_by_role("status")).to_contain_text("Running")
+        write.opened.set()
+        await expect(page.get_by_role("status")).to_contain_text("Done", timeout=15_000)
+
+        await press(page, "Sign out")
+        await expect(page.get_by_role("heading")).to_have_text("You are signed out")
+    assert [write.approvers for write in world.shop.writes] == [("finance-1", "finance-2")]
+
+
+async def test_an_agents_text_stays_text_and_the_tool_gets_the_original(world, page):
+    hidden = "\u202e\u200b\u2028\r\x1b"
+    spelled = "⟨U+202E⟩⟨U+200B⟩⟨U+2028⟩⟨U+000D⟩⟨U+001B⟩"
+    writing = "مرحبا  こんにちは"
+    markup = '<img src=x><a href="/">x</a>'
+    input = {
+        "to": "w" * 500,
+        "body": f"{markup}\n  {hidden}{writing}",
+        "extra": {f"{markup}{hidden}{writing}": 1, "number": 5000, "string": "5000"},
+    }
+    async with world.served():
+        action = await world.propose("mail.send", input, rationale=markup + hidden, run_id=markup)
+        await sign_in(page, world, "finance-1")
+        await page.goto(action.url)
+        await page.get_by_text("Exact JSON").click()
+
+        values = await page.locator("#parameters dd").all_inner_texts()
+        assert {f'"{markup}\n  {spelled}{writing}"', "5000", '"5000"'} <= set(values)
+        assert markup + spelled + writing in await page.locator("#parameters dt").all_inner_texts()
+        assert await page.get_by_role("blockquote").inner_text() == markup + spelled
+        assert json.loads(await page.locator("#exact pre").inner_text()) == input
+        assert not set(hidden) & set(await page.content())
+        assert await page.locator("main img, section a").count() == 0
+        assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+
+        await press(page, "Approve")
+        await expect(page.get_by_role("status")).to_contain_text("Done")
+    assert [write.params for write in world.shop.writes] == [input]
