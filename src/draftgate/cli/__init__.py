@@ -1,23 +1,60 @@
 """The command line: a thin door onto the gateway. Commands import what they need when they run."""
 
+import io
+import sys
+import traceback
+from pathlib import Path
+
 import typer
 
-from draftgate.cli import serve, tokens, users
-from draftgate.errors import DraftgateError
+from draftgate.cli import actions, decisions, init, serve, tokens, users
+from draftgate.cli.options import takes_config
+from draftgate.display import visible
+from draftgate.errors import ConfigError, DraftgateError
 
 app = typer.Typer(
     help="Agents propose writes, people approve them, and each runs at most once.",
+    callback=takes_config,
     no_args_is_help=True,
-    pretty_exceptions_enable=False,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they can print local variables, and so tokens
 )
-app.command()(serve.serve)
-app.add_typer(users.app, name="user")
-app.add_typer(tokens.app, name="token")
+for command in (init.init, serve.serve, serve.demo):
+    app.command(rich_help_panel="Run a gateway")(command)
+app.command("list", rich_help_panel="Work with actions")(actions.list_actions)
+for request in (
+    actions.show,
+    decisions.approve,
+    decisions.reject,
+    decisions.cancel,
+    decisions.retry,
+    decisions.reopen,
+    decisions.resolve,
+):
+    app.command(rich_help_panel="Work with actions")(request)
+app.add_typer(users.app, name="user", rich_help_panel="Manage access")
+app.add_typer(tokens.app, name="token", rich_help_panel="Manage access")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack an agent's characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
-    except DraftgateError as error:
-        typer.echo(f"Error: {error}", err=True)
+    except (DraftgateError, OSError) as error:
+        is_ours = isinstance(error, ConfigError)  # a refusal can quote an agent
+        if is_ours and error.__cause__:
+            typer.echo(_where(error.__cause__), err=True, nl=False)
+        typer.echo(f"Error: {visible(str(error), multiline=is_ours)}", err=True)
         raise SystemExit(1) from None
+
+
+def _where(error: BaseException) -> str:
+    """The traceback of a fault in the user's code, from their first frame on."""
+    report = traceback.TracebackException.from_exception(error)
+    machinery = (str(Path(__file__).parents[1]), "<frozen ")
+    while report.stack and (
+        report.stack[0].filename.startswith(machinery) or report.stack[0].name == "import_module"
+    ):
+        del report.stack[0]
+    return "".join(report.format())

@@ -1,22 +1,17 @@
-"""What the commands that work on the database directly have in common."""
+"""Working on the database directly, whether or not a server runs."""
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
-
-import typer
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     from draftgate.store import Store
 
 T = TypeVar("T")
 
-ConfigPath = Annotated[Path | None, typer.Option("--config", help="The draftgate.toml to use.")]
-Tenant = Annotated[str, typer.Option(help="The tenant to work in.")]
-
 
 def with_store(config: Path | None, work: Callable[["Store"], Awaitable[T]]) -> T:
-    """Open the database, whether or not a server runs, without importing any tool."""
+    """Open the database without importing any tool."""
     import asyncio
 
     from draftgate.config import Config

@@ -1,14 +1,17 @@
-"""`draftgate serve`."""
+"""`draftgate serve` and `draftgate demo`."""
 
 from typing import Annotated
 
 import typer
 
-from draftgate.cli.local import ConfigPath
+from draftgate.cli.options import ConfigPath
+from draftgate.cli.output import say
+
+_PORT = typer.Option(min=0, max=65535, help="The port to listen on. 0 takes a free one.")
 
 
 def serve(
-    port: Annotated[int | None, typer.Option(min=0, max=65535, help="0 takes a free one.")] = None,
+    port: Annotated[int | None, _PORT] = None,
     host: Annotated[str | None, typer.Option(help="The address to listen on.")] = None,
     config: ConfigPath = None,
 ) -> None:
@@ -26,6 +29,18 @@ def serve(
             gateway,
             host or settings.host,
             settings.port if port is None else port,
-            on_ready=lambda: typer.echo(f"draftgate is ready at {gateway.url}", err=True),
+            on_ready=lambda: say(f"draftgate is ready at {gateway.url}"),
         )
     )
+
+
+def demo(
+    check: Annotated[
+        bool, typer.Option("--check", help="Play every part, and count what the target holds.")
+    ] = False,
+    port: Annotated[int, _PORT] = 0,
+) -> None:
+    """Try it on a simulated shop, with no account, key or config."""
+    from draftgate.demo import main
+
+    raise typer.Exit(main(check=check, port=port))

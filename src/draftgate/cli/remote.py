@@ -1,0 +1,41 @@
+"""Finding the running gateway, and reaching it as a person."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from draftgate.cli.local import with_store
+from draftgate.errors import ConfigError
+
+if TYPE_CHECKING:
+    from draftgate.client import Client
+
+_RETRY_SECONDS = 2  # someone is watching, and would rather hear that the gateway is down
+
+
+def connect(url: str | None, token: str | None, config: Path | None) -> "Client":
+    import logging
+
+    from draftgate.client import Client
+
+    logging.getLogger("draftgate.client").setLevel(logging.ERROR)
+    return Client(url or gateway_url(config), token, retry_for=_RETRY_SECONDS)
+
+
+def gateway_url(path: Path | None) -> str:
+    """The config's `public_url`, else where its server last started, else the config's port."""
+    from draftgate.config import Config, Server, find
+
+    try:
+        file = find(path)
+    except ConfigError:  # an approver's own machine has no config
+        return Server().url
+    config = Config.load(file)
+    # Looking for a server must not create a database and a key.
+    has_database = config.state_folder.exists() or os.environ.get("DRAFTGATE_DATABASE_URL")
+    if config.server.public_url or not has_database:
+        return config.server.url
+
+    from draftgate.store import URL_SETTING
+
+    return with_store(file, lambda store: store.setting(URL_SETTING)) or config.server.url
