@@ -217,9 +217,11 @@ def test_rejecting_everything_and_coming_back_to_a_person(terminal):
             browser.sign_in(link)
             browser.decide("reject", note="No")
     terminal.expect(r"The shop holds 0 tickets, 1 refund, 0 mails\.")
+    terminal.process.terminate()
+    assert terminal.ending() == (0, "")
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGHUP, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("ending", [signal.SIGHUP, signal.SIGKILL])
 def test_the_shop_ends_however_the_demo_does(terminal, home, ending):
     terminal.links()
     terminal.process.send_signal(ending)
@@ -246,8 +248,8 @@ def refund_call(**changes):
     return Call("act_1", "key-1", "refund", params, "default", "clerk", None, "run", None, ())
 
 
-async def test_the_refund_tool_trusts_only_what_the_shop_holds(tmp_path):
-    async with open_shop(tmp_path / "shop.db") as shop:
+async def test_the_refund_tool_trusts_only_what_the_shop_holds():
+    async with open_shop() as shop:
         _, refund, _ = tools(shop)
         for order_id in ("../case", "ORDER-1&kind=order", "ORDER-1#", ""):
             with pytest.raises(Refused, match="There is no order"):

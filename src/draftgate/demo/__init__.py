@@ -1,9 +1,12 @@
 """`draftgate demo`: a gateway, a simulated shop and a scripted agent that leave nothing behind."""
 
+import logging
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from rich.console import Console
 
@@ -19,8 +22,15 @@ def main(check: bool, port: int) -> int:
     console = Console(markup=False, emoji=False, highlight=False)
     interactive = not check and sys.stdin.isatty() and sys.stdout.isatty()
     script = tour.play if interactive else checks.play
-    with _ending_like_ctrl_c(), suppress(KeyboardInterrupt):
-        passed = server.run(stage.perform(script, console, port))
+    # Ctrl-C stops the gateway a moment before the agent, which need not remark on it.
+    logging.getLogger("draftgate.client").setLevel(logging.ERROR)
+    # The folder outlasts the event loop, whose threads may still be creating the database.
+    with (
+        suppress(KeyboardInterrupt),
+        _ending_like_ctrl_c(),
+        TemporaryDirectory(prefix="draftgate-demo-") as folder,
+    ):
+        passed = server.run(stage.perform(script, console, Path(folder), port))
         if passed is not None:
             return 0 if passed else 1
     with suppress(OSError):  # the terminal may be gone

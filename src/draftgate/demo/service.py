@@ -5,11 +5,12 @@ its port, and serves until its standard input closes, which happens however its 
 """
 
 import json
+import os
 import socket
 import sqlite3
 import sys
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import uvicorn
@@ -60,9 +61,9 @@ def create_app(db: sqlite3.Connection) -> FastAPI:
     return app
 
 
-def main(database: str) -> None:
+def main() -> None:
     with (
-        closing(sqlite3.connect(database)) as db,
+        closing(sqlite3.connect(":memory:")) as db,
         socket.create_server(("127.0.0.1", 0)) as listener,
     ):
         server = uvicorn.Server(uvicorn.Config(create_app(db), log_level="error", lifespan="off"))
@@ -72,9 +73,10 @@ def main(database: str) -> None:
             server.should_exit = True
 
         threading.Thread(target=stop_with_parent, daemon=True).start()
-        print(listener.getsockname()[1], flush=True)
+        with suppress(BrokenPipeError):  # the parent has already ended
+            os.write(sys.stdout.fileno(), b"%d\n" % listener.getsockname()[1])
         server.run([listener])
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()

@@ -38,9 +38,11 @@ class Shop:
 
 
 @asynccontextmanager
-async def open_shop(database: Path) -> AsyncIterator[Shop]:
+async def open_shop() -> AsyncIterator[Shop]:
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", Path(__file__).with_name("service.py"), database),
+        sys.executable,
+        "-P",  # keeps the demo's other modules off its import path
+        Path(__file__).with_name("service.py"),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         start_new_session=True,  # Ctrl-C must not stop it before a running write has finished

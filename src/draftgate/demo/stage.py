@@ -1,11 +1,10 @@
-"""Setting up a real gateway, its people and the shop in a temporary folder, and clearing up."""
+"""Setting up a real gateway, its people and the shop for a script, and stopping them again."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from rich.console import Console
 
@@ -57,28 +56,27 @@ class _OwnConfig(Config):
         return self.state_folder / "key"
 
 
-async def perform(script: Script, console: Console, port: int) -> bool | None:
+async def perform(script: Script, console: Console, folder: Path, port: int) -> bool | None:
     """What the script returns, or None if a signal stops the gateway first."""
-    with TemporaryDirectory(prefix="draftgate-demo-") as folder:
-        config = _OwnConfig.parse(RULES.read_text(encoding="utf-8"), Path(folder, FILE_NAME))
-        async with open_shop(Path(folder, "shop.db")) as shop:
-            clock, ready = Clock(), asyncio.Event()
-            gateway = Gateway(config, tools=tools(shop), clock=clock)
+    config = _OwnConfig.parse(RULES.read_text(encoding="utf-8"), folder / FILE_NAME)
+    async with open_shop() as shop:
+        clock, ready = Clock(), asyncio.Event()
+        gateway = Gateway(config, tools=tools(shop), clock=clock)
 
-            async def play() -> bool:
-                await ready.wait()
-                for name, roles in cast.PEOPLE.items():
-                    await gateway.people.add(name, roles)
-                token = await gateway.tokens.for_agent(cast.AGENT, acts_for=cast.CLERK)
-                async with AsyncClient(gateway.url, token) as agent:
-                    return await script(Stage(gateway, clock, shop, agent, console))
+        async def play() -> bool:
+            await ready.wait()
+            for name, roles in cast.PEOPLE.items():
+                await gateway.people.add(name, roles)
+            token = await gateway.tokens.for_agent(cast.AGENT, acts_for=cast.CLERK)
+            async with AsyncClient(gateway.url, token) as agent:
+                return await script(Stage(gateway, clock, shop, agent, console))
 
-            playing = asyncio.create_task(play())
-            serving = asyncio.create_task(server.serve(gateway, "127.0.0.1", port, ready.set))
-            try:
-                await asyncio.wait([playing, serving], return_when=asyncio.FIRST_COMPLETED)
-                return serving.result() if serving.done() else playing.result()
-            finally:
-                for task in (playing, serving):
-                    task.cancel()
-                    await asyncio.wait([task])
+        playing = asyncio.create_task(play())
+        serving = asyncio.create_task(server.serve(gateway, "127.0.0.1", port, ready.set))
+        try:
+            await asyncio.wait([playing, serving], return_when=asyncio.FIRST_COMPLETED)
+            return serving.result() if serving.done() else playing.result()
+        finally:
+            for task in (playing, serving):
+                task.cancel()
+                await asyncio.wait([task])

@@ -38,6 +38,7 @@ class _Tour:
         self._requests: dict[str, cast.Request] = {}
         self._told: set[tuple[str, ...]] = set()
         self._turns: dict[str, list[str]] = {}
+        self._mid_paragraph = False
 
     async def begin(self) -> None:
         table = _grid()
@@ -83,7 +84,7 @@ class _Tour:
         if not await self._links.renew(turns) and turns == self._turns:
             return
         self._turns = turns
-        self._print("\nOpen a link to sign in as that person:", style="bold")
+        self._heading("Open a link to sign in as that person:")
         for name, labels in turns.items():
             link = self._links.get(name)
             duty = f"{'' if link else ' is signed in, and'} decides the {' and '.join(labels)}"
@@ -95,7 +96,7 @@ class _Tour:
     async def _conclude(self) -> None:
         counts = await self._stage.shop.counts()
         held = ", ".join(counted(number, kind) for kind, number in counts.items())
-        self._print(f"\nNothing is left to decide. The shop holds {held}.", style="bold")
+        self._heading(f"Nothing is left to decide. The shop holds {held}.")
         self._print("`draftgate demo --check` tries replays, changed input and expiry.")
         self._print("The inbox stays open until you press Ctrl-C.")
 
@@ -108,6 +109,11 @@ class _Tour:
         line = _grid()
         line.add_row(request.label, sentence)
         self._print(line)
+        self._mid_paragraph = True
+
+    def _heading(self, text: str) -> None:
+        self._print(f"\n{text}" if self._mid_paragraph else text, style="bold")
+        self._mid_paragraph = False
 
 
 def _grid() -> Table:
