@@ -22,7 +22,7 @@ def find_binaries() -> Path | None:
 
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+        return int(probe.getsockname()[1])
 
 
 class Postgres:
@@ -68,7 +68,12 @@ class Postgres:
         return name
 
     def _run(self, program: str, *arguments: str) -> None:
-        command = [self._binaries / program, *arguments, "--pgdata", self._folder / "data"]
+        command: list[str | Path] = [
+            self._binaries / program,
+            *arguments,
+            "--pgdata",
+            self._folder / "data",
+        ]
         subprocess.run(
             command, user=self._user, cwd=self._folder, check=True, stdout=subprocess.DEVNULL
         )

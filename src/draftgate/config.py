@@ -168,6 +168,8 @@ def _explain(fault: ErrorDetails, document: dict[str, Any]) -> str:
     key = ".".join(part for part in path if isinstance(part, str))
 
     match fault["type"]:
+        case "extra_forbidden" if section is ToolSettings and isinstance(fault["input"], dict):
+            return f'a name with a dot needs quotes: write [tool."{key.removeprefix("tool.")}"].'
         case "extra_forbidden":
             return f"{place}unknown key {key!r}. {suggest(str(path[-1]), section.model_fields)}"
         case "missing":

@@ -116,6 +116,8 @@ class ActionView:
     execute: ExecuteMode
     maximum_uses: int
     idempotency_key: str
+    attempt: int
+    """How many times a worker has taken it on."""
     blocked_by: str | None
     result: Any
     evidence: Any

@@ -7,9 +7,10 @@ from fastapi import Request, Response
 from fastapi.routing import APIRoute
 
 from draftgate.api.problems import problem_response
+from draftgate.bodies import read_body
 from draftgate.core.canonical import parse
 from draftgate.core.people import Caller
-from draftgate.errors import InvalidInput, TooLarge, Unauthenticated
+from draftgate.errors import InvalidInput, Unauthenticated
 from draftgate.gateway import Gateway
 
 
@@ -35,27 +36,14 @@ class ApiRequest(Request):
         return self._document
 
     async def _read(self) -> None:
-        self._content = await read_body(self, self.gateway.config.limits.body_bytes)
+        limit = self.gateway.config.limits.body_bytes
+        self._content = await read_body(self, limit, f"The body is over {limit} bytes. Send less.")
         if not self._content:
             return
         if "json" not in self.headers.get("content-type", "").lower():
             raise InvalidInput.at("body", "send it with `Content-Type: application/json`")
         # FastAPI's own parser would keep the last of two equal keys, and take NaN.
         self._document = parse(self._content.removeprefix(b"\xef\xbb\xbf"))
-
-
-async def read_body(request: Request, limit: int) -> bytes:
-    # Starlette's own limit answers in plain text, which is no problem document.
-    body = bytearray()
-    declared = request.headers.get("content-length", "")
-    if not (declared.isdecimal() and int(declared) > limit):
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > limit:
-                break
-        else:
-            return bytes(body)
-    raise TooLarge(f"The body is over {limit} bytes. Send less.")
 
 
 class ApiRoute(APIRoute):

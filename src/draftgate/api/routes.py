@@ -56,6 +56,7 @@ class ApproveBody(NoteBody):
 class ResolveBody(Body):
     outcome: Resolution
     note: str
+    attempt: int | None = Field(None, description="The `attempt` that the person looked into.")
 
 
 NO_NOTE = NoteBody()
@@ -92,7 +93,7 @@ async def propose(
 @router.get("/actions")
 async def list_actions(
     request: ApiRequest,
-    state: State | None = None,
+    state: Annotated[str | None, Query(json_schema_extra={"enum": [*State]})] = None,
     tool: str | None = None,
     run_id: str | None = None,
     waiting_for_me: bool = False,
@@ -102,7 +103,7 @@ async def list_actions(
     """The actions that the caller may see, newest first."""
     return await request.gateway.actions(
         request.caller,
-        state=state,
+        state=state or None,
         tool=tool or None,
         run_id=run_id or None,
         waiting_for_me=waiting_for_me,
@@ -169,7 +170,13 @@ async def resolve(request: ApiRequest, id: str, body: ResolveBody, wait: Wait = 
 
 @router.get("/runs/{run_id:path}/events")
 async def list_events(
-    request: ApiRequest, run_id: str, limit: int = 200, cursor: str | None = None
+    request: ApiRequest,
+    run_id: str,
+    action_id: str | None = None,
+    limit: int = 200,
+    cursor: str | None = None,
 ) -> Page[EventView]:
     """The events of the run's actions that the caller may see, oldest first."""
-    return await request.gateway.events(request.caller, run_id, limit=limit, cursor=cursor or None)
+    return await request.gateway.events(
+        request.caller, run_id, action_id=action_id or None, limit=limit, cursor=cursor or None
+    )

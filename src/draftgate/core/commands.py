@@ -47,6 +47,8 @@ class Reopen(Request):
 class Resolve(Request):
     verb = "resolve"
     outcome: Resolution
+    attempt: int | None = None
+    """The one that the person looked into."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -87,7 +87,8 @@ def typed(value: Any) -> Any:
     if isinstance(value, Decimal):
         return _double(value)
     if isinstance(value, datetime):
-        return value.astimezone(UTC)
+        # CEL takes no timestamp inside a map. In UTC, at least equal times are equal text.
+        return plain(value.astimezone(UTC), "time")
     if isinstance(value, Mapping):
         names = plain(dict.fromkeys(value), "key")
         return dict(zip(names, map(typed, value.values()), strict=True))

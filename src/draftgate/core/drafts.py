@@ -41,4 +41,4 @@ class Drafted:
     """Equal for two drafts of one tool whose parameters mean the same."""
     typed_params: JsonObject
     typed_facts: JsonObject
-    """The same values for rules, with numbers as numbers and times as times."""
+    """The same values for rules, with every number as a number."""

@@ -134,8 +134,6 @@ class _Reading:
         return schema
 
     def _cel_type(self, schema: JsonObject) -> cel.Type:
-        if schema.get("format") == "date-time":
-            return cel.Type.TIMESTAMP
         kind = str(schema.get("type"))
         if kind == "array":
             item = self._resolve(schema.get("items", {}))
@@ -161,9 +159,10 @@ class _Reading:
         numeric = kinds <= {"int", "uint", "double"}
         if operator in _COMPARISONS and (numeric or ("null_type" in kinds and "=" in operator)):
             return None
-        fix = (
-            "Give both sides one type, as in 2.0 or double(x)."
-            if numeric
-            else "Write numbers without quotes and text with them."
-        )
+        if numeric:
+            fix = "Give both sides one type, as in 2.0 or double(x)."
+        elif "string" in kinds and "timestamp" in operands.lower():
+            fix = "A time in params or facts is text: write timestamp(x)."
+        else:
+            fix = "Write numbers without quotes and text with them."
         return f"for {self.tool.name}, `{operator.strip('_@')}` does not apply to {operands}. {fix}"

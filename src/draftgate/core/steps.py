@@ -79,6 +79,10 @@ def retry(action: Action, command: commands.Retry, now: datetime) -> Stepped:
 
 
 def resolve(action: Action, command: commands.Resolve, now: datetime) -> Stepped:
+    if command.attempt not in (None, action.attempt):
+        raise ApprovalMismatch(
+            "The action has been tried again since you read it. Look in the target again."
+        )
     happened = command.outcome == "happened"
     if not happened and action.lease_until and action.lease_until > now:
         raise ResultUnknown(

@@ -162,10 +162,9 @@ def _step(action: Action, command: Command, now: datetime) -> steps.Stepped:
         raise refusal
     if isinstance(command, Execute) and command.differences:
         raise mismatch(action, command.differences)
-    if isinstance(command, Report) and command.attempt != action.attempt:
-        return action, []
+    is_stale = isinstance(command, Report) and command.attempt != action.attempt
 
-    if row := TABLE.get((action.state, type(command))):
+    if not is_stale and (row := TABLE.get((action.state, type(command)))):
         step, targets = row
         after, events = step(action, command, now)
         if after.state is not action.state and after.state not in targets:
@@ -173,6 +172,10 @@ def _step(action: Action, command: Command, now: datetime) -> steps.Stepped:
         return after, events
     if isinstance(command, Request) and not _is_repeat(action, command):
         raise _too_early_or_late(action, command)
+    is_unexpected = is_stale or action.state not in ATTEMPTED
+    if isinstance(command, Finish) and command.outcome.returned and is_unexpected:
+        # Too late to change the state, but a write must never go unrecorded.
+        return action, [Event("late_answer", data={"attempt": command.attempt, "returned": True})]
     return action, []
 
 

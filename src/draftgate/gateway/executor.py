@@ -23,6 +23,7 @@ from draftgate.core.commands import (
     Renew,
     Report,
     Start,
+    Supersede,
     Sweep,
     TimeOut,
 )
@@ -33,13 +34,15 @@ from draftgate.errors import DraftRefused, InvalidInput, Unavailable
 from draftgate.gateway.drafting import draft, proposal_of
 from draftgate.gateway.performing import perform
 from draftgate.states import State
-from draftgate.store import Store
+from draftgate.store import Store, searches
 from draftgate.store.batch import Batch
 from draftgate.tools.catalog import Catalog
 from draftgate.tools.faults import printable, report
 
 log = logging.getLogger(__name__)
 
+# From these, an action is executed only by turning out to have happened after all.
+_DOUBTED = (State.UNKNOWN, State.FAILED, State.APPROVED)
 _PAUSE = 0.5  # seconds between tries to store an outcome while the database is away
 
 
@@ -49,6 +52,11 @@ def apply(batch: Batch, action: Action, command: Command) -> Action:
     batch.save(action, result)
     if result.refusal:
         raise result.refusal
+    if result.action.state is State.EXECUTED and action.state in _DOUBTED:
+        # Identical actions were asked for while this one was in doubt. They would now repeat it.
+        twins = map(batch.actions.get, searches.open_twins(batch, action.terms.fingerprint))
+        for twin in filter(None, twins):
+            apply(batch, twin, Supersede(action.id))
     return result.action
 
 
@@ -122,11 +130,12 @@ class Executor:
         due = [attempt for attempt in self._attempts.values() if attempt.renew_at <= now]
         await asyncio.gather(*(self._renew(attempt, now) for attempt in due))
 
-    async def drain(self, seconds: float) -> None:
-        """Give running attempts time to finish, then abandon them to their leases."""
-        deadline = asyncio.get_running_loop().time() + seconds
-        while self._tasks and (left := deadline - asyncio.get_running_loop().time()) > 0:
-            await asyncio.wait(self._tasks, timeout=left)
+    async def drain(self) -> None:
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+
+    def abandon(self) -> None:
+        """Stop the attempts that are still running, and leave their actions to their leases."""
         for task in self._tasks:
             task.cancel()
 
@@ -146,7 +155,7 @@ class Executor:
             # Perhaps the intent was committed, perhaps not. Nothing is sent, and the lease decides.
             log.warning("Action %s waits for its lease to lapse.", claimed.id)
         except Exception as error:
-            report(f"Executing {claimed.id}", error)
+            report("The executor", error, claimed.id)
         finally:
             del self._attempts[claimed.id, claimed.attempt]
 

@@ -19,7 +19,6 @@ from draftgate.core.commands import (
     Request,
     Resolve,
     Retry,
-    Supersede,
 )
 from draftgate.core.people import Actor, Caller
 from draftgate.core.transitions import as_of
@@ -33,7 +32,7 @@ from draftgate.gateway.waiters import Waiters
 from draftgate.gateway.workers import Workers
 from draftgate.identity import People, Tokens, actor_of, principal_keys
 from draftgate.states import ATTEMPTED, ExecuteMode, Resolution, State
-from draftgate.store import Clock, Store, searches, system_clock
+from draftgate.store import Clock, Store, system_clock
 from draftgate.store.batch import Batch
 from draftgate.tools.catalog import Catalog
 from draftgate.views import ActionView, EventView, Page, Preview, ToolView
@@ -89,6 +88,10 @@ class Gateway:
     async def sweep(self) -> None:
         """Do now what the sweeper does by itself every `execution.sweep_every`."""
         await self._workers.sweep()
+
+    async def drain(self) -> None:
+        """Wait until this gateway has nothing running."""
+        await self._executor.drain()
 
     # Proposing
 
@@ -197,14 +200,21 @@ class Gateway:
         return await self._noted(Reopen, caller, action_id, note, wait)
 
     async def resolve(
-        self, caller: Caller, action_id: str, *, outcome: Resolution, note: str, wait: float = 0
+        self,
+        caller: Caller,
+        action_id: str,
+        *,
+        outcome: Resolution,
+        note: str,
+        attempt: int | None = None,
+        wait: float = 0,
     ) -> ActionView:
-        """Say what became of an action whose outcome is unknown."""
+        """Say what became of an action whose outcome is unknown, in the `attempt` that was seen."""
         intake.one_of(outcome, "outcome", get_args(Resolution))
         if not (said := intake.note(note)):
             raise InvalidInput.at("note", "say what you found in the target")
         return await self._request(
-            caller, action_id, lambda by: Resolve(by, said, outcome=outcome), wait
+            caller, action_id, lambda by: Resolve(by, said, outcome=outcome, attempt=attempt), wait
         )
 
     # Reading
@@ -252,14 +262,23 @@ class Gateway:
         return await self.store.search(caller.tenant, job)
 
     async def events(
-        self, caller: Caller, run_id: str, *, limit: int = 200, cursor: str | None = None
+        self,
+        caller: Caller,
+        run_id: str,
+        *,
+        action_id: str | None = None,
+        limit: int = 200,
+        cursor: str | None = None,
     ) -> Page[EventView]:
         """The events of the run's actions that the caller may see, oldest first."""
         run_id = intake.identifier(run_id, "run_id")
+        action_id = intake.optional_identifier(action_id, "action_id")
         intake.page_size(limit, listing.MOST_EVENTS)
         return await self.store.search(
             caller.tenant,
-            lambda batch: listing.events(batch, actor_of(batch, caller), run_id, limit, cursor),
+            lambda batch: listing.events(
+                batch, actor_of(batch, caller), run_id, action_id, limit, cursor
+            ),
         )
 
     async def _noted(
@@ -275,10 +294,8 @@ class Gateway:
         action_id = intake.action_id(action_id)
 
         def job(batch: Batch) -> Answer:
-            actor, before = actor_of(batch, caller), _stored(batch, action_id)
-            action = apply(batch, before, request(actor))
-            if as_of(before, batch.now).state is State.UNKNOWN and action.state is State.EXECUTED:
-                _supersede_twins(batch, action)
+            actor = actor_of(batch, caller)
+            action = apply(batch, _stored(batch, action_id), request(actor))
             return Answer(self._executor.advance(batch, action), actor)
 
         answer = await self.store.write(
@@ -311,8 +328,8 @@ class Gateway:
         action_id = intake.action_id(action_id)
 
         def job(batch: Batch) -> tuple[Action, Actor]:
-            action, actor = batch.actions.get(action_id), actor_of(batch, caller)
-            if action is None or not may_see(actor, action):
+            actor, action = actor_of(batch, caller), _stored(batch, action_id)
+            if not may_see(actor, action):
                 raise NotFound
             return as_of(action, batch.now), actor
 
@@ -330,9 +347,3 @@ def _stored(batch: Batch, action_id: str) -> Action:
     if action := batch.actions.get(action_id):
         return action
     raise NotFound
-
-
-def _supersede_twins(batch: Batch, happened: Action) -> None:
-    """Identical actions were asked for while this one was in doubt. They would now repeat it."""
-    for twin_id in searches.open_twins(batch, happened.terms.fingerprint):
-        apply(batch, _stored(batch, twin_id), Supersede(happened.id))

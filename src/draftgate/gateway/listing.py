@@ -1,9 +1,11 @@
 """Pages of actions and events, as one caller may see them."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
+from itertools import accumulate
 
+from draftgate.config import MIB
 from draftgate.core.access import may_see
 from draftgate.core.action import Action
 from draftgate.core.people import Actor
@@ -17,6 +19,7 @@ from draftgate.views import EventView, Page
 
 MOST_ACTIONS = 200
 MOST_EVENTS = 1000
+_MOST_BYTES = 16 * MIB  # of stored records in one page, which then ends early
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,38 +34,41 @@ def actions(
     batch: Batch, actor: Actor, wanted: Filter, limit: int, cursor: str | None
 ) -> Page[Action]:
     _check(cursor, ACTION_ID.pattern)
+    state = wanted.state or (State.PENDING if wanted.waiting_for_me else None)
     found: list[Action] = []
-    for action in _matching(batch, actor, wanted, limit + 1, cursor):
-        if len(found) == limit:
-            return Page(found, found[-1].id)
-        found.append(action)
-    return Page(found, None)
+    room = _MOST_BYTES
+    while True:
+        sizes = searches.newest(batch, actor, state, wanted.tool, wanted.run_id, cursor, limit + 1)
+        totals = zip(sizes, accumulate(sizes.values()), strict=True)
+        batch.actions.expect(action_id for action_id, total in totals if total <= room)
+        for cursor, size in sizes.items():
+            if found and size > room:
+                return Page(found, found[-1].id)
+            stored = batch.actions.get(cursor)
+            action = stored and as_of(stored, batch.now)
+            if action and _matches(action, actor, state, wanted.waiting_for_me, batch.now):
+                if len(found) == limit:
+                    return Page(found, found[-1].id)
+                found.append(action)
+                room -= size
+        if len(sizes) <= limit:
+            return Page(found, None)
 
 
 def events(
-    batch: Batch, actor: Actor, run_id: str, limit: int, cursor: str | None
+    batch: Batch, actor: Actor, run_id: str, action_id: str | None, limit: int, cursor: str | None
 ) -> Page[EventView]:
     _check(cursor, r"[0-9]{1,18}")
-    found = searches.run_events(batch, actor, run_id, int(cursor or 0), limit + 1)
+    found = searches.run_events(batch, actor, run_id, action_id, int(cursor or 0), limit + 1)
     return Page(found[:limit], str(found[limit - 1].seq) if len(found) > limit else None)
 
 
-def _matching(
-    batch: Batch, actor: Actor, wanted: Filter, chunk: int, before: str | None
-) -> Iterator[Action]:
-    state = wanted.state or (State.PENDING if wanted.waiting_for_me else None)
-    while True:
-        ids = searches.newest(batch, actor, state, wanted.tool, wanted.run_id, before, chunk)
-        batch.actions.expect(ids)
-        for stored in filter(None, map(batch.actions.get, ids)):
-            action = as_of(stored, batch.now)
-            if not may_see(actor, action) or state not in (None, action.state):
-                continue
-            if not wanted.waiting_for_me or "approve" in open_to(actor, action, batch.now):
-                yield action
-        if len(ids) < chunk:
-            return
-        before = ids[-1]
+def _matches(
+    action: Action, actor: Actor, state: State | None, waiting_for_me: bool, now: datetime
+) -> bool:
+    if not may_see(actor, action) or state not in (None, action.state):
+        return False
+    return not waiting_for_me or "approve" in open_to(actor, action, now)
 
 
 def _check(cursor: str | None, pattern: str) -> None:

@@ -59,7 +59,7 @@ def _unreturned(action: Action, error: BaseException) -> Outcome:
         if action.is_read
         else (State.UNKNOWN, Code.RESULT_UNKNOWN)
     )
-    sentence = report(f"{action.terms.tool} ({action.id})", error)
+    sentence = report(action.terms.tool, error, action.id)
     return Outcome(state, code, error=sentence, diagnosis=printable(error))
 
 
@@ -78,7 +78,7 @@ async def _verify(
         error = "The target shows another effect than the approved one."
         return replace(doubted, error=error, evidence=_storable(mismatch.evidence, limits)[1])
     except (Exception, SystemExit) as error:
-        sentence = report(f"The verify step of {action.terms.tool} ({action.id})", error)
+        sentence = report(f"The verify step of {action.terms.tool}", error, action.id)
         return replace(doubted, error=sentence, diagnosis=printable(error))
     _, kept, loss = _storable(evidence, limits, "evidence")
     return replace(executed, state=State.COMPLETED, evidence=kept, error=executed.error or loss)

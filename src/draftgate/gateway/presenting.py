@@ -49,6 +49,7 @@ def action_view(
         execute=terms.execute,
         maximum_uses=terms.maximum_uses,
         idempotency_key=terms.idempotency_key,
+        attempt=action.attempt,
         blocked_by=action.blocked_by,
         result=action.result,
         evidence=action.evidence,

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 
 from draftgate.config import Config
@@ -42,7 +43,9 @@ class Workers:
     async def stop(self) -> None:
         for task in self._others:
             task.cancel()
-        await self._executor.drain(self._grace)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._executor.drain(), self._grace)
+        self._executor.abandon()
         self._renewing.cancel()
         await asyncio.wait([self._renewing, *self._others])
 

@@ -71,6 +71,8 @@ class Lane:
             while self._waiting:
                 jobs, self._waiting = self._waiting[:_MOST_JOBS], self._waiting[_MOST_JOBS:]
                 batches = await loop.run_in_executor(self._thread, self._isolate_faults, jobs)
+                for batch in batches:
+                    loop.call_soon(self.after_commit, batch)
                 for job in jobs:
                     if job.future.cancelled():
                         continue
@@ -78,8 +80,6 @@ class Lane:
                         job.future.set_exception(job.error)
                     else:
                         job.future.set_result(job.result)
-                for batch in batches:
-                    loop.call_soon(self.after_commit, batch)
         finally:
             self._draining = None
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import datetime
 
 import jiter
-from sqlalchemy import ColumnElement, Connection, and_, bindparam, or_, select, true
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, func, or_, select, true
 
 from draftgate.core.access import sees_everything
 from draftgate.core.people import Actor
@@ -29,9 +29,10 @@ def newest(
     run_id: str | None,
     before: str | None,
     limit: int,
-) -> list[str]:
-    """The ids of actions that the columns say are visible. The records have the last word."""
-    query = select(_actions.id).where(_actions.tenant == batch.tenant, _visible_to(actor))
+) -> dict[str, int]:
+    """The id and size of actions that the columns say are visible. Records have the last word."""
+    size = func.length(_actions.terms) + func.length(_actions.progress)
+    query = select(_actions.id, size).where(_actions.tenant == batch.tenant, _visible_to(actor))
     if state:
         query = query.where(_in_state(state, batch.now))
     if tool is not None:
@@ -40,10 +41,13 @@ def newest(
         query = query.where(_actions.run_id == run_id)
     if before:
         query = query.where(_actions.id < before)
-    return list(batch.connection.scalars(query.order_by(_actions.id.desc()).limit(limit)))
+    rows = batch.connection.execute(query.order_by(_actions.id.desc()).limit(limit))
+    return {row[0]: row[1] for row in rows}
 
 
-def run_events(batch: Batch, actor: Actor, run_id: str, after: int, limit: int) -> list[EventView]:
+def run_events(
+    batch: Batch, actor: Actor, run_id: str, action_id: str | None, after: int, limit: int
+) -> list[EventView]:
     of_action = and_(_actions.tenant == _events.tenant, _actions.id == _events.action_id)
     query = (
         select(schema.events)
@@ -53,6 +57,8 @@ def run_events(batch: Batch, actor: Actor, run_id: str, after: int, limit: int) 
         .order_by(_events.seq)
         .limit(limit)
     )
+    if action_id:
+        query = query.where(_events.action_id == action_id)
     return [
         EventView(
             row.seq,

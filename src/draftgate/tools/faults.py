@@ -6,14 +6,14 @@ import traceback
 log = logging.getLogger("draftgate")
 
 
-def report(what: str, error: BaseException) -> str:
+def report(what: str, error: BaseException, action_id: str | None = None) -> str:
     """Log an exception's type and place but not its message, and return a sentence for callers."""
     sentence = f"{what} raised {type(error).__name__}."
     frames = (
         f"\n  {frame.filename}:{frame.lineno} in {frame.name}"
         for frame in traceback.extract_tb(error.__traceback__)
     )
-    log.warning("%s%s", sentence, "".join(frames))
+    log.warning("%s%s%s", f"{action_id}: " if action_id else "", sentence, "".join(frames))
     return sentence
 
 

@@ -1,5 +1,6 @@
 """The inbox's pages and forms. Each asks the gateway, and shows its answer or its refusal."""
 
+import re
 from typing import Any
 
 from fastapi import APIRouter, Response
@@ -124,7 +125,9 @@ async def _submit(visit: Visit, id: str) -> ActionView:
         case "reopen":
             return await gateway.reopen(caller, id, note=note)
         case "happened" | "did_not_happen" as outcome:
-            return await gateway.resolve(caller, id, outcome=outcome, note=note)
+            seen = visit.fields.get("attempt", "")
+            attempt = int(seen) if re.fullmatch("[0-9]{1,9}", seen) else None
+            return await gateway.resolve(caller, id, outcome=outcome, note=note, attempt=attempt)
     raise InvalidInput("The form did not say what to do. Use one of the buttons.")
 
 
@@ -141,9 +144,9 @@ async def _events(visit: Visit, action: ActionView) -> list[EventView]:
     cursor = None
     while True:
         part = await visit.gateway.events(
-            visit.caller, action.run_id, limit=MOST_EVENTS, cursor=cursor
+            visit.caller, action.run_id, action_id=action.id, limit=MOST_EVENTS, cursor=cursor
         )
-        events += [event for event in part.items if event.action_id == action.id]
+        events += part.items
         if (cursor := part.next) is None:
             return events
 

@@ -9,8 +9,9 @@ from urllib.parse import parse_qsl, urlsplit
 
 from fastapi import Request, Response
 
+from draftgate.bodies import read_body
 from draftgate.core.people import Actor, Caller
-from draftgate.errors import Forbidden, TooLarge, Unauthenticated
+from draftgate.errors import Forbidden, Unauthenticated
 from draftgate.gateway import Gateway
 from draftgate.gateway.intake import LONGEST_NOTE
 from draftgate.identity.tokens import LIFETIMES
@@ -84,12 +85,8 @@ class Visit(Request):
             raise Forbidden("That form was sent from another site. Use the inbox's own pages.")
 
     async def _read_form(self) -> dict[str, str]:
-        # Starlette's parser bounds each field but not the body, and would spool uploads to disk.
-        body = bytearray()
-        async for chunk in self.stream():
-            body += chunk
-            if len(body) > _LARGEST_FORM:
-                raise TooLarge("That form is too large. Go back, and shorten your note.")
+        refusal = "That form is too large. Go back, and shorten your note."
+        body = await read_body(self, _LARGEST_FORM, refusal)
         return dict(parse_qsl(body.decode(errors="replace")))
 
     # The session
