@@ -111,8 +111,8 @@ class World:
 
     async def story(self, action):
         """The types of the action's events, in order."""
-        page = await self.gateway.events(ADMIN, action.run_id)
-        return [event.type for event in page.items if event.action_id == action.id]
+        page = await self.gateway.events(ADMIN, action.run_id, action_id=action.id)
+        return [event.type for event in page.items]
 
     def sql(self, statement, **values):
         """Go behind the gateway's back."""

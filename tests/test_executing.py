@@ -1,0 +1,230 @@
+"""One attempt, its outcome, and what people can do when that is in doubt."""
+
+import asyncio
+import threading
+
+import pytest
+from world import ADMIN, AGENT, CLERK, FINANCE_1, RULES
+
+from draftgate import Refused, errors, tool
+
+MAIL = {"to": "customer@example.com"}
+
+
+async def lost(world, **options):
+    """A mail that was sent, and whose reply never came."""
+    world.shop.faults["reply"] = ConnectionResetError("password=hunter2")
+    action = await world.approve(await world.propose("mail.send", MAIL, **options))
+    del world.shop.faults["reply"]
+    return action
+
+
+async def resolve(world, action, outcome, by=FINANCE_1):
+    return await world.gateway.resolve(by, action.id, outcome=outcome, note="checked the outbox")
+
+
+async def test_a_rule_that_allows_is_recorded_before_the_write(world):
+    writing = world.shop.hold("write")
+    action = await world.refund(100)
+    await writing.reached.wait()
+    events = (await world.gateway.events(AGENT, action.run_id)).items
+    assert [event.type for event in events] == ["previewed", "policy_allowed", "write_requested"]
+    assert events[1].data["rules"] == ["small refunds"]
+    writing.opened.set()
+    assert (await world.get(action, wait=10)).state == "completed"
+
+
+async def test_it_is_executing_until_it_is_verified(world):
+    verifying = world.shop.hold("verify")
+    action = await world.refund(100)
+    await verifying.reached.wait()
+    world.clock.advance(hours=1)
+    await world.gateway.sweep()
+    assert (await world.get(action)).state == "executing"
+    verifying.opened.set()
+    assert (await world.get(action, wait=10)).evidence == {"refund_id": 1}
+
+
+async def test_it_runs_even_if_the_caller_goes_away(world):
+    action = await world.refund()
+    writing = world.shop.hold("write")
+    approving = asyncio.create_task(world.approve(action))
+    await asyncio.sleep(0)
+    approving.cancel()
+    await writing.reached.wait()
+    writing.opened.set()
+    assert (await world.get(action, wait=10)).state == "completed"
+
+
+@pytest.mark.parametrize(
+    "fault", [OSError(), TimeoutError(), SystemExit(), asyncio.CancelledError()]
+)
+async def test_any_exception_during_the_write_is_unknown(world, fault):
+    world.shop.faults["reply"] = fault
+    action = await world.refund(100, wait=10)
+    assert (action.state, action.code, len(world.shop.writes)) == ("unknown", "result_unknown", 1)
+
+
+async def test_an_unknown_action_is_neither_retried_nor_proposed_again(world):
+    action = await lost(world)
+    world.clock.advance(days=30)
+    await world.gateway.sweep()
+    for attempt in (
+        world.gateway.retry(AGENT, action.id),
+        world.gateway.cancel(AGENT, action.id),
+        world.propose("mail.send", MAIL),
+    ):
+        with pytest.raises(errors.ResultUnknown):
+            await attempt
+    assert (await world.execute(action)).state == "unknown"
+    assert len(world.shop.writes) == 1
+
+
+async def test_only_an_admin_reads_the_tools_exception(world):
+    action = await lost(world)
+    assert "raised ConnectionResetError" in action.error
+    assert "hunter2" not in repr(action) + repr(await world.get(action))
+    assert (await world.get(action, ADMIN)).diagnosis == "password=hunter2"
+
+
+async def test_a_person_resolves_it(world):
+    action = await lost(world)
+    for caller in (AGENT, CLERK):
+        with pytest.raises(errors.Forbidden):
+            await resolve(world, action, "happened", caller)
+    assert [(await resolve(world, action, "happened")).state for _ in range(2)] == ["executed"] * 2
+    with pytest.raises(errors.AlreadyDecided):
+        await resolve(world, action, "did_not_happen")
+    assert (await world.propose("mail.send", MAIL)).state == "pending"
+
+
+async def test_a_failed_action_is_retried_under_the_same_approval_and_key(world):
+    world.shop.faults["write"] = Refused("the provider is closed")
+    action = await world.approve(await world.refund())
+    assert (action.state, action.error) == ("failed", "the provider is closed")
+
+    del world.shop.faults["write"]
+    retries = (world.gateway.retry(AGENT, action.id, wait=10) for _ in range(10))
+    assert {done.state for done in await asyncio.gather(*retries)} == {"completed"}
+    assert [write.idempotency_key for write in world.shop.writes] == [action.idempotency_key]
+
+
+async def test_a_retry_is_checked_again_and_ends_with_the_approval(world):
+    world.shop.faults["write"] = Refused("closed")
+    one, other = [await world.approve(await world.refund()) for _ in range(2)]
+    del world.shop.faults["write"]
+    await world.gateway.people.disable("finance-1")
+    assert (await world.gateway.retry(AGENT, one.id, wait=10)).code == "authority_lost"
+    world.clock.advance(minutes=30)
+    with pytest.raises(errors.ApprovalExpired):
+        await world.gateway.retry(AGENT, other.id)
+    assert world.shop.writes == []
+
+
+async def test_an_async_tool_that_overruns_is_stopped_and_unknown(world):
+    @tool(timeout=0.01)
+    async def hang():
+        await asyncio.Event().wait()
+
+    await world.restart("", [hang])
+    action = await world.approve(await world.propose("hang", {}))
+    assert (action.state, action.error) == ("unknown", "The tool did not answer in time.")
+    await world.restart("", [hang])
+    assert (await resolve(world, action, "did_not_happen")).state == "failed"
+
+
+async def test_a_thread_that_overruns_cannot_be_declared_not_to_have_happened(world):
+    go_on = threading.Event()
+
+    @tool(timeout=0.01)
+    def slow():
+        go_on.wait()
+        return "sent late"
+
+    await world.restart("", [slow])
+    action = await world.approve(await world.propose("slow", {}))
+    try:
+        assert action.state == "unknown"
+        with pytest.raises(errors.ResultUnknown, match="still running"):
+            await resolve(world, action, "did_not_happen")
+    finally:
+        go_on.set()
+    await world.restart("", [slow])
+    late = await world.get(action)
+    assert (late.state, late.result) == ("unknown", "sent late")
+
+
+async def test_actions_that_share_a_scope_take_turns_and_the_second_sees_the_first(world):
+    order = world.shop.order()
+    writing = world.shop.hold("write")
+    first = await world.propose("refund", order | {"amount": 100})
+    await writing.reached.wait()
+    second = await world.propose("refund", order | {"amount": 200})
+    assert (second.state, second.blocked_by) == ("approved", first.id)
+    assert (await world.refund(100, wait=10)).state == "completed"
+
+    writing.opened.set()
+    assert (await world.get(second, wait=10)).code == "state_changed"
+    assert [write.params["amount"] for write in world.shop.writes] == [100, 100]
+
+
+async def test_a_queue_drains_oldest_first_one_at_a_time(world):
+    writing = world.shop.hold("write")
+    await world.restart('[[rules]]\nname = "all"\ntools = ["*"]\ndecision = "allow"')
+    line = [await world.propose("mail.send", MAIL) for _ in range(30)]
+    await world.gateway.cancel(AGENT, line.pop(1).id)
+    second_writing = world.shop.hold("write")
+    writing.opened.set()
+    await second_writing.reached.wait()
+    assert (await world.get(line[-1])).blocked_by == line[1].id
+
+    second_writing.opened.set()
+    await world.get(line[-1], wait=10)
+    assert [write.action_id for write in world.shop.writes] == [action.id for action in line]
+    assert world.sql("SELECT * FROM locks") == []
+
+
+async def test_an_unknown_action_keeps_its_scope_and_those_behind_it_expire(world):
+    order = world.shop.order()
+    world.shop.faults["reply"] = OSError()
+    doubted = await world.propose("refund", order | {"amount": 100}, wait=10)
+    behind = await world.propose("refund", order | {"amount": 200})
+    assert behind.blocked_by == doubted.id
+    world.clock.advance(minutes=30)
+    await world.gateway.sweep()
+    await resolve(world, doubted, "happened", ADMIN)
+    assert (await world.get(behind)).state == "expired"
+    assert len(world.shop.writes) == 1
+
+
+@pytest.mark.parametrize(
+    ("outcome", "state", "writes"),
+    [("happened", "invalidated", 1), ("did_not_happen", "executed", 2)],
+)
+async def test_a_twin_that_waited_behind_a_doubt_runs_only_if_that_one_failed(
+    world, outcome, state, writes
+):
+    twin = await world.propose("mail.send", MAIL)
+    doubted = await lost(world)
+    assert (await world.approve(twin, wait=0)).blocked_by == doubted.id
+    await resolve(world, doubted, outcome)
+    assert ((await world.get(twin, wait=10)).state, len(world.shop.writes)) == (state, writes)
+
+
+async def test_closing_lets_a_running_write_finish(world):
+    writing = world.shop.hold("write")
+    action = await world.refund(100)
+    await writing.reached.wait()
+    asyncio.get_running_loop().call_later(0.05, writing.opened.set)
+    await world.restart(RULES)
+    assert (await world.get(action)).state == "completed"
+
+
+async def test_a_finding_about_one_attempt_does_not_settle_the_next(world):
+    action = await lost(world)
+    finding = {"outcome": "did_not_happen", "note": "not there", "attempt": action.attempt}
+    await world.gateway.resolve(FINANCE_1, action.id, **finding)
+    world.shop.faults["reply"] = OSError()
+    assert (await world.gateway.retry(AGENT, action.id, wait=10)).state == "unknown"
+    with pytest.raises(errors.ApprovalMismatch, match="tried again"):
+        await world.gateway.resolve(FINANCE_1, action.id, **finding)

@@ -1,0 +1,240 @@
+"""Rules: what stops the load, and what they decide."""
+
+import json
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import BaseModel
+
+from draftgate import Config, Draft, Proposal, tool
+from draftgate.core.conditions import typed
+from draftgate.core.people import Principal
+from draftgate.errors import ConfigError
+from draftgate.tools.catalog import Catalog
+
+NOW = datetime(2030, 1, 1, 12, tzinfo=UTC)
+
+
+class Line(BaseModel):
+    sku: str
+    price: Decimal
+
+
+@tool
+def pay(
+    amount: int, to: str = "x", lines: list[Line] = (), at: datetime | None = None, memo=None
+): ...
+
+
+@tool
+def mail(to: str): ...
+
+
+@mail.draft
+def draft_mail(to: str):
+    return Draft({"to": to}, scope=["outbox"], facts={"limit": Decimal("9.5"), "home": "Secret St"})
+
+
+@tool(effect="read")
+def look(): ...
+
+
+def rule(when=None, decision="review", tools=("pay",), name="r", **more):
+    keys = {"name": name, "tools": tools, "when": when, "decision": decision, **more}
+    lines = (f"{key} = {json.dumps(value)}" for key, value in keys.items() if value is not None)
+    return "\n".join(["[[rules]]", *lines, ""])
+
+
+def load(text, tools=(pay, mail, look)):
+    return Catalog(Config.parse(text, "/etc/gate/draftgate.toml"), tools)
+
+
+async def judge(text, input, name="pay", tools=(pay, mail, look)):
+    served = load(text, tools).find("default", name)
+    draft = await served.tool.draft(input, Proposal("default", "clerk", "bot", "run", NOW))
+    return served.policy.judge(
+        draft, "default", Principal("clerk", "person", ("staff",)), "bot", NOW
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "fix"),
+    [
+        (rule(decision="reveiw"), "Did you mean 'review'?"),
+        (rule(decision="Deny"), "Did you mean 'deny'?"),
+        (rule(aprovers=["finance"]), "unknown key 'aprovers'. Did you mean 'approvers'?"),
+        (rule(approvers="finance"), "must be a list, as in ['finance']"),
+        (rule(approvers=["Finance"]), "write 'finance'"),
+        (rule(approvers=[]), "at least 1"),
+        (rule(quorum="2"), "quorum: Input should be a valid integer"),
+        (rule(quorum=0), "greater than or equal to 1"),
+        (rule(approvers=["requester"], quorum=2), "Add a role"),
+        (rule(decision="allow", approvers=["finance"]), 'set decision = "review"'),
+        (rule(expires_in=600), 'like "30s"'),
+        (rule(tools=["pya"]), "Did you mean 'pay'?"),
+        (rule(tools=["pay.*"]), "no tool matches 'pay.*'"),
+        (rule("params.ammount > 1"), "pay has no params.ammount. Did you mean 'amount'?"),
+        (rule("params['ammount'] > 1"), "Did you mean 'amount'?"),
+        (rule("has(params.ammount)"), "Did you mean 'amount'?"),
+        (rule("params.lines.exists(l, l.prise > 1)"), "Did you mean 'price'?"),
+        (rule("params.lines[0].prise > 1"), "Did you mean 'price'?"),
+        (rule("params.amount.cents > 1"), "has no params.amount.cents"),
+        (rule("'x' in requester.role"), "Did you mean 'roles'?"),
+        (rule("facts.owner == 'x'"), "pay has no facts.owner"),
+        (rule("amount > 1"), "Did you mean 'params.amount'?"),
+        (rule("parms.amount > 1"), "Did you mean 'params'?"),
+        (rule("params.amount > '100'"), "Write numbers without quotes"),
+        (rule("params.amount == '100'"), "does not apply to (int, string)"),
+        (rule("params.amount in ['1']"), "does not apply to (int, list(string))"),
+        (rule("params.amount > 1.5 && params.to == 5"), "does not apply to (string, int)"),
+        (rule("params.lines.all(l, l.price == '5')"), "does not apply to (double, string)"),
+        (rule("params.lines[0].price * 2 > 1"), "as in 2.0"),
+        (rule("params.at > now"), "write timestamp(x)"),
+        (rule("params.amount"), "must give true or false"),
+        (rule("params.amount >"), "Syntax error"),
+        (rule(""), "Syntax error"),
+        (rule("params.amount > 1", tools=["*"]), "start with `has(params.amount) &&`"),
+    ],
+)
+def test_a_faulty_rule_stops_the_load_with_the_file_the_rule_and_the_fix(text, fix):
+    with pytest.raises(ConfigError) as caught:
+        load(text)
+    assert 'draftgate.toml: rule "r": ' in str(caught.value)
+    assert fix in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        "params.amount > 99.5 && params.amount in [100.0] && params.amount == 100",
+        "params.lines.exists(l, l.price > 1 && l.price * 2.0 == 5 && l.sku.startsWith('A'))",
+        "params.lines.filter(l, l.price > 1).all(l, l.sku == 'A1') && [1].all(l, l == 1)",
+        "params.to.lowerAscii() != 'params.nothing' && params[\"to\"] == 'x' // params.other",
+        "params.at != null && timestamp(params.at) > now && now.getHours('Asia/Tokyo') == 21",
+        "params.memo.any.depth == 1 && !has(params.memo.absent)",
+        "'staff' in requester.roles && requester.name == 'clerk' && size(scope) == 0",
+        "tool == 'pay' && agent == 'bot' && tenant == 'default'",
+    ],
+)
+async def test_sound_rules_load_and_match(when):
+    input = {
+        "amount": 100,
+        "lines": [{"sku": "A1", "price": "2.50"}],
+        "at": "2030-01-01T12:00:00-01:00",
+        "memo": {"any": {"depth": 1}, "huge": 2**80},
+    }
+    assert (await judge(rule(when, "allow"), input)).decision == "allow"
+
+
+async def test_a_rule_for_many_tools_guards_what_only_some_have():
+    text = rule("has(params.amount) && params.amount > 1", "deny", tools=["*"])
+    assert (await judge(text, {"amount": 2})).decision == "deny"
+    assert (await judge(text, {}, "look")).decision == "allow"
+
+
+@pytest.mark.parametrize("kind", [int, float, Decimal])
+@pytest.mark.parametrize(
+    ("amount", "decision"),
+    [
+        (100, "allow"),
+        ("100", "allow"),
+        (9, "allow"),
+        (101, "review"),
+        ("5000", "review"),
+        (10**30, "review"),
+    ],
+)
+async def test_money_compares_the_same_whatever_type_the_tool_declares(kind, amount, decision):
+    @tool
+    def pay(amount: kind): ...
+
+    text = rule(decision="allow", name="rest") + rule("params.amount > 100")
+    assert (await judge(text, {"amount": amount}, tools=[pay])).decision == decision
+
+
+@pytest.mark.parametrize("kind", [Any, int | str])
+async def test_text_that_stays_text_is_denied_rather_than_compared(kind):
+    @tool
+    def pay(amount: kind): ...
+
+    text = rule(decision="allow", name="rest") + rule("params.amount > 100")
+    assert (await judge(text, {"amount": "5000"}, tools=[pay])).decision == "deny"
+
+
+async def test_a_whole_float_is_not_divided_as_an_integer():
+    @tool
+    def pay(amount: float): ...
+
+    text = rule("params.amount / 2.0 > 50", "deny")
+    assert (await judge(text, {"amount": 101}, tools=[pay])).decision == "deny"
+
+
+@given(st.decimals(0, 10**12, places=2), st.sampled_from([-1, 0, 1]), st.integers(2, 15))
+def test_a_decimal_never_rounds_onto_a_threshold(threshold, side, places):
+    seen, limit = typed(threshold + Decimal(side).scaleb(-places)), float(threshold)
+    assert (seen > limit) - (seen < limit) == side
+
+
+async def test_a_decimal_fact_is_a_number():
+    verdict = await judge(rule("facts.limit < 10", "allow", ["mail"]), {"to": "a"}, "mail")
+    assert verdict.decision == "allow"
+
+
+async def test_the_strictest_rule_wins_in_any_order():
+    allow, review, deny = (rule(decision=word, name=word) for word in ("allow", "review", "deny"))
+    for text, decision in [
+        (allow + review, "review"),
+        (review + allow, "review"),
+        (allow + deny + review, "deny"),
+    ]:
+        verdict = await judge(text, {"amount": 1})
+        assert (verdict.decision, verdict.rules) == (decision, (decision,))
+
+
+async def test_with_no_rule_a_read_is_allowed_and_a_write_needs_a_default_approver():
+    assert (await judge("", {}, "look")).decision == "allow"
+    verdict = await judge('defaults.approvers = ["owner"]', {"amount": 1})
+    assert [need.roles for need in verdict.required] == [("owner",)]
+
+
+async def test_the_shortest_expiry_holds():
+    text = rule(name="a", expires_in="1h30m") + rule(name="b", expires_in="4h") + rule(name="c")
+    assert (await judge(text, {"amount": 1})).lifetime == timedelta(minutes=90)
+
+
+@pytest.mark.parametrize(
+    ("when", "why"),
+    [
+        ("facts.absent == 1", "absent"),
+        ("facts.home", "it gave a string"),
+        ("facts.home > 1", "string, int64"),
+        ("facts[facts.home] == 1", "Key not found"),
+        ("int(facts.home) == 1", "convert"),
+        ("timestamp(facts.home) > now", "could not be evaluated"),
+        ("'a'.matches(facts.home + '(')", "could not be evaluated"),
+    ],
+)
+async def test_a_rule_that_errors_denies_and_says_why_without_quoting_a_value(when, why):
+    verdict = await judge(rule(when, "allow", ["mail"]), {"to": "a"}, "mail")
+    assert (verdict.decision, verdict.rules) == ("deny", ("r",))
+    assert why in verdict.error
+    assert "Secret" not in verdict.error
+
+
+def test_the_policy_version_follows_only_what_decides():
+    def version(text):
+        return load(text).find("default", "pay").policy.version
+
+    big, small = rule("params.amount > 9", name="big"), rule(decision="allow", name="small")
+    assert {
+        version(small + big),
+        version(big.replace('"big"', '"large"') + small),
+        version(big + small + rule(tools=["mail"])),
+    } == {version(big + small)}
+    edits = ["quorum = 2\n", 'approvers = ["x"]\n', 'expires_in = "1m"\n', "distinct = true\n"]
+    versions = {version(big + edit + small) for edit in ["", *edits]}
+    assert len(versions | {version(big.replace("9", "8") + small), version(big)}) == 7

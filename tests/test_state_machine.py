@@ -1,0 +1,304 @@
+"""Drives the real gateway at random, and matches every write to one earlier authorization.
+
+The machine keeps its own account of who holds which role, who voted and what each order is. It
+judges a write from that account alone, never from what the gateway says.
+"""
+
+import asyncio
+import tempfile
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+
+from hypothesis import seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    Bundle,
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    multiple,
+    rule,
+    run_state_machine_as_test,
+)
+from world import ADMIN, AGENT, PEOPLE, World
+
+from draftgate import Caller, Refused
+from draftgate.errors import Problem
+
+APPROVERS = ["finance-1", "finance-2"]
+PROPOSALS = {
+    "order": st.integers(-2, 1),
+    "amount": st.sampled_from([5000, 250_000, 100]),
+    "run_id": st.sampled_from(["a", "b"]),
+    "call_id": st.sampled_from([None, None, "1", "2"]),
+    "execute": st.sampled_from(["auto", "manual"]),
+}
+MEANWHILE = [None, "status", "owner", "role", "time", "rejection", "lost reply"]
+# Each walk starts from one of these stories, so that all of them are walked on from.
+OPENINGS = [{"amount": 100, "meanwhile": None}, {"amount": 5000, "meanwhile": None}] + [
+    {"amount": 250_000, "meanwhile": meanwhile} for meanwhile in MEANWHILE
+]
+
+
+@dataclass
+class Account:
+    """What the machine knows about one action."""
+
+    view: object
+    call: dict
+    status: str
+    votes: set = field(default_factory=set)
+    stopped: bool = False
+    may_start: bool = False
+
+    def __repr__(self):
+        return f"<{self.call}>"
+
+
+class Machine(RuleBasedStateMachine):
+    actions = Bundle("actions")
+
+    def __init__(self, new_database, opening, seen):
+        super().__init__()
+        self.seen, self.folder = seen, tempfile.TemporaryDirectory()
+        self.opening = opening
+        new_database()
+        self.loop = asyncio.Runner()
+        self.world = self.loop.run(World(Path(self.folder.name)).__aenter__())
+        self.shop = self.world.shop
+        self.orders = [self.shop.order() for _ in range(2)]
+        self.finance = {name for name, roles in PEOPLE.items() if "finance" in roles}
+        self.disabled = set()
+        self.accounts = {}
+        self.in_doubt = {}  # order id: the action that wrote and lost its reply
+
+        # What the order was at the instant of each write.
+        self.found, write = [], self.shop.write
+
+        async def observed_write(call):
+            order = self.shop.orders[call.params["order_id"]]
+            if "write" not in self.shop.faults:
+                self.found.append((call, order.status, order.owner))
+            return await write(call)
+
+        self.shop.write = observed_write
+        self.judged = 0
+
+    def teardown(self):
+        self.loop.run(self.world.__aexit__())
+        self.loop.close()
+        self.folder.cleanup()
+
+    def attempt(self, request):
+        """Make a request, and let whatever it sets off come to rest."""
+
+        async def run():
+            answer = None
+            with suppress(Problem):
+                answer = await request
+            await self.world.gateway.drain()
+            return answer
+
+        answer = self.loop.run(run())
+        self.every_write_has_its_own_earlier_authorization()
+        return answer
+
+    @initialize(target=actions, execute=PROPOSALS["execute"])
+    def first_story(self, execute):
+        return self.story(execute=execute, **self.opening)
+
+    @rule(target=actions, **PROPOSALS)
+    def propose(self, order, amount, **options):
+        call = {"tool": "refund", "input": self.orders[order] | {"amount": amount}, **options}
+        account = self.send(call)
+        return account or multiple()
+
+    def send(self, call):
+        status = self.shop.orders[call["input"]["order_id"]].status
+
+        async def proposal():
+            view = await self.world.propose(**call)
+            assert view.replayed == (view.id in self.accounts)
+            new = Account(view, call, status, may_start=call["execute"] == "auto")
+            return self.accounts.setdefault(view.id, new)
+
+        return self.attempt(proposal())
+
+    @rule(account=actions)
+    def replay(self, account):
+        wrote = any(call.action_id == account.view.id for call in self.shop.writes)
+        answer = self.send(account.call)
+        if wrote and "clerk" not in self.disabled:
+            assert answer is account
+            self.seen["replay after a write"] += 1
+
+    @rule(
+        account=actions,
+        voters=st.lists(st.sampled_from([*APPROVERS, *PEOPLE, "helpdesk"]), min_size=1, max_size=4),
+    )
+    def vote(self, account, voters):
+        # Only what the machine itself holds to be a valid vote goes into the account.
+        account.votes |= {name for name in voters if self.is_eligible(name)}
+        votes = (self.world.approve(account.view, Caller(name), wait=0) for name in voters)
+
+        async def at_once():
+            await asyncio.gather(*votes, return_exceptions=True)
+
+        self.attempt(at_once())
+
+    @rule(
+        target=actions,
+        amount=PROPOSALS["amount"],
+        execute=PROPOSALS["execute"],
+        meanwhile=st.sampled_from(MEANWHILE),
+    )
+    def story(self, amount, execute, meanwhile):
+        """A new order's refund from start to finish, with something happening between the votes.
+
+        The walk would seldom line these steps up by chance, and they are where faults hide.
+        """
+        self.orders.append(self.shop.order())
+        order = len(self.orders) - 1
+        account = self.propose(order, amount, run_id="a", call_id=None, execute=execute)
+        if not isinstance(account, Account):
+            return multiple()
+        if amount > 100_000:
+            self.vote(account, APPROVERS[:1])
+        match meanwhile:
+            case "status" | "owner":
+                self.target_changes(order, meanwhile)
+            case "role":
+                self.toggle_role(APPROVERS[0])
+            case "time":
+                self.time_passes(30, sweep=False)
+            case "rejection":
+                self.stop(account, "reject")
+            case "lost reply":
+                self.target_misbehaves({"reply": OSError()})
+        self.vote(account, APPROVERS[1:])
+        self.execute(account, honest=True)
+        self.replay(account)
+        self.target_misbehaves({})
+        return account
+
+    @rule(account=actions)
+    def approve_another_digest(self, account):
+        vote = self.world.gateway.approve(Caller("finance-1"), account.view.id, digest="sha256:0")
+        assert self.attempt(vote) is None
+
+    @rule(account=actions, verb=st.sampled_from(["reject", "cancel"]))
+    def stop(self, account, verb):
+        if self.attempt(getattr(self.world.gateway, verb)(ADMIN, account.view.id)):
+            account.stopped = True
+
+    @rule(account=actions, honest=st.booleans())
+    def execute(self, account, honest):
+        view = account.view
+        input = view.input if honest else view.input | {"amount": 7}
+        account.may_start |= honest
+        answer = self.attempt(self.world.gateway.execute(AGENT, view.id, input, run_id=view.run_id))
+        assert honest or answer is None
+
+    @rule(account=actions)
+    def retry(self, account):
+        self.attempt(self.world.gateway.retry(AGENT, account.view.id))
+
+    @rule(account=actions)
+    def resolve_truthfully(self, account):
+        view = account.view
+        wrote = any(call.action_id == view.id for call in self.shop.writes)
+        outcome = "happened" if wrote else "did_not_happen"
+        self.in_doubt = {order: id for order, id in self.in_doubt.items() if id != view.id}
+        self.attempt(self.world.gateway.resolve(ADMIN, view.id, outcome=outcome, note="looked"))
+
+    @rule(minutes=st.sampled_from([1, 29, 30, 61]), sweep=st.booleans())
+    def time_passes(self, minutes, sweep):
+        self.world.clock.advance(minutes=minutes)
+        if sweep:
+            self.attempt(self.world.gateway.sweep())
+
+    @rule(name=st.sampled_from([*APPROVERS, "intern"]))
+    def toggle_role(self, name):
+        self.finance ^= {name}
+        self.attempt(
+            self.world.gateway.people.set_roles(name, ["finance"] * (name in self.finance))
+        )
+
+    @rule(name=st.sampled_from([*APPROVERS, "clerk"]))
+    def toggle_account(self, name):
+        self.disabled ^= {name}
+        people = self.world.gateway.people
+        self.attempt(people.disable(name) if name in self.disabled else people.enable(name))
+
+    @rule(order=PROPOSALS["order"], part=st.sampled_from(["status", "owner"]))
+    def target_changes(self, order, part):
+        order = self.shop.orders[self.orders[order]["order_id"]]
+        values = {"status": ("paid", "disputed"), "owner": ("clerk", "intern")}[part]
+        setattr(order, part, values[getattr(order, part) == values[0]])
+
+    @rule(
+        fault=st.sampled_from(
+            [{}, {"reply": OSError()}, {"write": Refused("no")}, {"write": OSError()}]
+        )
+    )
+    def target_misbehaves(self, fault):
+        self.shop.faults = fault
+
+    def is_eligible(self, name):
+        return name in self.finance - self.disabled - {"clerk"}
+
+    def every_write_has_its_own_earlier_authorization(self):
+        assert [call for call, *_ in self.found] == self.shop.writes
+        assert max(Counter(call.action_id for call in self.shop.writes).values(), default=1) == 1
+        for call, status, owner in self.found[self.judged :]:
+            account = self.accounts[call.action_id]
+            amount, order_id = call.params["amount"], call.params["order_id"]
+            quorum = (amount > 500) + (amount > 100_000)
+            assert call.params == account.call["input"]
+            assert sum(map(self.is_eligible, account.votes)) >= quorum
+            assert account.may_start
+            assert not account.stopped
+            assert "clerk" not in self.disabled
+            assert self.world.clock.now < account.view.created_at + timedelta(minutes=30)
+            assert (status, owner) == (account.status, "clerk")
+            assert order_id not in self.in_doubt
+            if "reply" in self.shop.faults:
+                self.in_doubt[order_id] = call.action_id
+            self.seen[f"write with quorum {quorum}"] += 1
+        self.judged = len(self.found)
+
+    @invariant()
+    def every_state_agrees_with_the_target(self):
+        written = {call.action_id for call in self.shop.writes}
+        for action in self.loop.run(self.world.gateway.actions(ADMIN, limit=200)).items:
+            self.seen[action.code or action.state] += 1
+            if action.state != "unknown":
+                assert (action.id in written) == (action.state in ("completed", "executed"))
+
+
+def test_every_write_is_authorized(database, request, monkeypatch):
+    def new_database():
+        if database == "postgresql":
+            url = request.getfixturevalue("postgres").new_schema()
+            monkeypatch.setenv("DRAFTGATE_DATABASE_URL", url)
+
+    seen = Counter()
+    for number, opening in enumerate(OPENINGS):
+        machine = seed(number)(lambda opening=opening: Machine(new_database, opening, seen))
+        run_state_machine_as_test(
+            machine, settings=settings(max_examples=7, stateful_step_count=30)
+        )
+    # A walk that never got anywhere would prove nothing.
+    assert seen.keys() >= {
+        *(f"write with quorum {quorum}" for quorum in range(3)),
+        "replay after a write",
+        "approval_denied",
+        "authority_lost",
+        "approval_expired",
+        "policy_denied",
+        "result_unknown",
+        "state_changed",
+    }
