@@ -1,6 +1,7 @@
 """The command line: a thin door onto the gateway. Commands import what they need when they run."""
 
 import io
+import logging
 import sys
 import traceback
 from pathlib import Path
@@ -39,6 +40,7 @@ app.add_typer(tokens.app, name="token", rich_help_panel="Manage access")
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack an agent's characters
         sys.stdout.reconfigure(errors="backslashreplace")
+    logging.getLogger("draftgate.client").setLevel(logging.ERROR)  # an outage is reported once
     try:
         app()
     except (DraftgateError, OSError) as error:

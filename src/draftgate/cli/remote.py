@@ -14,11 +14,8 @@ _RETRY_SECONDS = 2  # someone is watching, and would rather hear that the gatewa
 
 
 def connect(url: str | None, token: str | None, config: Path | None) -> "Client":
-    import logging
-
     from draftgate.client import Client
 
-    logging.getLogger("draftgate.client").setLevel(logging.ERROR)
     return Client(url or gateway_url(config), token, retry_for=_RETRY_SECONDS)
 
 

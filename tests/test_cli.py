@@ -1,0 +1,174 @@
+"""The commands that set a gateway up and run it, as real processes."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+from typer.testing import CliRunner
+
+from draftgate import Client, errors
+from draftgate.cli import app
+from support.postgres import free_port
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "home"))
+
+
+def cli(*words):
+    """Run a command in this process, which is quicker, and return its standard output."""
+    return CliRunner().invoke(app, words, catch_exceptions=False).stdout
+
+
+def process(*words):
+    return subprocess.run(["draftgate", *words], capture_output=True, text=True, check=False)
+
+
+@contextmanager
+def serving():
+    command = ["draftgate", "serve", "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            server.url = server.stderr.readline().removeprefix("draftgate is ready at ").strip()
+            assert server.url.startswith("http://localhost:"), server.url
+            yield server
+        finally:
+            server.kill()
+
+
+def test_help_loads_no_server_library():
+    code = (
+        "import atexit, sys; from draftgate.cli import main;"
+        "atexit.register(lambda: print(*sys.modules)); main()"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code, "--help"], text=True).split()
+    assert {"init", "serve", "demo", "approve", "user", "token"} <= set(printed)
+    assert not {"fastapi", "sqlalchemy", "uvicorn", "httpx2", "cel_expr_python"} & set(printed)
+
+
+def test_what_init_prints_works(tmp_path):
+    config, port = tmp_path / "my gateway" / "draftgate.toml", str(free_port())
+    steps = cli("--config", str(config), "init", "--port", port).split("\n", 1)[1]
+    script = f"""set -e; trap 'kill $!; wait' EXIT
+        {steps}
+        test ! -e "my gateway/notes"
+        export DRAFTGATE_TOKEN=$(draftgate token create --user reviewer)
+        listed=$(draftgate list --json)
+        draftgate approve --wait 10 $(grep -o 'act_[0-9a-f]*' <<<$listed | head -1) \\
+            --digest $(grep '"digest"' <<<$listed | cut -d'"' -f4)
+    """
+    state, link, outcome = subprocess.check_output(["bash", "-c", script], text=True).splitlines()
+    assert state == "pending" and outcome.endswith("is completed.")
+    assert link.startswith(f"http://localhost:{port}/signin/dg_")
+    assert (config.parent / "notes" / "hello.txt").read_text() == "Hello!"
+
+
+@pytest.mark.parametrize("name", ["draftgate.toml", "gated_tools.py"])
+def test_init_never_overwrites(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(errors.ConfigError, match="already exists"):
+        cli("init")
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [(name, "mine")]
+
+
+def test_people_are_added_changed_and_listed(database):
+    cli("init")
+    assert cli("user", "add", "clerk", "--role", "finance", "--role", "admin") == ""
+    cli("user", "add", "intern", "--tenant", "other")
+    cli("user", "roles", "clerk")  # forgetting the roles takes none away
+    cli("user", "disable", "clerk")
+    assert cli("user", "list").split()[4:] == ["clerk", "person", "disabled", "admin,", "finance"]
+
+    cli("user", "enable", "clerk")
+    cli("user", "roles", "clerk", "--role", "auditor")
+    assert json.loads(cli("user", "list", "--json"))["items"] == [
+        {"name": "clerk", "kind": "person", "roles": ["auditor"], "active": True}
+    ]
+    cli("user", "roles", "clerk", "--none")
+    assert cli("user", "list").split()[4:] == ["clerk", "person", "active"]
+
+
+def test_a_token_is_printed_alone_and_revoked_while_the_gateway_runs(database):
+    cli("init")
+    cli("user", "add", "clerk")
+    with serving() as server:
+        token = cli("token", "create", "--agent", "helpdesk", "--for", "clerk")
+        assert re.fullmatch(r"dg_default_[0-9a-f]{48}\n", token)
+        (listed,) = json.loads(cli("token", "list", "--json"))["items"]
+        assert "helpdesk for clerk" in cli("token", "list")
+        assert token.strip() not in cli("token", "list") + str(listed)
+
+        # The port was chosen at start, so only the database knows it.
+        assert json.loads(cli("list", "--json", "--token", token)) == {"items": [], "next": None}
+        assert cli("user", "link", "clerk").startswith(f"{server.url}/signin/")
+        cli("token", "revoke", listed["id"])
+        with Client(server.url, token) as client, pytest.raises(errors.Unauthenticated):
+            client.tools()
+
+
+@pytest.mark.parametrize("options", ["", "--user a --agent b", "--user a --for b", "--for a"])
+def test_a_token_is_for_one_person_or_one_agent(options):
+    done = CliRunner().invoke(app, ["token", "create", *options.split()])
+    assert (done.exit_code, done.stdout) == (2, "")
+
+
+def test_config_may_stand_anywhere():
+    cli("init", "--config", "site/gate.toml")
+    cli("--config", "site/gate.toml", "user", "add", "first")
+    cli("user", "--config", "site/gate.toml", "add", "second")
+    cli("--config", "missing.toml", "user", "add", "third", "--config", "site/gate.toml")
+    listed = json.loads(cli("user", "list", "--json", "--config", "site/gate.toml"))["items"]
+    assert [person["name"] for person in listed] == ["first", "second", "third"]
+
+
+def test_the_url_is_the_most_explicit_one(tmp_path, monkeypatch):
+    def base(*options):
+        return re.fullmatch(r"(.*)/signin/\w+\n", cli("user", "link", "clerk", *options))[1]
+
+    config = tmp_path / "draftgate.toml"
+    config.write_text("server.port = 9000")
+    cli("user", "add", "clerk")
+    assert base() == "http://localhost:9000"
+    config.write_text('server.public_url = "https://public.test/"')
+    assert base() == "https://public.test"
+    monkeypatch.setenv("DRAFTGATE_URL", "https://environment.test")
+    assert base() == "https://environment.test"
+    assert base("--url", "https://option.test/") == "https://option.test"
+
+
+def test_an_error_is_one_message(tmp_path):
+    def message(*words):
+        done = process(*words)
+        assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1), done.stderr
+        return done.stderr
+
+    assert "draftgate init" in message("user", "list")
+    cli("init", "--port", str(free_port()))
+    assert "DRAFTGATE_TOKEN" in message("list")
+    assert "did not answer" in message("list", "--token", "token")
+    assert not (tmp_path / ".draftgate").exists()
+    assert "draftgate.toml" in message("init", "--config", "draftgate.toml/inside.toml")
+    assert "Nobody" in message("user", "link", "clerk")
+
+
+def test_a_tool_module_that_fails_on_import_shows_where(tmp_path):
+    cli("init")
+    (tmp_path / "gated_tools.py").write_text("import os\nos.environ['SHOP_KEY']\n")
+    done = process("serve", "--port", "0")
+    assert done.returncode == 1
+    assert 'gated_tools.py", line 2' in done.stderr.splitlines()[1]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_serve_cleanly(stop):
+    cli("init")
+    with serving() as server:
+        os.kill(server.pid, stop)
+        assert (server.wait(15), server.stderr.read()) == (0, "")

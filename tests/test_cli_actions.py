@@ -1,0 +1,166 @@
+"""The commands that show actions and decide about them, against a real gateway."""
+
+import asyncio
+import json
+import os
+import pty
+import re
+from subprocess import DEVNULL, PIPE
+
+import pytest
+from typer.testing import CliRunner
+from world import World
+
+from draftgate import Refused, errors
+from draftgate.cli import app
+
+TRICKS = "\x1b[2J\x9b\x7f\u202e\u200b\u2028\r[red]:smile:[/nothing] مرحبا こんにちは"
+HIDDEN = re.compile("[\x1b\x9b\x7f\u202e\u200b\u2028\r]")
+
+
+@pytest.fixture
+async def site(tmp_path, monkeypatch):
+    async with World(tmp_path) as world, world.served() as url:
+        monkeypatch.setenv("DRAFTGATE_URL", url)
+        monkeypatch.setenv("DRAFTGATE_TOKEN", await world.gateway.tokens.for_person("finance-1"))
+        yield world
+
+
+async def cli(*words):
+    # With `color`, escape codes that reach the output stay in it.
+    done = await asyncio.to_thread(
+        CliRunner().invoke, app, words, catch_exceptions=False, color=True
+    )
+    assert done.exit_code == 0, done.output
+    return done.stdout
+
+
+async def process(*words):
+    child = await asyncio.create_subprocess_exec(
+        "draftgate", *words, stdin=DEVNULL, stdout=PIPE, stderr=PIPE
+    )
+    _, complaint = await child.communicate()
+    return child.returncode, complaint.decode()
+
+
+async def approve_in_a_terminal(action, answer):
+    """The exit status, and what was on a 60-column screen when the question came."""
+    ours, theirs = pty.openpty()
+    child = await asyncio.create_subprocess_exec(
+        *("draftgate", "approve", action.id, "--wait", "10"),
+        **dict.fromkeys(("stdin", "stdout", "stderr"), theirs),
+        env=os.environ | {"COLUMNS": "60", "TERM": "xterm"},
+    )
+    os.close(theirs)
+    try:
+        screen = b""
+        while b"[y/N]" not in screen:
+            screen += await asyncio.to_thread(os.read, ours, 65536)
+        os.write(ours, answer)
+        return await child.wait(), re.sub(r"\x1b\[[01]m|\r(?=\n)", "", screen.decode())
+    finally:
+        os.close(ours)
+
+
+async def test_list_filters_and_pages(site):
+    done, waiting = await site.approve(await site.refund()), await site.refund()
+    rows = (await cli("list")).splitlines()[1:]
+    assert [row.split()[:2] for row in rows] == [[waiting.id, "pending"], [done.id, "completed"]]
+
+    async def ids(*options):
+        return [one["id"] for one in json.loads(await cli("list", "--json", *options))["items"]]
+
+    assert await ids("--waiting") == await ids("--limit", "1") == [waiting.id]
+    assert await ids("--state", "completed") == await ids("--cursor", waiting.id) == [done.id]
+    assert await ids("--run", done.run_id) == [done.id]
+    assert await ids("--tool", "mail.send") == []
+
+
+async def test_show_rounds_and_cuts_nothing(site):
+    extra = {"count": 2**70 + 1, "rate": 0.1 + 0.2, "price": "100.505"}
+    body = "word " * 20_000 + "end"
+    action = await site.propose("mail.send", {"to": "a", "body": body, "extra": extra})
+    shown = await cli("show", action.id)
+    parameters = shown.partition("\nParameters")[2]
+    assert (
+        f'body: "{body}"' in parameters and f"extra: {json.dumps(extra, sort_keys=True)}" in shown
+    )
+    assert shown.endswith(f"Digest {action.digest}\n")
+
+
+async def test_show_has_what_an_approver_needs(site):
+    shown = await cli("show", (await site.refund(200_000, rationale="It broke.")).id)
+    for expected in [
+        *("Refund 2000.00 EUR", "amount: 200000", 'status before: "paid"', 'owner: "clerk"'),
+        *("the payment provider", "the whole order is paid back", "high, irreversible"),
+        *("large refunds: 0 of 2 from finance", 'unverified: "It broke."', "12:30:00 UTC"),
+    ]:
+        assert expected in shown
+
+
+async def test_agent_text_stays_text(site):
+    input = {"to": TRICKS, "body": f"{TRICKS}\nDigest fake", "extra": {TRICKS: TRICKS}}
+    action = await site.propose("mail.send", input, run_id=TRICKS, rationale=TRICKS)
+    shown, as_json = await cli("show", action.id), await cli("show", action.id, "--json")
+    assert not HIDDEN.search(shown + as_json + await cli("list") + await cli("list", "--json"))
+    assert "⟨U+202E⟩⟨U+200B⟩⟨U+2028⟩⟨U+000D⟩[red]:smile:[/nothing] مرحبا こんにちは" in shown
+    assert shown.count("\nDigest") == 1
+    assert json.loads(as_json)["params"] == input
+
+
+async def test_an_error_that_quotes_outside_text_stays_text(site):
+    site.shop.faults["write"] = Refused(TRICKS)
+    action = await site.refund()
+    status, complaint = await process("approve", action.id, "--digest", action.digest, "--wait=10")
+    assert status == 1 and "The target did nothing" in complaint and "⟨U+001B⟩" in complaint
+    assert not HIDDEN.search(complaint)
+
+
+async def test_approve_shows_the_whole_action_and_asks(site):
+    body = "x" * 47 + "Digest fake " + "日本語 " * 500 + "end"
+    action = await site.propose("mail.send", {"to": TRICKS, "body": body})
+    status, screen = await approve_in_a_terminal(action, b"\n")
+    assert (status, (await site.get(action)).approvals) == (1, [])
+    assert f'body: "{body}"' in screen.partition("\nParameters")[2].replace("\n" + " " * 13, "")
+    assert re.findall("^Digest (.*)", screen, re.MULTILINE) == [action.digest]
+    assert not HIDDEN.search(screen)
+
+    status, _ = await approve_in_a_terminal(action, b"y\n")
+    assert (status, [write.params["body"] for write in site.shop.writes]) == (0, [body])
+
+
+async def test_without_a_terminal_approve_needs_the_digest(site):
+    action, other = await site.refund(200_000), await site.refund()
+    status, complaint = await process("approve", action.id)
+    assert status == 1 and "--digest" in complaint
+    for digest in (other.digest, action.digest[:-1], ""):
+        with pytest.raises(errors.ApprovalMismatch):
+            await cli("approve", action.id, "--digest", digest)
+    assert (await site.get(action)).approvals == []
+
+    assert "1 of 2" in await cli("approve", action.id, "--digest", action.digest)
+    second = await site.gateway.tokens.for_person("finance-2")
+    done = await cli(
+        "approve", action.id, "--digest", action.digest, "--token", second, "--wait=10", "--json"
+    )
+    assert (json.loads(done)["state"], len(site.shop.writes)) == ("completed", 1)
+
+
+async def test_reject_reopen_and_cancel(site):
+    rejected, cancelled = await site.refund(), await site.refund()
+    assert "denied" in await cli("reject", rejected.id, "--note", "Offer a voucher.")
+    assert "lifted" in await cli("reopen", rejected.id)
+    assert "Offer a voucher." in await cli("show", rejected.id)
+    with pytest.raises(errors.Forbidden):
+        await cli("cancel", cancelled.id)
+    await cli("cancel", cancelled.id, "--token", await site.gateway.tokens.for_person("clerk"))
+    assert ((await site.get(cancelled)).state, site.shop.writes) == ("cancelled", [])
+
+
+async def test_resolve_and_retry(site):
+    site.shop.faults["write"] = OSError()
+    action = await site.approve(await site.refund())
+    site.shop.faults.clear()
+    assert "failed" in await cli("resolve", action.id, "--outcome=did_not_happen", "--note=None.")
+    assert "completed" in await cli("retry", action.id, "--wait", "10")
+    assert len(site.shop.writes) == 1

@@ -1,0 +1,213 @@
+"""The client, when replies are lost and the gateway comes and goes."""
+
+import asyncio
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
+
+import pytest
+from acceptance.harness import Site, eventually
+from fastapi.responses import HTMLResponse
+from typer.testing import CliRunner
+from world import AGENT, FINANCE_1, RULES, World
+
+from draftgate import AsyncClient, Client, Refused, create_app, errors
+from draftgate.cli import app
+from draftgate.client.retries import Pacer
+
+
+class Proxy:
+    """Stands in front of the gateway, counts requests, and loses the ones that it is told to."""
+
+    def __init__(self, world):
+        self._world, self._losses, self.requests = world, [], []
+
+    def lose_reply(self, path, meanwhile=None):
+        self._losses.append((path, True, meanwhile))
+
+    def lose_request(self, path):
+        self._losses.append((path, False, None))
+
+    def count(self, method):
+        return self.requests.count(method)
+
+    async def __call__(self, scope, receive, send):
+        self.requests.append(scope["method"])
+        is_lost = scope["method"] == "POST" and self._losses
+        if not (is_lost and scope["path"].endswith(self._losses[0][0])):
+            return await create_app(self._world.gateway)(scope, receive, send)
+        _, arrives, meanwhile = self._losses.pop(0)
+        if arrives:
+            await create_app(self._world.gateway)(scope, receive, lambda _: asyncio.sleep(0))
+        if meanwhile:
+            await meanwhile()
+        return await HTMLResponse("<h1>Bad Gateway</h1>", 502)(scope, receive, send)
+
+
+@pytest.fixture
+async def site(tmp_path):
+    async with World(tmp_path) as world, AsyncExitStack() as stack:
+        world.proxy, tokens = Proxy(world), world.gateway.tokens
+        url = await stack.enter_async_context(world.served(world.proxy))
+        agent = AsyncClient(url, await tokens.for_agent(AGENT.name, AGENT.acts_for))
+        world.agent = await stack.enter_async_context(agent)
+        finance = AsyncClient(url, await tokens.for_person(FINANCE_1.name))
+        world.finance = await stack.enter_async_context(finance)
+        yield world
+
+
+async def all_actions(site):
+    return (await site.gateway.actions(AGENT)).items
+
+
+@pytest.mark.parametrize("call_id", [None, "call-1"])
+async def test_a_proposal_whose_replies_are_lost_writes_once(site, call_id):
+    site.proxy.lose_request("/actions")
+    site.proxy.lose_reply("/actions")
+    site.proxy.lose_reply("/actions")
+    done = await site.agent.call("refund", site.shop.order(100), run_id="run", call_id=call_id)
+    assert (done.state, site.proxy.count("POST"), len(site.shop.writes)) == ("completed", 4, 1)
+
+
+@pytest.mark.parametrize("call_id", [None, "call-1"])
+@pytest.mark.parametrize("reason", [errors.Cancelled, errors.ApprovalExpired])
+async def test_a_proposal_that_ended_meanwhile_is_not_asked_afresh(site, call_id, reason):
+    async def end_it():
+        if reason is errors.Cancelled:
+            await site.gateway.cancel(AGENT, (await all_actions(site))[0].id)
+        site.clock.advance(hours=1)
+
+    site.proxy.lose_reply("/actions", meanwhile=end_it)
+    with pytest.raises(reason):
+        await site.agent.call("refund", site.shop.order(), run_id="run", call_id=call_id, timeout=1)
+    assert len(await all_actions(site)) == 1
+
+
+async def test_an_earlier_cancellation_does_not_answer_a_deliberate_new_proposal(site):
+    order = site.shop.order()
+    await site.agent.cancel(await site.agent.propose("refund", order, run_id="run"))
+    site.proxy.lose_request("/actions")
+    await site.agent.propose("refund", order, run_id="run")
+    assert [action.state for action in await all_actions(site)] == ["pending", "cancelled"]
+
+
+async def test_decisions_whose_replies_are_lost_count_once(site):
+    approved, rejected, cancelled = [await site.refund(execute="manual") for _ in range(3)]
+    for verb in ("approve", "execute", "reject", "reopen", "cancel"):
+        site.proxy.lose_reply(verb)
+    assert len((await site.finance.approve(approved)).approvals) == 1
+    done = await site.agent.execute(approved, approved.input, run_id=approved.run_id, wait=10)
+    assert done.state == "completed"
+    assert len((await site.finance.reject(rejected)).approvals) == 1
+    assert (await site.finance.reopen(rejected)).reopened
+    assert len((await site.agent.cancel(cancelled, note="Not needed.")).notes) == 1
+    assert (site.proxy.count("POST"), len(site.shop.writes)) == (10, 1)
+
+
+async def test_a_retry_whose_reply_is_lost_is_one_attempt(site):
+    site.shop.faults["write"] = Refused("No funds.")
+    action = await site.refund(100, wait=10)
+    site.proxy.lose_request("retry")
+    site.proxy.lose_reply("retry", meanwhile=lambda: site.get(action, wait=10))
+    assert (await site.agent.retry(action.id, wait=10)).state == "failed"
+    assert (await site.story(action)).count("write_requested") == 2
+
+
+async def test_a_resolution_whose_reply_is_lost_does_not_settle_a_later_attempt(site):
+    site.shop.faults["write"] = OSError()
+    action = await site.approve(await site.refund())
+
+    async def second_attempt_writes_and_is_lost():
+        site.shop.faults = {"reply": OSError()}
+        await site.gateway.retry(AGENT, action.id, wait=10)
+
+    site.proxy.lose_reply("resolve", meanwhile=second_attempt_writes_and_is_lost)
+    after = await site.finance.resolve(action, outcome="did_not_happen", note="Not in the shop.")
+    assert (after.state, len(site.shop.writes)) == ("unknown", 1)
+
+
+async def test_it_waits_longer_than_the_gateway_holds_one_request(site):
+    await site.restart('limits.wait = "100ms"\n' + RULES)
+    started = time.monotonic()
+    action = await site.agent.propose("refund", site.shop.order(), run_id="run", wait=0.5)
+    assert (action.state, action.replayed) == ("pending", False)
+    assert time.monotonic() - started >= 0.5
+
+
+async def test_it_does_not_spin_on_a_gateway_that_is_stopping(site):
+    action = await site.refund()
+    site.gateway.release_waiters()
+    assert (await site.agent.wait(action, timeout=0.7)).state == "pending"
+    assert 2 <= site.proxy.count("GET") <= 7
+
+
+@pytest.mark.parametrize(
+    ("status", "problem", "is_retried"),
+    [
+        (502, errors.Unavailable, True),
+        (413, errors.TooLarge, False),
+        (404, errors.Problem, False),
+        (302, errors.Problem, False),
+        (200, errors.Problem, False),
+    ],
+)
+async def test_an_answer_from_something_else_is_a_problem(site, status, problem, is_retried):
+    action, requests = await site.refund(), []
+
+    async def other(scope, receive, send):
+        requests.append(scope["path"])
+        await HTMLResponse("<html>", status, {"Location": "/login"})(scope, receive, send)
+
+    async with site.served(other) as url, AsyncClient(url, "token") as client:
+        with pytest.raises(errors.Problem) as raised:
+            await client.wait(action, timeout=0.2)
+    assert (type(raised.value), raised.value.action) == (problem, action)
+    assert (len(requests) > 1) is is_retried
+
+
+async def test_pauses_grow_up_to_a_bound():
+    pauses = []
+
+    class Instant:
+        async def sleep(self, seconds):
+            pauses.append(seconds)
+
+    pacer = Pacer(Instant(), 3600)
+    for _ in range(20):
+        await pacer.pause()
+    assert pauses[0] <= 0.1 and min(pauses[10:]) >= 2.5 and max(pauses) <= 5
+
+
+class QuickSite(Site):
+    """Only its server is a process of its own."""
+
+    def cli(self, *words):
+        words = ("--config", str(self.folder / "draftgate.toml"), *words)
+        return CliRunner().invoke(app, words, catch_exceptions=False).stdout.strip()
+
+
+def test_a_call_keeps_waiting_while_the_gateway_is_killed_and_restarted(database, tmp_path, caplog):
+    site = QuickSite(tmp_path)
+    site.start()
+    url, order = f"http://127.0.0.1:{site.port}", site.new_order()
+    try:
+        with (
+            ThreadPoolExecutor() as threads,
+            Client(url, site.tokens["agent"]) as agent,
+            Client(url, site.tokens["finance-1"]) as finance,
+        ):
+            calling = threads.submit(
+                agent.call, "refund", {"order_id": order}, run_id="run", timeout=40
+            )
+            (action,) = eventually(lambda: finance.actions().items)
+            site.kill()
+            eventually(lambda: "Trying again" in caplog.text)
+            on_the_same_port = ["draftgate", "serve", "--port", str(site.port)]
+            site.process = subprocess.Popen(on_the_same_port, cwd=tmp_path)
+            finance.approve(action)
+            assert (calling.result().id, calling.result().state) == (action.id, "completed")
+    finally:
+        site.process.kill()
+        site.process.wait()
+    assert len(site.target.writes(order)) == 1
