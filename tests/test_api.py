@@ -53,6 +53,7 @@ async def test_values_arrive_exactly(api, world):
         ('{"to": 5}', "input.to"),
         ('{"to": "a"}, "execute": "now"', "execute"),
         ('{"to": "a"}, "call_id": ""', "call_id"),
+        ('{"to": "a"}, "call_id": "a\\nb"', "one line"),
         ('{"to": "a"}, "call_id": 1.5', "call_id"),
         ('{"to": "a"}, "rationale": "\\u0000"', "rationale"),
     ],

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from draftgate.core.canonical import encode, parse, plain, same
+from draftgate.canonical import encode, parse, plain, same
 from draftgate.errors import InvalidInput
 
 TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"))

@@ -222,9 +222,20 @@ async def test_closing_lets_a_running_write_finish(world):
 
 async def test_a_finding_about_one_attempt_does_not_settle_the_next(world):
     action = await lost(world)
-    finding = {"outcome": "did_not_happen", "note": "not there", "attempt": action.attempt}
-    await world.gateway.resolve(FINANCE_1, action.id, **finding)
+    await resolve(world, action, "did_not_happen")
     world.shop.faults["reply"] = OSError()
     assert (await world.gateway.retry(AGENT, action.id, wait=10)).state == "unknown"
     with pytest.raises(errors.ApprovalMismatch, match="tried again"):
-        await world.gateway.resolve(FINANCE_1, action.id, **finding)
+        await resolve(world, action, "did_not_happen")
+    with pytest.raises(errors.ApprovalMismatch, match="tried again"):
+        await world.gateway.resolve(
+            ADMIN, action.id, outcome="did_not_happen", note="none", attempt=action.attempt
+        )
+
+
+async def test_changing_a_view_changes_nothing_that_runs(world):
+    await world.restart('[[rules]]\nname = "all"\ntools = ["*"]\ndecision = "allow"')
+    action = await world.propose("mail.send", MAIL)
+    action.params["to"] = action.input["to"] = "someone-else@example.com"
+    await world.gateway.drain()
+    assert [write.params["to"] for write in world.shop.writes] == [MAIL["to"]]

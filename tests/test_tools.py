@@ -129,7 +129,7 @@ async def test_a_type_that_would_run_other_values_than_are_shown_is_refused(worl
     @tool
     def send(value: kind): ...
 
-    with pytest.raises(DraftRefused, match="values that are shown"):
+    with pytest.raises((DraftRefused, InvalidInput), match=r"values that are shown|hold a secret"):
         await run(world, send, {"value": "x"})
 
 

@@ -3,6 +3,7 @@
 import os
 import tomllib
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self, get_args
 
@@ -18,7 +19,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from draftgate.core.canonical import DEEPEST
+from draftgate.canonical import DEEPEST
 from draftgate.core.durations import Duration, parse_duration
 from draftgate.core.lint import suggest
 from draftgate.core.people import DEFAULT_TENANT, check_tenant
@@ -80,6 +81,7 @@ class Config(Section):
     rules: list[Rule] = []
 
     _path: Path = PrivateAttr(default_factory=lambda: Path.cwd() / FILE_NAME)
+    _environ: Mapping[str, str] = PrivateAttr(default_factory=lambda: os.environ)
 
     @classmethod
     def load(cls, path: str | Path | None = None) -> Self:
@@ -94,8 +96,13 @@ class Config(Section):
         return cls.parse(text, file)
 
     @classmethod
-    def parse(cls, text: str, path: str | Path = FILE_NAME) -> Self:
-        """Read TOML text as if it were the file at `path`, beside which state is kept."""
+    def parse(
+        cls, text: str, path: str | Path = FILE_NAME, environ: Mapping[str, str] = os.environ
+    ) -> Self:
+        """Read TOML text as if it were the file at `path`, beside which state is kept.
+
+        `environ` may name another database or key, as the environment does by default.
+        """
         try:
             document = tomllib.loads(text)
             config = cls.model_validate(document)
@@ -104,7 +111,7 @@ class Config(Section):
         except ValidationError as error:
             faults = (f"{path}: {_explain(fault, document)}" for fault in error.errors())
             raise ConfigError("\n".join(faults)) from None
-        config._path = Path(path).absolute()
+        config._path, config._environ = Path(path).absolute(), environ
         return config
 
     @model_validator(mode="after")
@@ -125,11 +132,11 @@ class Config(Section):
     @property
     def database_url(self) -> str:
         default = f"sqlite:///{self.state_folder / 'draftgate.db'}"
-        return os.environ.get("DRAFTGATE_DATABASE_URL") or default
+        return self._environ.get("DRAFTGATE_DATABASE_URL") or default
 
     @property
     def key_file(self) -> Path:
-        return Path(os.environ.get("DRAFTGATE_KEY_FILE") or self.state_folder / "key")
+        return Path(self._environ.get("DRAFTGATE_KEY_FILE") or self.state_folder / "key")
 
 
 def find(path: str | Path | None = None) -> Path:

@@ -8,7 +8,7 @@ from fastapi.routing import APIRoute
 
 from draftgate.api.problems import problem_response
 from draftgate.bodies import read_body
-from draftgate.core.canonical import parse
+from draftgate.canonical import parse
 from draftgate.core.people import Caller
 from draftgate.errors import InvalidInput, Unauthenticated
 from draftgate.gateway import Gateway

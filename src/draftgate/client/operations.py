@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter
 
+from draftgate.canonical import plain, same
 from draftgate.client import wire
 from draftgate.client.channel import Channel
 from draftgate.client.retries import Pacer
@@ -141,15 +142,17 @@ class Operations:
         self, action: ActionView | str, *, note: str | None = None, wait: float = 0
     ) -> ActionView:
         """Run a failed action again, under the same approval and key."""
-        arrived = await self._watch_events(action, "retried")
+        arrived = await self._watch_attempts(action)
         return await self._request(action, "retry", wait, arrived, note=note)
 
     async def resolve(
         self, action: ActionView | str, *, outcome: Resolution, note: str
     ) -> ActionView:
         """Say what became of an action whose outcome is unknown."""
-        arrived = await self._watch_events(action, "resolved")
-        return await self._request(action, "resolve", 0, arrived, outcome=outcome, note=note)
+        arrived = await self._watch_attempts(action)
+        attempt = None if isinstance(action, str) else action.attempt
+        finding = {"outcome": outcome, "note": note, "attempt": attempt}
+        return await self._request(action, "resolve", 0, arrived, **finding)
 
     # Reading
 
@@ -194,10 +197,15 @@ class Operations:
         return await self._ask(_ACTIONS, f"actions?{wanted}&{page}")
 
     async def events(
-        self, run_id: str, *, limit: int = 200, cursor: str | None = None
+        self,
+        run_id: str,
+        *,
+        action_id: str | None = None,
+        limit: int = 200,
+        cursor: str | None = None,
     ) -> Page[EventView]:
         """The events of the run's actions that this caller may see, oldest first."""
-        page = wire.query(limit=limit, cursor=cursor)
+        page = wire.query(action_id=action_id, limit=limit, cursor=cursor)
         return await self._ask(_EVENTS, f"runs/{wire.segment(run_id)}/events?{page}")
 
     async def _ask(
@@ -247,11 +255,11 @@ class Operations:
 
         The gateway would take the same call again as a new one, and ask people afresh.
         """
-        sent = wire.plain(input, "input")
+        sent = plain(input, "input")
 
         async def ended_twin() -> ActionView | None:
             recent = await self.actions(tool=tool, run_id=run_id, limit=_RECENT)
-            twins = (one for one in recent.items if one.call_id is None and one.input == sent)
+            twins = (one for one in recent.items if one.call_id is None and same(one.input, sent))
             newest = next(twins, None)
             return newest if newest and _may_be_asked_afresh(newest) else None
 
@@ -262,23 +270,16 @@ class Operations:
         earlier = await ended_twin()
         return arrived
 
-    async def _watch_events(
-        self, action: ActionView | str, type: str
+    async def _watch_attempts(
+        self, action: ActionView | str
     ) -> Callable[[], Awaitable[ActionView | None]]:
-        """A check for whether the action has, since now, had another event of this type."""
-        view = await self.get(action) if isinstance(action, str) else action
-
-        async def count() -> int:
-            pages = [await self.events(view.run_id)]
-            while cursor := pages[-1].next:
-                pages.append(await self.events(view.run_id, cursor=cursor))
-            events = (event for page in pages for event in page.items)
-            return sum((event.action_id, event.type) == (view.id, type) for event in events)
+        """A check for whether the action has, since now, been tried again."""
+        earlier = await self.get(action)
 
         async def arrived() -> ActionView | None:
-            return await self.get(view) if await count() > earlier else None
+            now = await self.get(action)
+            return now if now.attempt > earlier.attempt else None
 
-        earlier = await count()
         return arrived
 
 

@@ -1,12 +1,11 @@
 """An action: the terms that people approve, which never change, and how far it has come."""
 
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from pydantic import TypeAdapter
+from msgspec import Struct
 
-from draftgate.core.canonical import JsonObject, encode
+from draftgate.canonical import JsonObject
 from draftgate.core.quorum import Requirement, Voters
 from draftgate.states import Code, Effect, ExecuteMode, Risk, State
 
@@ -14,8 +13,7 @@ from draftgate.states import Code, Effect, ExecuteMode, Risk, State
 REJECTION_HOLDS = timedelta(hours=1)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Terms:
+class Terms(Struct, frozen=True, kw_only=True):
     """Everything that an approval is bound to. The action's digest is taken over these."""
 
     id: str
@@ -32,16 +30,16 @@ class Terms:
     affected: str | None = None
     worst_case: str | None = None
     never: tuple[str, ...] = ()
-    input: JsonObject = field(default_factory=dict)
+    input: JsonObject = {}
     rationale: str | None = None
-    params: JsonObject = field(default_factory=dict)
+    params: JsonObject = {}
     summary: str
-    scope: list[str] = field(default_factory=list)
-    observed: JsonObject = field(default_factory=dict)
+    scope: list[str] = []
+    observed: JsonObject = {}
     """The draft's `state`."""
-    facts: JsonObject = field(default_factory=dict)
-    changes: list[JsonObject] = field(default_factory=list)
-    sends_to: list[str] = field(default_factory=list)
+    facts: JsonObject = {}
+    changes: list[JsonObject] = []
+    sends_to: list[str] = []
     fingerprint: str
     """Shared by actions with the same tool and parameters."""
     locks: tuple[str, ...]
@@ -55,19 +53,8 @@ class Terms:
     expires_at: datetime
     salt: str = ""
 
-    def encode(self) -> bytes:
-        return encode(_TERMS.dump_python(self, mode="json"))
 
-    @staticmethod
-    def decode(data: bytes) -> "Terms":
-        return _TERMS.validate_json(data)
-
-
-_TERMS = TypeAdapter(Terms)
-
-
-@dataclass(frozen=True, slots=True)
-class Vote:
+class Vote(Struct, frozen=True):
     by: str
     decision: Literal["approve", "reject"]
     roles: tuple[str, ...]
@@ -76,25 +63,22 @@ class Vote:
     at: datetime
 
 
-@dataclass(frozen=True, slots=True)
-class Note:
+class Note(Struct, frozen=True):
     by: str
     verb: str
     text: str
     at: datetime
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
+class Event(Struct, frozen=True):
     """An entry for the audit log: identifiers and codes, never content."""
 
     type: str
     actor: str | None = None
-    data: JsonObject = field(default_factory=dict)
+    data: JsonObject = {}
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Action:
+class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     terms: Terms
     digest: str
     state: State

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from datetime import datetime
 
+from draftgate.canonical import JsonObject, same
 from draftgate.core.action import REJECTION_HOLDS, Action
-from draftgate.core.canonical import JsonObject, same
 from draftgate.errors import ApprovalMismatch
 from draftgate.states import State
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, ClassVar
 
-from draftgate.core.canonical import JsonObject
+from draftgate.canonical import JsonObject
 from draftgate.core.drafts import Drafted
 from draftgate.core.people import Actor, Principal
 from draftgate.core.policy import Policy

@@ -11,7 +11,7 @@ from typing import Any
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_strings
 
-from draftgate.core.canonical import encode, plain
+from draftgate.canonical import encode, plain
 
 _OBJECT = cel.Type.Map(cel.Type.STRING, cel.Type.DYN)
 VARIABLES = {

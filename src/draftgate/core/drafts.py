@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from draftgate.core.canonical import JsonObject
+from draftgate.canonical import JsonObject
 from draftgate.states import Effect, Risk
 
 

@@ -10,7 +10,7 @@ from difflib import get_close_matches
 
 from cel_expr_python import cel
 
-from draftgate.core.canonical import JsonObject
+from draftgate.canonical import JsonObject
 from draftgate.core.conditions import VARIABLES, ConditionError, compile_errors, environment
 from draftgate.core.drafts import ToolSpec
 

@@ -12,7 +12,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from draftgate.core.canonical import digest, encode
+from draftgate.canonical import digest, encode
 from draftgate.core.conditions import Condition, ConditionError, bind
 from draftgate.core.drafts import Drafted, ToolSpec
 from draftgate.core.durations import Duration

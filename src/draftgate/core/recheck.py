@@ -14,8 +14,8 @@ ahead of every command.
 
 from datetime import datetime
 
+from draftgate.canonical import same
 from draftgate.core.action import Action, Terms
-from draftgate.core.canonical import same
 from draftgate.core.commands import Start
 from draftgate.core.drafts import Drafted
 from draftgate.core.quorum import unmet

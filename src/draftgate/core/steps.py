@@ -3,9 +3,10 @@
 A step returns the new action and its events, or raises the `Problem` that refuses the command.
 """
 
-from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
+
+from msgspec.structs import replace
 
 from draftgate.core import commands
 from draftgate.core.action import Action, Event, Note, Vote
@@ -79,9 +80,13 @@ def retry(action: Action, command: commands.Retry, now: datetime) -> Stepped:
 
 
 def resolve(action: Action, command: commands.Resolve, now: datetime) -> Stepped:
-    if command.attempt not in (None, action.attempt):
+    # A finding that arrives twice, or from a page left open, must not settle a later attempt.
+    if command.attempt not in (None, action.attempt) or (
+        command.attempt is None and has_said(action, command)
+    ):
         raise ApprovalMismatch(
-            "The action has been tried again since you read it. Look in the target again."
+            "The action has been tried again since that finding. Look in the target again, and "
+            "write a new note."
         )
     happened = command.outcome == "happened"
     if not happened and action.lease_until and action.lease_until > now:
@@ -94,6 +99,11 @@ def resolve(action: Action, command: commands.Resolve, now: datetime) -> Stepped
     error = None if happened else f"{command.by.name} found that it did not happen."
     resolved, events = end(_noted(action, command, now), state, code, command.by.name, error=error)
     return resolved, [Event("resolved", command.by.name, {"outcome": command.outcome}), *events]
+
+
+def has_said(action: Action, command: commands.Request) -> bool:
+    said = (command.by.name, command.verb, command.note)
+    return any((note.by, note.verb, note.text) == said for note in action.notes)
 
 
 def _noted(action: Action, command: commands.Request, now: datetime) -> Action:

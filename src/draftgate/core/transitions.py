@@ -193,11 +193,9 @@ def _is_repeat(action: Action, request: Request) -> bool:
             return action.state in ATTEMPTED
         case Retry():
             return action.in_progress and action.attempt > 0
-        case Resolve(by=by, note=note, outcome=outcome):
-            said = any(
-                (old.by, old.verb, old.text) == (by.name, "resolve", note) for old in action.notes
-            )
-            return said and action.state is (EXECUTED if outcome == "happened" else FAILED)
+        case Resolve(outcome=outcome):
+            resolved = EXECUTED if outcome == "happened" else FAILED
+            return action.state is resolved and steps.has_said(action, request)
     return False
 
 

@@ -44,21 +44,10 @@ class Stage:
 Script = Callable[[Stage], Awaitable[bool]]
 
 
-class _OwnConfig(Config):
-    """Ignores the environment, which may name the user's real database and key."""
-
-    @property
-    def database_url(self) -> str:
-        return f"sqlite:///{self.state_folder / 'draftgate.db'}"
-
-    @property
-    def key_file(self) -> Path:
-        return self.state_folder / "key"
-
-
 async def perform(script: Script, console: Console, folder: Path, port: int) -> bool | None:
     """What the script returns, or None if a signal stops the gateway first."""
-    config = _OwnConfig.parse(RULES.read_text(encoding="utf-8"), folder / FILE_NAME)
+    # The environment may name the user's real database and key.
+    config = Config.parse(RULES.read_text(encoding="utf-8"), folder / FILE_NAME, environ={})
     async with open_shop() as shop:
         clock, ready = Clock(), asyncio.Event()
         gateway = Gateway(config, tools=tools(shop), clock=clock)

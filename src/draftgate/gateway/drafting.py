@@ -3,8 +3,8 @@
 import asyncio
 
 from draftgate.authoring import Proposal
+from draftgate.canonical import JsonObject
 from draftgate.core.action import Terms
-from draftgate.core.canonical import JsonObject
 from draftgate.core.drafts import Drafted
 from draftgate.errors import DraftRefused, InvalidInput, Unavailable
 from draftgate.tools import Tool

@@ -28,7 +28,7 @@ from draftgate.gateway.drafting import draft
 from draftgate.gateway.executor import Executor, apply
 from draftgate.gateway.presenting import action_view, preview_view, tool_view
 from draftgate.gateway.proposals import Answer, Proposals, Proposed
-from draftgate.gateway.waiters import Waiters
+from draftgate.gateway.waiters import Waiters, Watch
 from draftgate.gateway.workers import Workers
 from draftgate.identity import People, Tokens, actor_of, principal_keys
 from draftgate.states import ATTEMPTED, ExecuteMode, Resolution, State
@@ -132,7 +132,13 @@ class Gateway:
             intake.note(rationale, "rationale"),
             execute,
         )
-        return await self._answer(caller, await self._proposals.propose(call), wait)
+        answer = await self._proposals.propose(call)
+        if wait and answer.action.in_progress:
+            view = await self.get(caller, answer.action.id, wait=wait)
+        else:
+            view = action_view(answer.action, answer.actor, self.clock(), self.url)
+        view.replayed = answer.replayed
+        return view
 
     async def execute(
         self,
@@ -146,7 +152,7 @@ class Gateway:
         """Run an approved action, if this is the call that was approved."""
         given = intake.tool_input(input, self.config.limits)
         run_id = intake.identifier(run_id, "run_id")
-        action, actor = await self._read(caller, action_id)
+        action, actor, _ = await self._read(caller, action_id)
         tool, found = action.terms.tool, []
         if is_owner(actor, action) and not action.altered:
             found = calls.differences(action, tool, run_id, given)
@@ -227,8 +233,8 @@ class Gateway:
 
     async def get(self, caller: Caller, action_id: str, *, wait: float = 0) -> ActionView:
         intake.wait(wait, self.config.limits)
-        action, actor = await self._settled(caller, action_id, wait)
-        return action_view(action, actor, self.clock(), self.url)
+        with self._waiters.watch(caller.tenant, action_id) as watch:
+            return await self._show(caller, await self._read(caller, action_id), watch, wait)
 
     async def actions(
         self,
@@ -298,40 +304,27 @@ class Gateway:
             action = apply(batch, _stored(batch, action_id), request(actor))
             return Answer(self._executor.advance(batch, action), actor)
 
-        answer = await self.store.write(
-            caller.tenant, job, actions=[action_id], principals=principal_keys(caller)
-        )
-        return await self._answer(caller, answer, wait)
-
-    async def _answer(self, caller: Caller, answer: Answer, wait: float) -> ActionView:
-        action, actor = answer.action, answer.actor
-        if wait and action.in_progress:
-            action, actor = await self._settled(caller, action.id, wait)
-        return action_view(action, actor, self.clock(), self.url, answer.replayed)
-
-    async def _settled(self, caller: Caller, action_id: str, wait: float) -> tuple[Action, Actor]:
-        loop = asyncio.get_running_loop()
-        deadline = loop.time() + wait
-        # Watch first and read second, so that no change can fall between the two.
         with self._waiters.watch(caller.tenant, action_id) as watch:
-            while True:
-                action, actor = await self._read(caller, action_id)
-                watch.seen, left = action.state, deadline - loop.time()
-                if not action.in_progress or left <= 0 or self._waiters.released:
-                    return action, actor
-                if action.state is not State.EXECUTING:
-                    left = min(left, (action.terms.expires_at - self.clock()).total_seconds())
-                if settled := await watch.next(left):
-                    return settled, actor
+            answer = await self.store.write(
+                caller.tenant, job, actions=[action_id], principals=principal_keys(caller)
+            )
+            return await self._show(caller, answer, watch, wait)
 
-    async def _read(self, caller: Caller, action_id: str) -> tuple[Action, Actor]:
+    async def _show(self, caller: Caller, answer: Answer, watch: Watch, wait: float) -> ActionView:
+        async def read() -> Action:
+            return (await self._read(caller, answer.action.id)).action
+
+        action = await watch.settle(answer.action, wait, read)
+        return action_view(action, answer.actor, self.clock(), self.url)
+
+    async def _read(self, caller: Caller, action_id: str) -> Answer:
         action_id = intake.action_id(action_id)
 
-        def job(batch: Batch) -> tuple[Action, Actor]:
+        def job(batch: Batch) -> Answer:
             actor, action = actor_of(batch, caller), _stored(batch, action_id)
             if not may_see(actor, action):
                 raise NotFound
-            return as_of(action, batch.now), actor
+            return Answer(as_of(action, batch.now), actor)
 
         return await self.store.read(
             caller.tenant, job, actions=[action_id], principals=principal_keys(caller)

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from draftgate.canonical import JsonObject, encode, plain
 from draftgate.config import Limits
-from draftgate.core.canonical import JsonObject, encode, plain
 from draftgate.errors import InvalidInput, NotFound, TooLarge
 
 ACTION_ID = re.compile(r"act_[0-9a-f]{32}")
@@ -24,6 +24,8 @@ def tool_input(value: Any, limits: Limits) -> JsonObject:
 def identifier(value: str, field: str) -> str:
     if not isinstance(value, str) or not 0 < len(value) <= LONGEST_ID:
         raise InvalidInput.at(field, f"it must be text of 1 to {LONGEST_ID} characters")
+    if "\n" in value:  # no route would match it
+        raise InvalidInput.at(field, "it must be one line")
     return str(plain(value, field))
 
 

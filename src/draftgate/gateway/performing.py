@@ -1,7 +1,6 @@
 """Calling the tool and then its verify step, and saying truthfully what came of it."""
 
 import asyncio
-import copy
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
@@ -10,6 +9,7 @@ import jiter
 from pydantic_core import to_json
 
 from draftgate.authoring import Call, Mismatch, Refused
+from draftgate.canonical import copy
 from draftgate.config import Limits
 from draftgate.core.action import Action
 from draftgate.core.commands import Outcome
@@ -90,7 +90,7 @@ def _call(action: Action) -> Call:
         action_id=terms.id,
         idempotency_key=terms.idempotency_key,
         tool=terms.tool,
-        params=copy.deepcopy(terms.params),
+        params=copy(terms.params),
         tenant=terms.tenant,
         requester=terms.requester,
         agent=terms.agent,

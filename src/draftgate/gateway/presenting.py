@@ -1,8 +1,12 @@
-"""What each caller is shown. An agent's view is cut here, and nowhere else."""
+"""What each caller is shown. An agent's view is cut here, and nowhere else.
+
+A view holds copies, for an embedding program may change it while the action is about to run.
+"""
 
 from datetime import datetime
 from typing import Any
 
+from draftgate.canonical import copy
 from draftgate.core.action import Action, Terms
 from draftgate.core.drafts import Drafted, ToolSpec
 from draftgate.core.people import ADMIN, Actor
@@ -13,9 +17,7 @@ from draftgate.states import Code
 from draftgate.views import ActionView, NoteView, Preview, RequirementView, ToolView, VoteView
 
 
-def action_view(
-    action: Action, actor: Actor, now: datetime, base_url: str, replayed: bool = False
-) -> ActionView:
+def action_view(action: Action, actor: Actor, now: datetime, base_url: str) -> ActionView:
     action = as_of(action, now)
     terms = action.terms
     counted = count(terms.required, action.approvers, terms.requester)
@@ -38,7 +40,7 @@ def action_view(
         affected=terms.affected,
         worst_case=terms.worst_case,
         never=list(terms.never),
-        input=terms.input,
+        input=copy(terms.input),
         rationale=terms.rationale,
         **_draft_fields(terms, actor, action.code is Code.POLICY_DENIED),
         observed=None if actor.agent else terms.observed,
@@ -58,7 +60,7 @@ def action_view(
         created_at=terms.created_at,
         expires_at=terms.expires_at,
         reopened=action.reopened,
-        replayed=replayed,
+        replayed=False,
         in_progress=action.in_progress,
         can=open_to(actor, action, now),
     )
@@ -103,7 +105,8 @@ def _draft_fields(draft: Drafted | Terms, actor: Actor, denied: bool) -> dict[st
         "sends_to",
         *(() if actor.agent else ("facts", "changes")),
     )
-    return {name: getattr(draft, name) for name in names}
+    fields: dict[str, Any] = copy({name: getattr(draft, name) for name in names})
+    return fields
 
 
 def _requirement(need: Requirement, votes: list[str]) -> RequirementView:

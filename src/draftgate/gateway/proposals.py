@@ -13,14 +13,15 @@ import secrets
 import time
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from draftgate.authoring import Proposal
+from draftgate.canonical import JsonObject, encode, same
 from draftgate.config import Config
 from draftgate.core import calls
 from draftgate.core.access import is_owner, may_see
 from draftgate.core.action import Action, Event, Terms
 from draftgate.core.allowance import Allowance
-from draftgate.core.canonical import JsonObject, encode, same
 from draftgate.core.drafts import Drafted
 from draftgate.core.lint import suggest
 from draftgate.core.people import Actor, Caller, fold
@@ -69,8 +70,7 @@ class _Candidate:
     """What identifies the call: its id or, without one, its input and its parameters."""
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
+class Answer(NamedTuple):
     action: Action
     actor: Actor
     replayed: bool = False
@@ -88,42 +88,29 @@ class Proposals:
         raise UnknownTool(f"There is no tool named {name!r}. {suggest(name, names)}")
 
     async def propose(self, call: Proposed) -> Answer:
-        caller = call.caller
-        people = principal_keys(caller)
-        key = (
-            self._key(call, "id", call.call_id)
-            if call.call_id
-            else self._key(call, "input", call.tool, encode(call.input))
-        )
+        caller, people = call.caller, principal_keys(call.caller)
+        content = ("id", call.call_id) if call.call_id else ("input", call.tool, encode(call.input))
+        key = self._key(call, *content)
 
         def look(batch: Batch) -> tuple[Actor, Action | None]:
             actor = actor_of(batch, caller)
             return actor, _answering(batch, actor, [key])
 
         actor, earlier = await self._store.read(caller.tenant, look, calls=[key], principals=people)
-        if earlier and _is_same_input(earlier, call):  # 1
-            return Answer(earlier, actor, replayed=True)
-        if earlier:  # 2
-            if await self.drafts_alike(earlier, call.tool, call.input):
-                return Answer(earlier, actor, replayed=True)
-            raise await self._store.write(
-                caller.tenant, lambda batch: _mismatch(batch, earlier, call)
+        if earlier is None:
+            candidate = await self._draft(call, key, actor)
+            return await self._store.write(
+                caller.tenant,
+                lambda batch: self._admit(batch, candidate),
+                principals=people,
+                allowances=people[-1:],
+                calls=candidate.keys,
+                answers=[candidate.fingerprint],
+                locks=candidate.locks,
             )
-
-        served, now = self.served(caller.tenant, call.tool), self._store.clock()
-        proposal = Proposal(caller.tenant, actor.requester.name, actor.agent, call.run_id, now)
-        candidate = self._candidate(
-            call, key, served, await draft(served.tool, call.input, proposal), now
-        )
-        return await self._store.write(
-            caller.tenant,
-            lambda batch: self._admit(batch, candidate),
-            principals=people,
-            allowances=people[-1:],
-            calls=candidate.keys,
-            answers=[candidate.fingerprint],
-            locks=candidate.locks,
-        )
+        if _is_same_input(earlier, call) or await self.drafts_alike(earlier, call.tool, call.input):
+            return Answer(earlier, actor, replayed=True)  # 1 and 2
+        raise await self._store.write(caller.tenant, lambda batch: _mismatch(batch, earlier, call))
 
     async def drafts_alike(self, action: Action, tool: str, input: JsonObject) -> bool:
         """Whether other input is only another spelling of this action's."""
@@ -144,10 +131,11 @@ class Proposals:
     def _fingerprint(self, tenant: str, drafted: Drafted) -> str:
         return self._store.key.tag("action", tenant, drafted.identity)
 
-    def _candidate(
-        self, call: Proposed, key: str, served: Served, drafted: Drafted, now: datetime
-    ) -> _Candidate:
-        tenant = call.caller.tenant
+    async def _draft(self, call: Proposed, key: str, actor: Actor) -> _Candidate:
+        tenant, now = call.caller.tenant, self._store.clock()
+        served = self.served(tenant, call.tool)
+        proposal = Proposal(tenant, actor.requester.name, actor.agent, call.run_id, now)
+        drafted = await draft(served.tool, call.input, proposal)
         fingerprint = self._fingerprint(tenant, drafted)
         scopes = (self._store.key.tag("scope", tenant, scope) for scope in drafted.scope)
         locks = () if served.tool.spec.effect == "read" else (fingerprint, *scopes)

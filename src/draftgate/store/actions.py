@@ -2,26 +2,28 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
-import jiter
-from pydantic import TypeAdapter
-from sqlalchemy import bindparam, select
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import select
 
+from draftgate.canonical import digest, encode
 from draftgate.core.action import Action, Terms
-from draftgate.core.canonical import digest
 from draftgate.core.quorum import Requirement
-from draftgate.states import ATTEMPTED, State
+from draftgate.states import ATTEMPTED
 from draftgate.store import schema
-from draftgate.store.rows import AnyRow, Lookup, Place, Pointers, Rows, where_in
+from draftgate.store.rows import Lookup, Place, Pointers, Rows
+from draftgate.store.statements import TENANT, Row, Statement, in_keys
 
 log = logging.getLogger(__name__)
 
-_ACTION = TypeAdapter(Action)
-_ANSWERS = select(schema.actions.c.answers, schema.actions.c.id).where(
-    schema.actions.c.tenant == bindparam("of_tenant"),
-    schema.actions.c.answers.in_(bindparam("keys", expanding=True)),
+_columns = schema.actions.c
+_ANSWERS = Statement(
+    select(_columns.answers, _columns.id).where(
+        _columns.tenant == TENANT, in_keys(_columns.answers)
+    )
 )
 
 
@@ -34,7 +36,7 @@ class Actions(Rows[Action]):
 
     def seal(self, terms: Terms) -> str:
         """The digest of a new action's terms. The same bytes are stored."""
-        self._new_terms[terms.id] = encoded = terms.encode()
+        self._new_terms[terms.id] = encoded = encode(terms)
         return digest(encoded)
 
     def _new(self, key: str, value: Action) -> dict[str, Any]:
@@ -47,47 +49,48 @@ class Actions(Rows[Action]):
             "tool": terms.tool,
             "approvers": f",{','.join(roles)},",
             "fingerprint": terms.fingerprint,
-            "expires_at": terms.expires_at,
+            "expires_at": schema.to_column(terms.expires_at),
             "terms": self._new_terms.pop(key),
             **self._encode(key, value),
         }
 
     def _encode(self, key: str, value: Action) -> dict[str, Any]:
-        state = value.state.value
-        progress = _ACTION.dump_json(value, exclude={"terms", "digest", "state"})
+        state, due_at = value.state.value, value.due_at
+        # The terms and the digest are stored once, when the row is new.
+        progress = msgspec.json.encode(replace(value, terms=msgspec.UNSET, digest=msgspec.UNSET))
         return {
             "state": state,
             "answers": value.terms.fingerprint if value.answers_twins else None,
             "waits_for": value.waits_for,
-            "due_at": value.due_at,
+            "due_at": schema.to_column(due_at) if due_at else None,
             "progress": progress,
             "mac": self.place.key.mac(
                 "actions", self.place.tenant, key, value.digest, state, progress
             ),
         }
 
-    def _decode(self, row: AnyRow) -> Action:
+    def _decode(self, row: Row) -> Action:
+        tenant, action_id, state, *_, mac, progress, terms = row
         # SQLite lets an editor store text in any column.
-        terms = row.terms if isinstance(row.terms, bytes) else b""
-        known = {"digest": digest(terms), "state": row.state}
-        if self.place.key.verifies(
-            row.mac, "actions", row.tenant, row.id, *known.values(), row.progress
-        ):
-            progress = jiter.from_json(row.progress)
+        stored = digest(terms if isinstance(terms, bytes) else b"")
+        if self.place.key.verifies(mac, "actions", tenant, action_id, stored, state, progress):
+            fields = msgspec.json.decode(progress)
         else:
-            log.error("Action %s was changed outside the gateway, and will not run.", row.id)
+            log.error("Action %s was changed outside the gateway, and will not run.", action_id)
             # All that can be said is whether it claims to have reached the tool.
-            claimed = State.EXECUTING if row.state in ATTEMPTED else State.PENDING
-            progress = {"altered": True, "state": claimed}
-        trusted = self._blank(row) if progress["altered"] else Terms.decode(terms)
-        action = _ACTION.validate_python({"terms": trusted, **known, **progress})
+            fields = {"altered": True, "state": "executing" if state in ATTEMPTED else "pending"}
+        trusted = (
+            self._blank(row) if "altered" in fields else msgspec.json.decode(terms, type=Terms)
+        )
+        action = msgspec.convert({"terms": trusted, "digest": stored, **fields}, Action)
         if action.waits_for:  # the lock may have changed hands since it joined the queue
             action = replace(action, blocked_by=self._locks.get(action.waits_for))
         self._on_load(action)
         return action
 
-    def _blank(self, row: AnyRow) -> Terms:
+    def _blank(self, values: Row) -> Terms:
         """Enough for the right people to find an altered action, and nothing that could run."""
+        row = SimpleNamespace(**dict(zip(_columns.keys(), values, strict=True)))
         roles = tuple(filter(None, row.approvers.split(",")))
         return Terms(
             id=row.id,
@@ -100,8 +103,8 @@ class Actions(Rows[Action]):
             fingerprint=row.fingerprint,
             locks=tuple(lock for lock, holder in self._locks.all().items() if holder == row.id),
             required=(Requirement("altered record", roles),) if roles else (),
-            created_at=row.expires_at,
-            expires_at=row.expires_at,
+            created_at=schema.from_column(row.expires_at),
+            expires_at=schema.from_column(row.expires_at),
         )
 
 
@@ -111,6 +114,6 @@ class Answers(Lookup[list[str]]):
     def _load(self, keys: list[str]) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         connection, _, tenant = self.place
-        for fingerprint, action_id in where_in(connection, _ANSWERS, tenant, keys):
+        for fingerprint, action_id in _ANSWERS.for_keys(connection, tenant, keys):
             found.setdefault(fingerprint, []).append(action_id)
         return found

@@ -4,30 +4,25 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any, TypedDict
 
-from pydantic import TypeAdapter
-from sqlalchemy import Connection, bindparam, func, insert, select
+from sqlalchemy import Connection, func, insert, select
 
+from draftgate.canonical import encode
 from draftgate.core.action import Action, Event
 from draftgate.core.allowance import Allowance
-from draftgate.core.canonical import encode
 from draftgate.core.people import Principal, Token, fold
 from draftgate.core.transitions import Transition
 from draftgate.store import schema
 from draftgate.store.actions import Actions, Answers
 from draftgate.store.key import Key
-from draftgate.store.rows import Documents, Place, Pointers, where_in
-
-_PRINCIPAL, _TOKEN, _ALLOWANCE = TypeAdapter(Principal), TypeAdapter(Token), TypeAdapter(Allowance)
+from draftgate.store.rows import Documents, Place, Pointers
+from draftgate.store.statements import TENANT, Statement, in_keys
 
 _actions, _events = schema.actions.c, schema.events.c
-_LAST_EVENT = select(func.max(_events.seq)).where(_events.tenant == bindparam("of_tenant"))
-_ADD_EVENTS = insert(schema.events)
-_FIRST_IN_LINE = (
+_LAST_EVENT = Statement(select(func.max(_events.seq)).where(_events.tenant == TENANT))
+_ADD_EVENTS = Statement(insert(schema.events))
+_FIRST_IN_LINE = Statement(
     select(_actions.waits_for, func.min(_actions.id))
-    .where(
-        _actions.tenant == bindparam("of_tenant"),
-        _actions.waits_for.in_(bindparam("keys", expanding=True)),
-    )
+    .where(_actions.tenant == TENANT, in_keys(_actions.waits_for))
     .group_by(_actions.waits_for)
 )
 
@@ -52,13 +47,14 @@ class Batch:
         self.actions = Actions(place, self.locks, self._expect_related)
         self.answers = Answers(place)
         self.calls = Pointers(place, schema.calls, self.actions)
-        self.principals = Documents(place, schema.principals, _PRINCIPAL)
-        self.tokens = Documents(place, schema.tokens, _TOKEN)
-        self.allowances = Documents(place, schema.allowances, _ALLOWANCE)
+        self.principals = Documents(place, schema.principals, Principal)
+        self.tokens = Documents(place, schema.tokens, Token)
+        self.allowances = Documents(place, schema.allowances, Allowance)
 
         self.changed: dict[str, Action] = {}
         self.follow_ups: list[Callable[[], None]] = []
         """To run on the event loop once this batch is committed."""
+        self._at = schema.to_column(now)
         self._events: list[dict[str, Any]] = []
         self._freed: set[str] = set()
 
@@ -89,11 +85,11 @@ class Batch:
             {
                 "tenant": self.tenant,
                 "type": event.type,
-                "at": self.now,
+                "at": self._at,
                 "action_id": action and action.id,
                 "run_id": action and action.terms.run_id,
                 "actor": event.actor,
-                "data": encode(event.data).decode() if event.data else "{}",
+                "data": encode(event.data).decode(),
             }
             for event in events
         )
@@ -103,7 +99,7 @@ class Batch:
         if not (free := [lock for lock in self._freed if self.locks.get(lock) is None]):
             return []
         self.flush()
-        first: dict[str, str] = dict(where_in(self.connection, _FIRST_IN_LINE, self.tenant, free))
+        first: dict[str, str] = dict(_FIRST_IN_LINE.for_keys(self.connection, self.tenant, free))
         self._freed = set(first)
         self.actions.expect(first.values())
         return sorted(first.values())
@@ -119,10 +115,10 @@ class Batch:
         ):
             rows.flush()
         if self._events:
-            last = self.connection.scalar(_LAST_EVENT, {"of_tenant": self.tenant}) or 0
-            for seq, event in enumerate(self._events, last + 1):
+            [(last,)] = _LAST_EVENT.run(self.connection, {"of_tenant": self.tenant})
+            for seq, event in enumerate(self._events, (last or 0) + 1):
                 event["seq"] = seq
-            self.connection.execute(_ADD_EVENTS, self._events)
+            _ADD_EVENTS.run(self.connection, self._events)
             self._events = []
 
     def _expect_related(self, action: Action) -> None:

@@ -7,11 +7,10 @@ SQLite the turn is a file lock, and on PostgreSQL an advisory lock that ends wit
 import logging
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
-from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import (
     ArgumentError,
@@ -24,6 +23,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from draftgate.config import Config
 from draftgate.errors import ConfigError, Unavailable
+from draftgate.store.turns import FileTurn
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ class Database:
     def __init__(self, config: Config) -> None:
         url = _parse(config.database_url)
         self.name = url.render_as_string(hide_password=True).partition("?")[0]
-        self._file_lock: FileLock | None = None
+        self._file_turn: FileTurn | None = None
         if config.key_file.parent == config.state_folder or url.get_backend_name() == "sqlite":
             _make_private_folder(config.state_folder)
         if url.get_backend_name() == "sqlite":
@@ -72,7 +72,7 @@ class Database:
             InternalError,
             OperationalError,
             PoolTimeout,
-            Timeout,
+            TimeoutError,
         ) as error:
             log.warning("The database is unavailable: %s", cause_of(error))
             raise Unavailable(
@@ -80,8 +80,10 @@ class Database:
             ) from error
 
     def close(self) -> None:
-        with self._sqlite_turn():  # the last connection to close writes a checkpoint
+        with self._file_turn or nullcontext():  # the last connection to close writes a checkpoint
             self._engine.dispose()
+        if self._file_turn:
+            self._file_turn.close()
 
     def _run(self, work: Callable[[Connection], T], turn: Iterable[str] | None) -> T:
         if turn is None:
@@ -92,7 +94,7 @@ class Database:
 
     @contextmanager
     def _transaction(self, tenants: Iterable[str]) -> Iterator[Connection]:
-        with self._sqlite_turn(), self._engine.connect() as connection:
+        with self._file_turn or nullcontext(), self._engine.connect() as connection:
             connection.exec_driver_sql(self._begin(tenants))
             yield connection
             try:
@@ -101,18 +103,12 @@ class Database:
                 raise CommitInDoubt(cause_of(error)) from error
 
     def _begin(self, tenants: Iterable[str]) -> str:
-        if self._file_lock:
+        if self._file_turn:
             return "BEGIN IMMEDIATE"
         # Every node locks in the same order, so none can deadlock.
         numbers = sorted({zlib.crc32(tenant.encode()) >> 1 for tenant in tenants})
         locks = "".join(f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {n});" for n in numbers)
         return _BEGIN_POSTGRESQL + locks
-
-    def _sqlite_turn(self) -> AbstractContextManager[Any]:
-        # SQLite before 3.51.3 can lose commits when two connections write or checkpoint at once.
-        if self._file_lock is None:
-            return nullcontext()
-        return self._file_lock.acquire(timeout=_PATIENCE, poll_interval=0.001)
 
     def _open_sqlite(self, url: URL) -> Engine:
         file = Path(url.database or "").absolute()
@@ -121,15 +117,14 @@ class Database:
             # could drop the locks that this process holds on it.
             if not file.exists():
                 file.touch(mode=0o600)
+            self._file_turn = FileTurn(Path(f"{file}.lock"), _PATIENCE)
         except OSError as error:
             raise ConfigError(f"The database {file} cannot be made: {error.strerror}.") from None
-        self._file_lock = FileLock(f"{file}.lock", mode=0o600)
         engine = _engine(url.set(database=str(file)), timeout=_PATIENCE)
 
         @event.listens_for(engine, "first_connect")
         def use_wal(connection: Any, _: Any) -> None:
-            with self._sqlite_turn():
-                connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute("PRAGMA journal_mode = WAL")  # the first use is in a turn
 
         @event.listens_for(engine, "connect")
         def be_durable(connection: Any, _: Any) -> None:
@@ -163,7 +158,8 @@ def _open_postgresql(url: URL) -> Engine:
     patience = {"connect_timeout": 5, "tcp_user_timeout": 1000 * _PATIENCE, "keepalives_idle": 10}
     unset = {name: value for name, value in patience.items() if name not in url.query}
     try:
-        return _engine(url.set(drivername="postgresql+psycopg"), **unset)
+        # Nothing is prepared: a plan made while a table was small would go on scanning all of it.
+        return _engine(url.set(drivername="postgresql+psycopg"), prepare_threshold=None, **unset)
     except ImportError:
         raise ConfigError(
             "PostgreSQL needs its driver. In draftgate's folder, run: pip install '.[postgres]'"
@@ -171,9 +167,13 @@ def _open_postgresql(url: URL) -> Engine:
 
 
 def _engine(url: URL, **connect_args: Any) -> Engine:
-    # The driver starts no transaction by itself: reads need none, and `_begin` opens the rest.
     return create_engine(
-        url, isolation_level="AUTOCOMMIT", hide_parameters=True, connect_args=connect_args
+        url,
+        # The driver starts no transaction by itself: reads need none, and `_begin` opens the rest.
+        isolation_level="AUTOCOMMIT",
+        paramstyle="named" if url.drivername == "sqlite" else "pyformat",
+        hide_parameters=True,
+        connect_args=connect_args,
     )
 
 

@@ -2,38 +2,24 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from pydantic import TypeAdapter
-from sqlalchemy import Connection, Executable, Row, Table, bindparam, delete, insert, select, update
+import msgspec
+from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
 
 from draftgate.store.key import Key
+from draftgate.store.statements import TENANT, Row, Statement, in_keys
 
 T = TypeVar("T")
-AnyRow = Row[*tuple[Any, ...]]
 log = logging.getLogger(__name__)
-
-_MOST_KEYS = 5000  # in one statement; SQLite takes 32,766 parameters
 
 
 class Place(NamedTuple):
     connection: Connection
     key: Key
     tenant: str
-
-
-def where_in(
-    connection: Connection, statement: Executable, tenant: str, keys: Sequence[str]
-) -> list[Any]:
-    """Run a statement that takes `of_tenant` and `keys`, and return its rows if it has any."""
-    rows: list[Any] = []
-    for start in range(0, len(keys), _MOST_KEYS):
-        values = {"of_tenant": tenant, "keys": keys[start : start + _MOST_KEYS]}
-        result = connection.execute(statement, values)
-        rows += result.all() if result.returns_rows else ()
-    return rows
 
 
 class Lookup(ABC, Generic[T]):
@@ -78,7 +64,7 @@ class Rows(Lookup[T]):
         self._values[key] = self._changed[key] = value
 
     def all(self) -> dict[str, T]:
-        rows = self.place.connection.execute(self._sql.every, {"of_tenant": self.place.tenant})
+        rows = self._sql.every.run(self.place.connection, {"of_tenant": self.place.tenant})
         return self._decode_all(rows)
 
     def flush(self) -> None:
@@ -95,17 +81,17 @@ class Rows(Lookup[T]):
                 self._stored.remove(key)
             else:
                 updated.append({"of_tenant": tenant, "of_key": key, **self._encode(key, value)})
-        where_in(connection, self._sql.delete, tenant, removed)
+        self._sql.delete.for_keys(connection, tenant, removed)
         if updated:
-            connection.execute(self._sql.update, updated)
+            self._sql.update.run(connection, updated)
         if added:
-            connection.execute(self._sql.insert, added)
+            self._sql.insert.run(connection, added)
 
     def _load(self, keys: list[str]) -> dict[str, T]:
         connection, _, tenant = self.place
-        return self._decode_all(where_in(connection, self._sql.select, tenant, keys))
+        return self._decode_all(self._sql.select.for_keys(connection, tenant, keys))
 
-    def _decode_all(self, rows: Iterable[AnyRow]) -> dict[str, T]:
+    def _decode_all(self, rows: Iterable[Row]) -> dict[str, T]:
         decoded = {row[1]: self._decode(row) for row in rows}
         self._stored.update(decoded)
         return {key: value for key, value in decoded.items() if value is not None}
@@ -119,7 +105,7 @@ class Rows(Lookup[T]):
         """The columns that an update sets."""
 
     @abstractmethod
-    def _decode(self, row: AnyRow) -> T | None: ...
+    def _decode(self, row: Row) -> T | None: ...
 
 
 class Pointers(Rows[str]):
@@ -132,51 +118,51 @@ class Pointers(Rows[str]):
     def _encode(self, key: str, value: str) -> dict[str, Any]:
         return {"action_id": value}
 
-    def _decode(self, row: AnyRow) -> str:
+    def _decode(self, row: Row) -> str:
+        action_id: str = row[-1]
         if self._actions:
-            self._actions.expect([row.action_id])
-        return str(row.action_id)
+            self._actions.expect([action_id])
+        return action_id
 
 
 class Documents(Rows[T]):
     """JSON documents under a MAC. One that fails it counts as absent."""
 
-    def __init__(self, place: Place, table: Table, codec: TypeAdapter[T]) -> None:
+    def __init__(self, place: Place, table: Table, kind: type[T]) -> None:
         super().__init__(place, table)
-        self._codec = codec
+        self._kind = kind
 
     def _encode(self, key: str, value: T) -> dict[str, Any]:
-        document = self._codec.dump_json(value)
+        document = msgspec.json.encode(value)
         mac = self.place.key.mac(self._table.name, self.place.tenant, key, document)
         return {"document": document, "mac": mac}
 
-    def _decode(self, row: AnyRow) -> T | None:
+    def _decode(self, row: Row) -> T | None:
         tenant, key, document, mac = row
         if self.place.key.verifies(mac, self._table.name, tenant, key, document):
-            return self._codec.validate_json(document)
+            return msgspec.json.decode(document, type=self._kind)
         log.error("A row of %s was changed outside the gateway, and is ignored.", self._table.name)
         return None
 
 
 class _Statements(NamedTuple):
     key: str
-    every: Executable
-    select: Executable
-    insert: Executable
-    update: Executable
-    delete: Executable
+    every: Statement
+    select: Statement
+    insert: Statement
+    update: Statement
+    delete: Statement
 
 
 @cache
 def _statements(table: Table) -> _Statements:
     tenant, key = table.primary_key.columns
-    mine = tenant == bindparam("of_tenant")
-    listed = key.in_(bindparam("keys", expanding=True))
+    mine = tenant == TENANT
     return _Statements(
         key=key.name,
-        every=select(table).where(mine).order_by(key),
-        select=select(table).where(mine, listed),
-        insert=insert(table),
-        update=update(table).where(mine, key == bindparam("of_key")),
-        delete=delete(table).where(mine, listed),
+        every=Statement(select(table).where(mine).order_by(key)),
+        select=Statement(select(table).where(mine, in_keys(key))),
+        insert=Statement(insert(table)),
+        update=Statement(update(table).where(mine, key == bindparam("of_key"))),
+        delete=Statement(delete(table).where(mine, in_keys(key))),
     )

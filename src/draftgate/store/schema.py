@@ -9,13 +9,11 @@ from sqlalchemy import (
     BigInteger,
     CheckConstraint,
     Column,
-    Dialect,
     Index,
     LargeBinary,
     MetaData,
     Table,
     Text,
-    TypeDecorator,
     text,
 )
 
@@ -27,19 +25,16 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
 
-class Time(TypeDecorator[datetime]):
-    """Microseconds since 1970, which no time zone setting can bend."""
-
-    impl = BigInteger
-    cache_ok = True
-
-    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> int | None:
-        return None if value is None else (value - _EPOCH) // _MICROSECOND
-
-    def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
-        return None if value is None else _EPOCH + value * _MICROSECOND
+def to_column(time: datetime) -> int:
+    return (time - _EPOCH) // _MICROSECOND
 
 
+def from_column(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * _MICROSECOND
+
+
+# Microseconds since 1970, which no time zone setting can bend.
+Time = BigInteger
 # Compared byte by byte on both databases.
 Name = Text().with_variant(Text(collation="C"), "postgresql")
 

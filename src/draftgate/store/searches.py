@@ -3,21 +3,21 @@
 from collections.abc import Collection
 from datetime import datetime
 
-import jiter
-from sqlalchemy import ColumnElement, Connection, and_, bindparam, func, or_, select, true
+import msgspec
+from sqlalchemy import ColumnElement, Connection, and_, func, or_, select, true
 
 from draftgate.core.access import sees_everything
 from draftgate.core.people import Actor
 from draftgate.states import State
 from draftgate.store import schema
 from draftgate.store.batch import Batch
-from draftgate.store.rows import where_in
+from draftgate.store.statements import TENANT, Statement, in_keys
 from draftgate.views import EventView
 
 _actions, _events = schema.actions.c, schema.events.c
 _OPEN = (State.PENDING.value, State.APPROVED.value)
-_STATES = select(_actions.id, _actions.state).where(
-    _actions.tenant == bindparam("of_tenant"), _actions.id.in_(bindparam("keys", expanding=True))
+_STATES = Statement(
+    select(_actions.id, _actions.state).where(_actions.tenant == TENANT, in_keys(_actions.id))
 )
 
 
@@ -34,7 +34,7 @@ def newest(
     size = func.length(_actions.terms) + func.length(_actions.progress)
     query = select(_actions.id, size).where(_actions.tenant == batch.tenant, _visible_to(actor))
     if state:
-        query = query.where(_in_state(state, batch.now))
+        query = query.where(_in_state(state, schema.to_column(batch.now)))
     if tool is not None:
         query = query.where(_actions.tool == tool)
     if run_id is not None:
@@ -63,11 +63,11 @@ def run_events(
         EventView(
             row.seq,
             row.type,
-            row.at,
+            schema.from_column(row.at),
             row.action_id,
             row.run_id,
             row.actor,
-            jiter.from_json(row.data.encode()),
+            msgspec.json.decode(row.data),
         )
         for row in batch.connection.execute(query)
     ]
@@ -85,14 +85,14 @@ def open_twins(batch: Batch, fingerprint: str) -> list[str]:
 
 def due(connection: Connection, now: datetime, limit: int) -> list[tuple[str, str]]:
     """The tenant and id of actions that the sweeper must look at, longest due first."""
-    query = select(_actions.tenant, _actions.id).where(_actions.due_at <= now)
+    query = select(_actions.tenant, _actions.id).where(_actions.due_at <= schema.to_column(now))
     return [
         (row[0], row[1]) for row in connection.execute(query.order_by(_actions.due_at).limit(limit))
     ]
 
 
 def states(connection: Connection, tenant: str, ids: Collection[str]) -> dict[str, str]:
-    return dict(where_in(connection, _STATES, tenant, list(ids)))
+    return dict(_STATES.for_keys(connection, tenant, ids))
 
 
 def _visible_to(actor: Actor) -> ColumnElement[bool]:
@@ -105,7 +105,7 @@ def _visible_to(actor: Actor) -> ColumnElement[bool]:
     return or_(requested, *named)
 
 
-def _in_state(state: State, now: datetime) -> ColumnElement[bool]:
+def _in_state(state: State, now: int) -> ColumnElement[bool]:
     """Expiry goes by the clock, whether or not the sweeper has recorded it."""
     stored = _actions.state == state.value
     if state is State.EXPIRED:

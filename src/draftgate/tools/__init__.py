@@ -3,7 +3,7 @@
 from typing import Any, Protocol
 
 from draftgate.authoring import Call, Proposal
-from draftgate.core.canonical import JsonObject
+from draftgate.canonical import JsonObject
 from draftgate.core.drafts import Drafted, ToolSpec
 
 

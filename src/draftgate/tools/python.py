@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from draftgate.authoring import Call, Change, Draft, Proposal, Refused, ToolDefinition
-from draftgate.core.canonical import (
+from draftgate.canonical import (
     JsonObject,
     digest,
     encode,

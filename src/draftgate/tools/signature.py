@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from draftgate.core.canonical import JsonObject, encode
+from draftgate.canonical import JsonObject, encode
 from draftgate.errors import ConfigError, InvalidInput
 
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)

@@ -7,7 +7,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from draftgate.core.canonical import encode
+from draftgate.canonical import encode
 from draftgate.display import SPELLED, exact_json, visible
 
 # Past these a table stops helping, and indentation could multiply a page's size. Nothing is cut.

@@ -13,7 +13,7 @@ from fastapi.routing import APIRoute
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from draftgate.core.canonical import same
+from draftgate.canonical import same
 from draftgate.errors import Problem, Unauthenticated
 from draftgate.gateway.intake import LONGEST_NOTE
 from draftgate.tools.faults import report

@@ -4,17 +4,21 @@ Everything that is approved passes through `plain`, which refuses what two progr
 differently. Compare values with `same`, because in Python `1 == True`.
 """
 
-import json
 import math
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from datetime import datetime
 from decimal import Decimal
+from enum import Enum
 from hashlib import sha256
 from typing import Any
 
 import jiter
-from pydantic_core import PydanticSerializationError, to_jsonable_python
+import msgspec
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr
+from pydantic_core import to_jsonable_python
 
 from draftgate.errors import InvalidInput
 
@@ -24,15 +28,14 @@ JsonObject = dict[str, Any]
 DEEPEST = 128
 # Python and the JSON parser both refuse to read a longer integer.
 _TOO_MANY_DIGITS = 10**4299
+_CONTAINERS = (dict, list, tuple, set, frozenset, Mapping)
 _UNSAFE = re.compile("[\x00\ud800-\udfff]")
-_ENCODER = json.JSONEncoder(
-    sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False, check_circular=False
-)
+_ENCODER = msgspec.json.Encoder(order="sorted")
 
 
 def encode(value: Any) -> bytes:
-    """The canonical bytes of a plain value."""
-    return _ENCODER.encode(value).encode()
+    """The canonical bytes of a plain value, or of a record that holds plain values."""
+    return _ENCODER.encode(value)
 
 
 def digest(data: bytes) -> str:
@@ -41,6 +44,11 @@ def digest(data: bytes) -> str:
 
 def same(one: Any, other: Any) -> bool:
     return encode(one) == encode(other)
+
+
+def copy(value: Any) -> Any:
+    """A deep copy of a plain value."""
+    return msgspec.json.decode(msgspec.json.encode(value))
 
 
 def parse(data: bytes) -> Any:
@@ -84,7 +92,7 @@ def _plain(value: Any, depth: int, decimal: Callable[[str], str]) -> Any:
         return value
     if kind is float:
         return _number(value)
-    if isinstance(value, Mapping | list | tuple | set | frozenset):
+    if isinstance(value, _CONTAINERS):
         return _container(value, depth, decimal)
     if isinstance(value, jiter.LosslessFloat):
         number = _number(float(value))
@@ -97,19 +105,29 @@ def _plain(value: Any, depth: int, decimal: Callable[[str], str]) -> Any:
         return decimal(format(value, "f"))
     if isinstance(value, datetime) and value.utcoffset() is None:
         raise _Unfit("a time needs an offset, as in 2030-01-31T09:00:00Z")
-    try:
-        converted = to_jsonable_python(value)
-    except (PydanticSerializationError, ValueError):
-        raise _Unfit(f"a {kind.__name__} cannot be written as JSON") from None
-    if type(converted) is kind:
-        raise _Unfit(f"a {kind.__name__} cannot be written as JSON")
-    return _plain(converted, depth, decimal)
+    return _plain(_simpler(value), depth, decimal)
+
+
+def _simpler(value: Any) -> Any:
+    """One step towards JSON. Pydantic alone would write NaN as null and a secret as asterisks."""
+    if isinstance(value, Secret | SecretStr | SecretBytes):
+        raise _Unfit("approvers see it, so it cannot hold a secret")
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, BaseModel):
+        return value.model_dump(by_alias=True, round_trip=True)
+    if is_dataclass(value) and not isinstance(value, type):
+        return {one.name: getattr(value, one.name) for one in fields(value)}
+    with suppress(ValueError):
+        if type(simpler := to_jsonable_python(value)) is not type(value):
+            return simpler
+    raise _Unfit(f"a {type(value).__name__} cannot be written as JSON")
 
 
 def _container(value: Any, depth: int, decimal: Callable[[str], str]) -> Any:
     if depth == 0:
         raise _Unfit("nested too deeply")
-    is_object = isinstance(value, Mapping)
+    is_object = isinstance(value, (dict, Mapping))
     members: dict[Any, Any] = {}
     for key, member in value.items() if is_object else enumerate(value):
         name = _key(key) if is_object else key
