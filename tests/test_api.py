@@ -145,3 +145,9 @@ async def test_the_app_can_be_mounted_in_another(api, world):
     ) as api.http:
         action = (await api.propose("refund", world.shop.order())).json()
         assert (await api.decide("finance-1", "approve", action)).json()["state"] == "completed"
+
+
+async def test_the_app_is_not_healthy_while_its_gateway_is_closed(world):
+    transport = httpx2.ASGITransport(create_app(world.node()))
+    async with httpx2.AsyncClient(transport=transport, base_url="http://localhost") as http:
+        assert refusal(await http.get("/healthz")) == (503, "unavailable")

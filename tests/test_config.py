@@ -29,7 +29,9 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, saved):
         (b'[tool.order.get]\ntenants = ["a"]', '[tool."order.get"]'),
         (b'[tool.pay]\ntenants = ["a"]', "[tool.pay] names no tool"),
         (b'tools = ["no_such_module"]', "there is no module 'no_such_module'"),
-        (b'tools = ["json"]', "has no function marked with @tool"),
+        (b'tools = ["pytest"]', "has no function marked with @tool"),
+        (b'tools = ["email"]', "Rename your file"),
+        (b'[server]\ntools = ["shop"]', "to the top"),
     ],
 )
 def test_a_faulty_file_is_named_with_the_cause(tmp_path, monkeypatch, saved, cause):

@@ -156,7 +156,7 @@ async def test_refunds(example):
     left = 1_000_000 - sum(paid())
     assert (await refund(left)).state == "pending"
     assert (await refund(left + 1)).rules == ["over 10,000 EUR"]
-    with pytest.raises(errors.DraftRefused, match=r"Only 0\.00 EUR"):
+    with pytest.raises(errors.DraftRefused, match="more than is left"):
         await refund(1, "ORDER-2")
     with pytest.raises(errors.InvalidInput):
         await refund(-1)

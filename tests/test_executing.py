@@ -239,3 +239,41 @@ async def test_changing_a_view_changes_nothing_that_runs(world):
     action.params["to"] = action.input["to"] = "someone-else@example.com"
     await world.gateway.drain()
     assert [write.params["to"] for write in world.shop.writes] == [MAIL["to"]]
+
+
+async def test_closing_cancels_an_async_tool_after_one_lease(world):
+    await world.restart('execution.lease = "30ms"\n' + RULES)
+    writing = world.shop.hold("write")
+    action = await world.refund(100)
+    await writing.reached.wait()
+    await world.restart()
+    assert (await world.get(action)).state == "unknown"
+
+
+async def test_closing_keeps_the_lease_for_as_long_as_a_thread_can_write(world, caplog):
+    started, go_on = threading.Event(), threading.Event()
+
+    @tool
+    def slow():
+        started.set()
+        go_on.wait()
+        return "sent"
+
+    await world.restart('execution.lease = "30ms"', [slow])
+    action = await world.approve(await world.propose("slow", {}), wait=0)
+    await asyncio.to_thread(started.wait)
+    async with world.node("", [slow]) as other, asyncio.timeout(20):
+        closing = asyncio.create_task(world.restart("", [slow]))
+        try:
+            while "asked to stop" not in caplog.text:
+                await other.get(AGENT, action.id, wait=0.01)
+            lease = world.sql("SELECT due_at FROM actions")
+            world.clock.advance(hours=1)
+            while world.sql("SELECT due_at FROM actions") == lease:
+                await other.get(AGENT, action.id, wait=0.01)
+            await other.sweep()
+        finally:
+            go_on.set()
+        await closing
+    done = await world.get(action)
+    assert (done.state, done.result) == ("executed", "sent")

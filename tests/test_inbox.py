@@ -360,10 +360,11 @@ async def test_nothing_is_cut_or_rounded_and_the_buttons_come_last(world, visit)
     assert page.text.index('value="approve"') > page.text.rindex("last@example.com")
 
 
-async def test_a_right_to_left_name_cannot_reorder_the_numbers_after_it(world, visit):
-    action = await world.propose("mail.send", {"to": "a", "body": "pay أحمد 100 200"})
+@pytest.mark.parametrize("start", ["pay ", ""])
+async def test_a_right_to_left_name_cannot_reorder_the_numbers_after_it(world, visit, start):
+    action = await world.propose("mail.send", {"to": "a", "body": f"{start}أحمد 100 200"})
     page = await (await visit("finance-1")).open(action)
-    assert page.text.count("pay <bdi>أحمد</bdi> 100 200") == 2  # readable, and in the JSON
+    assert page.text.count(f"{start}<bdi>أحمد</bdi> 100 200") == 2  # readable, and in the JSON
 
 
 async def test_a_million_blank_lines_do_not_make_a_page_too_tall_to_draw(world, visit):

@@ -96,6 +96,7 @@ async def judge(text, input, name="pay", tools=(pay, mail, look)):
         (rule("params.at > now"), "write timestamp(x)"),
         (rule("params.amount"), "must give true or false"),
         (rule("params.amount >"), "Syntax error"),
+        (rule("params.amount > 1 and true"), "&&"),
         (rule(""), "Syntax error"),
         (rule("params.amount > 1", tools=["*"]), "start with `has(params.amount) &&`"),
     ],

@@ -162,6 +162,14 @@ async def test_steps_learn_who_and_what_the_action_is_for(world):
     assert done.evidence == {"params": action.params, "result": {"id": 7}}
 
 
+async def test_a_forgotten_await_is_not_taken_for_a_write(world):
+    @tool
+    async def send(call: Call):
+        return world.shop.write(call)
+
+    assert ((await run(world, send)).result, len(world.shop.writes)) == (1, 1)
+
+
 async def test_an_async_tool_behind_a_plain_decorator_really_runs(world):
     def logged(function):
         return functools.wraps(function)(lambda **arguments: function(**arguments))
@@ -247,6 +255,7 @@ def opaque(value: subprocess.Popen): ...
 @pytest.mark.parametrize(
     ("definition", "cause"),
     [
+        (tool(lambda call: None, name="send"), "call: Call"),
         (tool(spread), "Name each one"),
         (tool(yields), "Use return"),
         (tool(unresolved), "'Missing' is not defined"),

@@ -4,7 +4,7 @@ from datetime import date
 
 import erp
 
-from draftgate import Call, Draft, Mismatch, Refused, tool
+from draftgate import Call, Draft, Mismatch, Proposal, Refused, tool
 
 
 @tool(
@@ -23,7 +23,9 @@ def request_expedite(order_id: str, wanted: date, reason: str, call: Call) -> di
 
 
 @request_expedite.draft
-def draft_request(order_id: str, wanted: date, reason: str) -> Draft:
+def draft_request(order_id: str, wanted: date, reason: str, proposal: Proposal) -> Draft:
+    if wanted < proposal.time.date():
+        raise Refused(f"{wanted} is in the past.")
     orders = erp.query(
         "SELECT * FROM orders JOIN shipments ON order_id = id WHERE id = ?", order_id
     )

@@ -16,7 +16,7 @@ try:
         # The same request in the same run gets the same action, so asking again is safe.
         action = gateway.propose("refund", request, run_id="example")
         if action.state != "pending":
-            action = gateway.wait(action)
+            action = gateway.wait(action, timeout=10)
 except DraftgateError as error:
     sys.exit(f"refused: {error}")
 

@@ -22,7 +22,8 @@ def draft_refund(order_id: str, amount: PositiveInt) -> Draft:
     earlier = shop.query("SELECT amount FROM refunds WHERE order_id = ?", order_id)
     order, refunded = orders[0], sum(row["amount"] for row in earlier)
     if refunded + amount > order["total"]:
-        raise Refused(f"Only {euros(order['total'] - refunded)} of {order_id} is left to refund.")
+        # The agent reads a refusal, so it names no figure that the agent should not have.
+        raise Refused(f"That is more than is left to refund of {order_id}.")
     return Draft(
         params={"order_id": order_id, "amount": amount},
         summary=f"Refund {euros(amount)} for {order_id}",

@@ -17,7 +17,7 @@ try:
     with Client() as gateway:
         action = gateway.propose("ticket.create", request, run_id="example")
         if action.state != "pending":
-            action = gateway.wait(action)
+            action = gateway.wait(action, timeout=10)
 except DraftgateError as error:
     sys.exit(f"refused: {error}")
 

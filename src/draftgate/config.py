@@ -25,7 +25,7 @@ from draftgate.core.lint import suggest
 from draftgate.core.people import DEFAULT_TENANT, check_tenant
 from draftgate.core.policy import Roles, Rule
 from draftgate.errors import ConfigError
-from draftgate.states import Decision
+from draftgate.states import DEFAULT_PORT, Decision
 
 FILE_NAME = "draftgate.toml"
 MIB = 1024 * 1024
@@ -55,7 +55,7 @@ class Execution(Section):
 
 class Server(Section):
     host: str = "127.0.0.1"
-    port: int = Field(default=8750, ge=0, le=65535)
+    port: int = Field(default=DEFAULT_PORT, ge=0, le=65535)
     public_url: str | None = Field(default=None, pattern=r"^https?://[^\s?#]+$")
 
     @property
@@ -177,6 +177,8 @@ def _explain(fault: ErrorDetails, document: dict[str, Any]) -> str:
     match fault["type"]:
         case "extra_forbidden" if section is ToolSettings and isinstance(fault["input"], dict):
             return f'a name with a dot needs quotes: write [tool."{key.removeprefix("tool.")}"].'
+        case "extra_forbidden" if section is not Config and path[-1] == "tools":
+            return "move `tools = [...]` to the top, above the first [table]."
         case "extra_forbidden":
             return f"{place}unknown key {key!r}. {suggest(str(path[-1]), section.model_fields)}"
         case "missing":

@@ -49,7 +49,8 @@ class Problem(DraftgateError):
     def for_action(action_id: str, code: str, error: str | None) -> "Problem":
         """The reason why an action ended as it did."""
         kind = Problem.for_code(code)
-        return kind(f"{error} {kind.advice()}" if error else None, action_id=action_id)
+        stop = "" if error and error.endswith((".", "!", "?", '"')) else "."
+        return kind(f"{error}{stop} {kind.advice()}" if error else None, action_id=action_id)
 
 
 class Unauthenticated(Problem, code="unauthenticated", status=401):

@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.loops.auto import auto_loop_factory
 
 from draftgate import api, web
-from draftgate.errors import ConfigError
+from draftgate.errors import ConfigError, Unavailable
 from draftgate.gateway import Gateway
 from draftgate.store import URL_SETTING
 
@@ -37,6 +38,8 @@ def create_app(gateway: Gateway) -> FastAPI:
     async def health() -> dict[str, str]:
         """200 once the gateway is ready."""
         return {"status": "ok"}
+
+    app.add_middleware(_WhileOpen, gateway=gateway)
 
     @app.exception_handler(HTTPException)
     async def no_route(request: Request, error: HTTPException) -> Response:
@@ -70,6 +73,20 @@ def run(main: Coroutine[Any, Any, T]) -> T:
     """Like `asyncio.run`, on the fastest event loop that this platform has."""
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         return runner.run(main)
+
+
+class _WhileOpen:
+    def __init__(self, app: ASGIApp, gateway: Gateway) -> None:
+        self._app, self._gateway = app, gateway
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answer = self._app
+        if scope["type"] == "http" and not self._gateway.is_open:
+            closed = Unavailable(
+                "The gateway is not open. Its host must be in `async with gateway`."
+            )
+            answer = api.problem_response(closed)
+        await answer(scope, receive, send)
 
 
 class _App(FastAPI):

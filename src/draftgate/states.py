@@ -1,7 +1,9 @@
-"""The words for where an action stands, shared by the gateway and its clients."""
+"""The words that the gateway and its clients share, above all for where an action stands."""
 
 from enum import StrEnum
 from typing import Literal
+
+DEFAULT_PORT = 8750
 
 Risk = Literal["low", "medium", "high"]
 Effect = Literal["read", "reversible", "irreversible"]

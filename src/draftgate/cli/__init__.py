@@ -1,6 +1,7 @@
 """The command line: a thin door onto the gateway. Commands import what they need when they run."""
 
 import io
+import json
 import logging
 import sys
 import traceback
@@ -11,7 +12,7 @@ import typer
 from draftgate.cli import actions, decisions, init, serve, tokens, users
 from draftgate.cli.options import takes_config
 from draftgate.display import visible
-from draftgate.errors import ConfigError, DraftgateError
+from draftgate.errors import ConfigError, DraftgateError, Problem
 
 app = typer.Typer(
     help="Agents propose writes, people approve them, and each runs at most once.",
@@ -47,7 +48,11 @@ def main() -> None:
         is_ours = isinstance(error, ConfigError)  # a refusal can quote an agent
         if is_ours and error.__cause__:
             typer.echo(_where(error.__cause__), err=True, nl=False)
-        typer.echo(f"Error: {visible(str(error), multiline=is_ours)}", err=True)
+        if isinstance(error, Problem) and "--json" in sys.argv:
+            problem = {**error.extra, "code": error.code, "detail": error.detail}
+            typer.echo(json.dumps(problem), err=True)
+        else:
+            typer.echo(f"Error: {visible(str(error), multiline=is_ours)}", err=True)
         raise SystemExit(1) from None
 
 

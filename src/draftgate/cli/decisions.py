@@ -105,6 +105,7 @@ def resolve(
     action_id: ActionId,
     outcome: Annotated[Resolution, typer.Option(help="Whether the write happened.")],
     note: Annotated[str, typer.Option(help="What you found in the target.")],
+    attempt: Annotated[int | None, typer.Option(help="The attempt that `show` printed.")] = None,
     as_json: AsJson = False,
     url: Url = None,
     token: Token = None,
@@ -112,7 +113,14 @@ def resolve(
 ) -> None:
     """Say what became of an action whose outcome is unknown."""
     with connect(url, token, config) as client:
-        _report(client.resolve(action_id, outcome=outcome, note=note), as_json)
+        action = client.get(action_id)
+        was_resolved = any(note.verb == "resolve" for note in action.notes)
+        if attempt is None and was_resolved and action.state is State.UNKNOWN:
+            raise DraftgateError(
+                "This action has been tried again since it was last resolved. Read it with "
+                "`draftgate show`, look in the target, and pass its attempt as --attempt."
+            )
+        _report(client.resolve(action, outcome=outcome, note=note, attempt=attempt), as_json)
 
 
 def _confirmed(action: ActionView) -> str:

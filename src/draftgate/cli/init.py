@@ -10,6 +10,7 @@ import typer
 
 from draftgate.cli.options import ConfigPath
 from draftgate.errors import ConfigError
+from draftgate.states import DEFAULT_PORT
 
 _STARTER = Path(__file__).with_name("starter")
 _CONFIG, _TOOLS = "draftgate.toml", "gated_tools.py"
@@ -17,9 +18,9 @@ _CONFIG, _TOOLS = "draftgate.toml", "gated_tools.py"
 _NEXT = """\
 Wrote {config} and {tools}. Next:
 
-  # Add a person who may approve, and start the gateway.
+  # Add a person who may approve and settle what is in doubt, and start the gateway.
 {export}\
-  draftgate user add reviewer --role approver
+  draftgate user add reviewer --role approver --role admin
   draftgate serve &
 
   # Propose a write, as an agent would.
@@ -34,15 +35,17 @@ Wrote {config} and {tools}. Next:
 
 
 def init(
-    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to serve on.")] = 8750,
+    port: Annotated[
+        int, typer.Option(min=1, max=65535, help="The port to serve on.")
+    ] = DEFAULT_PORT,
     config: ConfigPath = None,
 ) -> None:
     """Write a config and a first tool to start from. Nothing is overwritten."""
     file = Path(config or os.environ.get("DRAFTGATE_CONFIG") or _CONFIG).expanduser()
     tools = file.parent / _TOOLS
     texts = {file: _template(_CONFIG).replace("{port}", str(port)), tools: _template(_TOOLS)}
-    for path in filter(os.path.lexists, texts):
-        raise ConfigError(f"{path} already exists, so nothing was written. Use another folder.")
+    if taken := [path for path in texts if os.path.lexists(path)]:
+        raise ConfigError(f"{taken[0]} already exists, so nothing was written. Use another folder.")
     file.parent.mkdir(parents=True, exist_ok=True)
     for path, text in texts.items():
         with path.open("x", encoding="utf-8") as new:

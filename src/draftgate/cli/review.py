@@ -50,6 +50,7 @@ def _fields(action: ActionView) -> dict[str, Iterable[str | None]]:
         "Inbox": [action.url],
         "State": [standing(action), "The rejection was lifted." if action.reopened else None],
         "Error": [action.error, action.diagnosis],
+        "Attempt": [str(action.attempt) if action.attempt else None],
         "Blocked by": [action.blocked_by],
         "Tenant": [action.tenant],
         "Run": [action.run_id],

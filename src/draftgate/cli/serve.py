@@ -6,6 +6,7 @@ import typer
 
 from draftgate.cli.options import ConfigPath
 from draftgate.cli.output import say
+from draftgate.errors import ConfigError
 
 _PORT = typer.Option(min=0, max=65535, help="The port to listen on. 0 takes a free one.")
 
@@ -17,13 +18,18 @@ def serve(
 ) -> None:
     """Run the API, the inbox and the workers, on loopback unless told otherwise."""
     import logging
+    import signal
 
     from draftgate import server
     from draftgate.gateway import Gateway
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    # A second Ctrl-C ends the process, threads and all. KeyboardInterrupt would leave them writing.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     gateway = Gateway(config)
     settings = gateway.config.server
+    if not gateway.config.tools:
+        raise ConfigError(f'{gateway.config.path} names no tools. Add: tools = ["your_module"]')
     server.run(
         server.serve(
             gateway,

@@ -91,6 +91,8 @@ def link(
     from draftgate.identity import Tokens
 
     base = (url or gateway_url(config)).rstrip("/")
+    if not base.startswith(("http://", "https://")):
+        raise typer.BadParameter("the URL must start with http:// or https://.")
     secret = with_store(config, lambda store: Tokens(store).link(name, tenant=tenant))
     typer.echo(f"{base}/signin/{secret}")
 

@@ -11,8 +11,9 @@ from typing import Any, TypedDict, Unpack
 import httpx2
 
 from draftgate.errors import ConfigError, Unauthenticated, Unavailable
+from draftgate.states import DEFAULT_PORT
 
-DEFAULT_URL = "http://localhost:8750"
+DEFAULT_URL = f"http://localhost:{DEFAULT_PORT}"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _CONNECT_SECONDS = 5
 
@@ -28,8 +29,8 @@ class Options(TypedDict, total=False):
 
 class Channel(ABC):
     def __init__(self, url: str | None, token: str | None, **options: Unpack[Options]) -> None:
-        for name in options.keys() - Options.__annotations__:
-            raise TypeError(f"the client has no option {name!r}")
+        if unknown := options.keys() - Options.__annotations__:
+            raise TypeError(f"the client has no option {min(unknown)!r}")
         base = _checked_url(url or os.environ.get("DRAFTGATE_URL") or DEFAULT_URL)
         token = _checked_token(os.environ.get("DRAFTGATE_TOKEN", "") if token is None else token)
         self.url = str(base).rstrip("/")

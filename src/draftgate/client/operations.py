@@ -45,8 +45,9 @@ class Operations:
     With `wait`, it holds its answer for up to that many seconds while the action is in progress.
     """
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, patience: float = math.inf) -> None:
         self._channel = channel
+        self._retry_for = min(channel.retry_for, patience)
         self._longest_hold = _LONGEST_HOLD
 
     async def close(self) -> None:
@@ -92,10 +93,12 @@ class Operations:
         timeout: float | None = None,
     ) -> ActionView:
         """Propose, wait, and return the action once it has run, or raise the reason why not."""
-        wait = math.inf if timeout is None else _check_seconds(timeout, "timeout")
-        action = await self.propose(
-            tool, input, run_id=run_id, call_id=call_id, rationale=rationale, wait=wait
+        seconds = math.inf if timeout is None else _check_seconds(timeout, "timeout")
+        whole_call = Pacer(self._channel, seconds)
+        action = await Operations(self._channel, seconds).propose(
+            tool, input, run_id=run_id, call_id=call_id, rationale=rationale
         )
+        action = await self._held(action, whole_call.left)
         if action.state not in (State.EXECUTED, State.COMPLETED):
             raise _reason(action)
         return action
@@ -146,11 +149,17 @@ class Operations:
         return await self._request(action, "retry", wait, arrived, note=note)
 
     async def resolve(
-        self, action: ActionView | str, *, outcome: Resolution, note: str
+        self,
+        action: ActionView | str,
+        *,
+        outcome: Resolution,
+        note: str,
+        attempt: int | None = None,
     ) -> ActionView:
-        """Say what became of an action whose outcome is unknown."""
+        """Say what became of an unknown action's `attempt`. A view brings its own."""
         arrived = await self._watch_attempts(action)
-        attempt = None if isinstance(action, str) else action.attempt
+        if attempt is None and not isinstance(action, str):
+            attempt = action.attempt
         finding = {"outcome": outcome, "note": note, "attempt": attempt}
         return await self._request(action, "resolve", 0, arrived, **finding)
 
@@ -218,7 +227,7 @@ class Operations:
         async def attempt() -> T:
             return wire.decode(await self._channel.send(path, body), view)
 
-        return await Pacer(self._channel, self._channel.retry_for).persist(attempt, arrived)
+        return await Pacer(self._channel, self._retry_for).persist(attempt, arrived)
 
     async def _request(
         self,
@@ -263,11 +272,12 @@ class Operations:
             newest = next(twins, None)
             return newest if newest and _may_be_asked_afresh(newest) else None
 
+        earlier = await ended_twin()
+
         async def arrived() -> ActionView | None:
             twin = await ended_twin()
             return None if twin and earlier and twin.id == earlier.id else twin
 
-        earlier = await ended_twin()
         return arrived
 
     async def _watch_attempts(
@@ -305,11 +315,9 @@ def _may_be_asked_afresh(action: ActionView) -> bool:
 def _reason(action: ActionView) -> Problem:
     """Why the action has no result, as the exception for that reason."""
     if action.code:
-        notes = (
-            f'{vote.by} said: "{vote.note}"'
-            for vote in action.approvals
-            if vote.decision == "reject" and vote.note
-        )
+        said = [(vote.by, vote.note) for vote in action.approvals if vote.decision == "reject"]
+        said += [(note.by, note.text) for note in action.notes if note.verb == "cancel"]
+        notes = (f'{by} said: "{text}"' for by, text in said if text)
         problem = Problem.for_action(action.id, action.code, next(notes, action.error))
     else:
         kind = ApprovalRequired if action.state is State.PENDING else NotFinished

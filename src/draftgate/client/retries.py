@@ -52,7 +52,8 @@ class Pacer:
                 found = await arrived() if in_doubt and arrived else None
                 return await attempt() if found is None else found
             except Unavailable as problem:
-                if not self.left:
+                # A draft step that raises twice is more likely broken than unlucky.
+                if not self.left or (in_doubt and problem.extra.get("step") == "draft"):
                     raise
                 if not in_doubt:
                     log.warning("%s Trying again.", problem)

@@ -72,4 +72,9 @@ def refusal(request: Request, action: Action) -> Problem | None:
         return None
     if isinstance(request, Approve) and actor.agent is None and is_owner(actor, action):
         return SelfApproval()
+    if isinstance(request, Resolve) and not action.terms.required:
+        return Forbidden(
+            "A rule allowed this action, so only an admin may resolve it. "
+            "`draftgate user add NAME --role admin` makes one."
+        )
     return Forbidden(f"Only {WHO_MAY[type(request)][0]} may {request.verb} this action.")

@@ -44,7 +44,9 @@ class Condition:
             # CEL's checker refuses `2.5 > 1`, which it evaluates correctly. `lint` checks types.
             self._program = _ENVIRONMENT.compile(source, disable_check=True)
         except RuntimeError as error:
-            raise ConditionError(compile_errors(error)[0]) from None
+            is_python = re.search(r"\b(and|or|not)\b", source)
+            fix = ". CEL writes and, or, not as &&, ||, !" if is_python else ""
+            raise ConditionError(compile_errors(error)[0] + fix) from None
 
     def holds(self, values: cel.Activation) -> bool:
         try:

@@ -92,7 +92,7 @@ def resolve(action: Action, command: commands.Resolve, now: datetime) -> Stepped
     if not happened and action.lease_until and action.lease_until > now:
         raise ResultUnknown(
             "The tool is still running, so the write may yet happen. Resolve it once the tool has "
-            "stopped, or restart the gateway to stop it.",
+            "stopped, or once the gateway's process has been killed.",
             action_id=action.id,
         )
     state, code = (State.EXECUTED, None) if happened else (State.FAILED, Code.EXECUTION_REFUSED)

@@ -22,7 +22,9 @@ async def draft(tool: Tool, input: JsonObject, proposal: Proposal) -> Drafted:
         raise
     except (Exception, SystemExit) as error:
         sentence = report(f"The draft step of {tool.spec.name}", error)
-        raise Unavailable(f"{sentence} Nothing was written. Try again later.") from error
+        raise Unavailable(
+            f"{sentence} Nothing was written. The gateway's log says where.", step="draft"
+        ) from error
 
 
 def proposal_of(terms: Terms) -> Proposal:

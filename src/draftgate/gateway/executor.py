@@ -72,6 +72,7 @@ class Executor:
         self._lease = config.execution.lease
         self._attempts: dict[tuple[str, int], _Attempt] = {}  # by action id and attempt number
         self._tasks: set[asyncio.Task[None]] = set()
+        self._closing = False
 
     # In a transaction, on the writer's thread
 
@@ -134,17 +135,23 @@ class Executor:
         while self._tasks:
             await asyncio.wait(self._tasks)
 
-    def abandon(self) -> None:
-        """Stop the attempts that are still running, and leave their actions to their leases."""
+    def interrupt(self) -> None:
+        """Stop what can be stopped. A tool that is on a thread goes on until that ends."""
+        self._closing = True
+        for action_id, _ in self._attempts:
+            log.warning("%s is still running, and is asked to stop.", action_id)
         for task in self._tasks:
             task.cancel()
 
     def _spawn(self, action: Action) -> None:
+        if self._closing and action.state is State.APPROVED:
+            return  # its lease lapses, and then any node takes it on
         key = (action.id, action.attempt)
         self._attempts[key] = _Attempt(action, self._store.clock() + self._lease / 3)
         task = asyncio.create_task(self._attempt(action))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(lambda _: self._attempts.pop(key))
 
     async def _attempt(self, claimed: Action) -> None:
         try:
@@ -156,8 +163,6 @@ class Executor:
             log.warning("Action %s waits for its lease to lapse.", claimed.id)
         except Exception as error:
             report("The executor", error, claimed.id)
-        finally:
-            del self._attempts[claimed.id, claimed.attempt]
 
     async def _begin(self, claimed: Action) -> Action | None:
         """Draft and check again. Returns the action only if this attempt's intent is stored."""
@@ -211,6 +216,8 @@ class Executor:
             try:
                 return await self._report(action, command)
             except Unavailable:
+                if self._closing and isinstance(command, Finish):
+                    raise
                 await asyncio.sleep(_PAUSE)
 
     async def _report(self, action: Action, command: Report) -> None:

@@ -61,6 +61,7 @@ class Gateway:
         self.url = self.config.server.url
         """Where people reach the inbox."""
         self.clock = clock
+        self.is_open = False
         self._catalog = Catalog(self.config, tools)
 
     async def __aenter__(self) -> Self:
@@ -72,10 +73,12 @@ class Gateway:
         store.writer.before_commit = self._executor.hand_over
         store.writer.after_commit = self._after_commit
         self._workers = Workers(store, self._executor, self._waiters, self.config)
+        self.is_open = True
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        """Let running writes finish, for up to one lease, and close the database."""
+        """Give running writes one lease to finish, cancel the rest, wait for threads, and close."""
+        self.is_open = False
         await self._workers.stop()
         self.release_waiters()
         await self.store.close()

@@ -31,9 +31,14 @@ async def perform(
         if not running.done():
             running.cancel()
             await on_overrun()
-        returned, error = await asyncio.shield(running)
-    finally:
-        running.cancel()  # matters only when the gateway is closing
+            await asyncio.wait([running])
+    except asyncio.CancelledError:
+        # The gateway is closing. Were the lease to lapse while a thread can still write, a person
+        # could find nothing in the target, and have the write made a second time.
+        if not running.cancelling():
+            running.cancel()
+        await asyncio.wait([running])
+    returned, error = running.result()
     if error:
         return _unreturned(action, error)
 

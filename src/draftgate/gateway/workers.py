@@ -45,7 +45,8 @@ class Workers:
             task.cancel()
         with suppress(TimeoutError):
             await asyncio.wait_for(self._executor.drain(), self._grace)
-        self._executor.abandon()
+        self._executor.interrupt()
+        await self._executor.drain()
         self._renewing.cancel()
         await asyncio.wait([self._renewing, *self._others])
 

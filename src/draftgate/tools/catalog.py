@@ -33,7 +33,7 @@ class Catalog:
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="draftgate-tool")
         try:
             tools = self._build([*_import_all(config), *extra])
-            for name in config.tool.keys() - tools.keys():
+            if name := min(config.tool.keys() - tools.keys(), default=None):
                 raise ConfigError(f"[tool.{name}] names no tool. {suggest(name, tools)}")
             specs = [tool.spec for tool in tools.values()]
             policies = compile_policies(config.rules, config.defaults.approvers, specs)
@@ -82,6 +82,8 @@ def _import_all(config: Config) -> Iterator[Definition]:
                 raise ConfigError(f"there is no module {name!r}. {suggest(name, nearby)}") from None
             raise ConfigError(f"importing {name} raised {error!r}.") from error
         found = [value for value in vars(module).values() if isinstance(value, ToolDefinition)]
+        if not found and name in sys.stdlib_module_names:
+            raise ConfigError(f"{name} is also a module of Python's own. Rename your file.")
         if not found:
             raise ConfigError(f"{name} ({module.__file__}) has no function marked with @tool.")
         yield from found

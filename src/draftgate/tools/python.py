@@ -141,16 +141,19 @@ class PythonTool:
 
     async def _call(self, step: partial[Any], see_out: bool = False) -> Any:
         if inspect.iscoroutinefunction(step):
-            return await step()
-        thread = asyncio.get_running_loop().run_in_executor(self._threads, step)
-        try:
-            result = await (asyncio.shield(thread) if see_out else thread)
-        except asyncio.CancelledError:
-            if not see_out:
-                raise
-            result = await thread  # a thread cannot be stopped, so its write may still land
-        # A plain decorator around an async function hands back the coroutine, not its result.
-        return await result if inspect.isawaitable(result) else result
+            result = step()
+        else:
+            thread = asyncio.get_running_loop().run_in_executor(self._threads, step)
+            try:
+                result = await (asyncio.shield(thread) if see_out else thread)
+            except asyncio.CancelledError:
+                if not see_out:
+                    raise
+                result = await thread  # a thread cannot be stopped, so its write may still land
+        # A forgotten `await`, or a plain decorator, hands back work that has not been done yet.
+        while inspect.isawaitable(result):
+            result = await result
+        return result
 
     def _steps(self) -> list[Callable[..., Any]]:
         declared = self._definition

@@ -59,6 +59,8 @@ class Signature:
                     f"{function.__name__} takes {parameter}, but a schema is closed and its "
                     "parameters go by name. Name each one."
                 )
+            if name == context.__name__.lower() and name not in hints:
+                raise ConfigError(f"say what {name} is: `{name}: {context.__name__}`, or its type.")
             if hint in (context, context | None):
                 self._context_names.append(name)
                 continue

@@ -38,7 +38,8 @@ def value(data: Any, depth: int = 0) -> Markup:
         if data.count("\n") > _MOST_LINES:
             return json(data)
         kind = "string long" if len(data) > _LONGEST_INLINE else "string"
-        return Markup('<span class="{}"><i>"</i>{}<i>"</i></span>').format(kind, text(data))
+        shown = _shown(visible(data, multiline=True), is_prose=False)
+        return Markup('<span class="{}"><i>"</i>{}<i>"</i></span>').format(kind, shown)
     if not data or not isinstance(data, dict | list):
         return Markup('<code class="literal">{}</code>').format(exact_json(data))
     if depth == _DEEPEST_TABLE or not _is_small(data):
@@ -67,9 +68,10 @@ def time(moment: datetime) -> Markup:
     return Markup('<time datetime="{}">{}</time>').format(utc.isoformat("T", "seconds"), words)
 
 
-def _shown(words: str) -> Markup:
+def _shown(words: str, is_prose: bool = True) -> Markup:
+    """Prose may run right to left. In a value, one such letter must not turn the rest around."""
     html = escape(words, quote=False)
-    if not _STARTS_RTL.match(words):
+    if not (is_prose and _STARTS_RTL.match(words)):
         html = _isolate_rtl(html)
     html = SPELLED.sub(r"<mark>\g<0></mark>", html, _MOST_HIGHLIGHTS)
     return Markup(f'<bdi class="text">{html}</bdi>')
