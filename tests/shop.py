@@ -27,7 +27,7 @@ class Gate:
 
 
 class Shop:
-    """Its moments are "draft", "write" (before the effect), "reply" (after it) and "verify"."""
+    """Its moments: "draft", "drafted", "write" (before the effect), "reply" (after), "verify"."""
 
     def __init__(self):
         self.orders: dict[str, Order] = {}
@@ -46,6 +46,10 @@ class Shop:
         """Stop the next step that reaches this moment."""
         self._gates[moment].append(gate := Gate())
         return gate
+
+    def release(self, moment):
+        """Forget the holds that nothing has reached."""
+        self._gates[moment].clear()
 
     async def reach(self, moment):
         if self._gates[moment]:
@@ -84,7 +88,7 @@ class Shop:
             if (order := self.orders.get(order_id)) is None:
                 raise Refused(f"There is no order {order_id}.")
             amount = order.amount if amount is None else amount
-            return Draft(
+            draft = Draft(
                 params={"order_id": order_id, "amount": amount},
                 summary=f"Refund {amount / 100:.2f} EUR for {order_id}",
                 scope=[f"order:{order_id}"],
@@ -93,6 +97,8 @@ class Shop:
                 changes=[Change("status", order.status, "refunded")],
                 sends_to=["the payment provider"],
             )
+            await self.reach("drafted")
+            return draft
 
         @refund.verify
         async def find_refund(call: Call):

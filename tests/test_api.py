@@ -97,6 +97,8 @@ async def test_a_body_past_the_limit_is_refused_without_being_read(api):
     )
     assert sent == 5
     assert refusal(await api.propose("mail.send", {"to": "x" * 2**22})) == (413, "too_large")
+    many = {"to": "a", "extra": [1] * 200_000}
+    assert refusal(await api.propose("mail.send", many)) == (413, "too_large")
     assert (await api.propose("mail.send", {"to": "x" * (2**22 - 100)})).status_code == 201
 
 

@@ -51,6 +51,7 @@ def test_the_canonical_form(sent, stored):
         (b'{"a\\u0000": 1}', "U\\+0000"),
         (b'{"a": 100.00000000000000001}', "would be rounded"),
         (b"[" * 65 + b"]" * 65, "nested too deeply"),
+        (b'{"a": 1e-9999999999999999999999}', "input.a: this is out of range"),
         (b"[" * 100_000, "not valid JSON"),
         (b'{"a": "\xff"}', "not valid JSON"),
     ],

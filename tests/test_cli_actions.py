@@ -9,7 +9,7 @@ from subprocess import DEVNULL, PIPE
 
 import pytest
 from typer.testing import CliRunner
-from world import World
+from world import AGENT, World
 
 from draftgate import Refused, errors
 from draftgate.cli import app
@@ -164,3 +164,16 @@ async def test_resolve_and_retry(site):
     assert "failed" in await cli("resolve", action.id, "--outcome=did_not_happen", "--note=None.")
     assert "completed" in await cli("retry", action.id, "--wait", "10")
     assert len(site.shop.writes) == 1
+
+
+async def test_a_second_finding_must_name_its_attempt(site):
+    site.shop.faults["write"] = OSError()
+    action = await site.approve(await site.refund())
+    finding = ("resolve", action.id, "--outcome=did_not_happen")
+    await cli(*finding, "--note=None.")
+    await site.gateway.retry(AGENT, action.id, wait=10)
+    status, complaint = await process(*finding, "--note=Still none.")
+    assert (status, "--attempt" in complaint) == (1, True)
+    status, complaint = await process(*finding, "--note=Still none.", "--attempt=1", "--json")
+    assert (status, json.loads(complaint)["code"]) == (1, "approval_mismatch")
+    assert "failed" in await cli(*finding, "--note=Still none.", "--attempt=2")

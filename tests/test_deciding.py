@@ -162,3 +162,13 @@ async def test_the_hourly_limit_counts_only_requests_that_ask_a_person(world):
     assert (await world.refund()).state == "pending"
     with pytest.raises(errors.RateLimited):
         await world.refund()
+
+
+async def test_a_rejection_takes_the_same_request_out_of_the_inbox(world):
+    mine = [await world.propose("mail.send", {"to": "a"}, call_id=call) for call in "12"]
+    theirs = await world.propose("mail.send", {"to": "a"}, INTERN)
+    await world.gateway.reject(FINANCE_1, mine[0].id)
+    with pytest.raises(errors.ApprovalDenied, match=mine[0].id):
+        await world.approve(mine[1])
+    waiting = await world.gateway.actions(FINANCE_1, waiting_for_me=True)
+    assert [action.id for action in waiting.items] == [theirs.id]

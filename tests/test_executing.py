@@ -11,6 +11,11 @@ from draftgate import Refused, errors, tool
 MAIL = {"to": "customer@example.com"}
 
 
+class Untrue(Exception):
+    def __len__(self):
+        return 0
+
+
 async def lost(world, **options):
     """A mail that was sent, and whose reply never came."""
     world.shop.faults["reply"] = ConnectionResetError("password=hunter2")
@@ -57,7 +62,7 @@ async def test_it_runs_even_if_the_caller_goes_away(world):
 
 
 @pytest.mark.parametrize(
-    "fault", [OSError(), TimeoutError(), SystemExit(), asyncio.CancelledError()]
+    "fault", [OSError(), Untrue(), TimeoutError(), SystemExit(), asyncio.CancelledError()]
 )
 async def test_any_exception_during_the_write_is_unknown(world, fault):
     world.shop.faults["reply"] = fault
@@ -129,11 +134,10 @@ async def test_an_async_tool_that_overruns_is_stopped_and_unknown(world):
     await world.restart("", [hang])
     action = await world.approve(await world.propose("hang", {}))
     assert (action.state, action.error) == ("unknown", "The tool did not answer in time.")
-    await world.restart("", [hang])
     assert (await resolve(world, action, "did_not_happen")).state == "failed"
 
 
-async def test_a_thread_that_overruns_cannot_be_declared_not_to_have_happened(world):
+async def test_a_thread_that_overruns_cannot_be_resolved_and_has_the_last_word(world):
     go_on = threading.Event()
 
     @tool(timeout=0.01)
@@ -145,13 +149,14 @@ async def test_a_thread_that_overruns_cannot_be_declared_not_to_have_happened(wo
     action = await world.approve(await world.propose("slow", {}))
     try:
         assert action.state == "unknown"
-        with pytest.raises(errors.ResultUnknown, match="still running"):
-            await resolve(world, action, "did_not_happen")
+        for outcome in ("happened", "did_not_happen"):
+            with pytest.raises(errors.ResultUnknown, match="still running"):
+                await resolve(world, action, outcome)
     finally:
         go_on.set()
     await world.restart("", [slow])
     late = await world.get(action)
-    assert (late.state, late.result) == ("unknown", "sent late")
+    assert (late.state, late.result) == ("executed", "sent late")
 
 
 async def test_actions_that_share_a_scope_take_turns_and_the_second_sees_the_first(world):
@@ -277,3 +282,55 @@ async def test_closing_keeps_the_lease_for_as_long_as_a_thread_can_write(world, 
         await closing
     done = await world.get(action)
     assert (done.state, done.result) == ("executed", "sent")
+
+
+async def test_closing_starts_nothing_new_and_strands_nothing(world):
+    allow = '[[rules]]\nname = "all"\ntools = ["*"]\ndecision = "allow"'
+    await world.restart(allow)
+    writing = world.shop.hold("write")
+    line = [await world.propose("mail.send", MAIL) for _ in range(3)]
+    asyncio.get_running_loop().call_soon(writing.opened.set)
+    await world.restart(allow)
+    assert [(await world.get(one)).state for one in line] == ["executed", "approved", "approved"]
+    await world.gateway.sweep()
+    await world.gateway.drain()
+    assert [write.action_id for write in world.shop.writes] == [one.id for one in line]
+
+
+async def test_a_write_that_waits_for_a_thread_is_checked_when_it_gets_one(world):
+    go_on, written = threading.Event(), []
+
+    @tool
+    def send(number: int):
+        go_on.wait()
+        written.append(number)
+
+    await world.restart("", [send])
+    try:
+        for number in range(65):
+            last = await world.approve(await world.propose("send", {"number": number}), wait=0)
+        while len((await world.gateway.actions(AGENT, state="executing", limit=99)).items) < 64:
+            await world.get(last, wait=0.01)
+        await world.gateway.people.disable("finance-1")
+    finally:
+        go_on.set()
+    await world.gateway.drain()
+    assert ((await world.get(last)).code, sorted(written)) == ("authority_lost", [*range(64)])
+
+
+async def test_a_clock_that_steps_back_does_not_jam_a_queue(world):
+    order = world.shop.order()
+    action = await world.propose("refund", order)
+    world.shop.faults["draft"] = OSError()
+    await world.approve(action, wait=0)
+    await world.gateway.drain()
+    world.shop.faults.clear()
+    writing = world.shop.hold("write")
+    holder = await world.propose("refund", order | {"amount": 100})
+    await writing.reached.wait()
+    world.clock.advance(seconds=1)
+    await world.gateway.sweep()
+    assert (await world.get(action)).blocked_by == holder.id
+    world.clock.advance(milliseconds=-1)
+    writing.opened.set()
+    assert (await world.get(action, wait=10)).code == "state_changed"

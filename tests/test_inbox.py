@@ -349,6 +349,7 @@ async def test_the_page_shows_the_whole_action(world, visit):
 
 
 async def test_nothing_is_cut_or_rounded_and_the_buttons_come_last(world, visit):
+    await world.restart("limits.values = 1_000_000")
     body = "&" * 2_000_000 + "the end"
     extra = {"amount": 2**70 + 1, "rows": list(range(200_000)), "zz": "last@example.com"}
     action = await world.propose("mail.send", {"to": "a@example.com", "body": body, "extra": extra})

@@ -84,14 +84,12 @@ async def frozen_in_the_write(world, other):
     return action, writing
 
 
-async def test_a_node_lost_after_the_intent_leaves_it_unknown_and_its_late_answer_is_kept(
-    world, other
-):
+async def test_a_node_lost_after_the_intent_leaves_it_unknown_until_its_late_answer(world, other):
     action, writing = await frozen_in_the_write(world, other)
     writing.opened.set()
     await world.restart()
     late = await world.get(action)
-    assert (late.state, late.result, len(world.shop.writes)) == ("unknown", {"refund_id": 1}, 1)
+    assert (late.state, late.result, len(world.shop.writes)) == ("completed", {"refund_id": 1}, 1)
 
 
 async def test_a_late_answer_overrules_a_person_who_found_nothing(world, other):
@@ -117,3 +115,34 @@ async def test_a_running_tool_keeps_its_lease(world, other):
     await other.sweep()
     writing.opened.set()
     assert (await world.get(action, wait=10)).state == "completed"
+
+
+async def test_a_late_answer_stops_a_retry_and_an_identical_action(world, other):
+    action, writing = await frozen_in_the_write(world, other)
+    await other.resolve(ADMIN, action.id, outcome="did_not_happen", note="not there")
+    twin = await world.propose("refund", action.input, execute="manual")
+    redrafting = world.shop.hold("draft")
+    await other.retry(AGENT, action.id)
+    await redrafting.reached.wait()
+    writing.opened.set()
+    await world.gateway.drain()
+    world.shop.orders[action.input["order_id"]].status = "paid"  # as after a partial refund
+    redrafting.opened.set()
+    await other.drain()
+    assert [(await world.get(one)).state for one in (action, twin)] == ["executed", "invalidated"]
+    assert len(world.shop.writes) == 1
+
+
+async def test_a_replaced_node_does_not_take_its_successors_intent_for_its_own(world, other):
+    action = await world.refund()
+    redrafting, writing = world.shop.hold("draft"), world.shop.hold("write")
+    await world.approve(action, wait=0)
+    await redrafting.reached.wait()
+    world.clock.advance(seconds=30)
+    await other.sweep()
+    await writing.reached.wait()
+    redrafting.opened.set()
+    await world.gateway.drain()
+    writing.opened.set()
+    await other.drain()
+    assert len(world.shop.writes) == 1

@@ -3,7 +3,7 @@
 import pytest
 from world import ADMIN, AGENT, FINANCE_2, RULES
 
-from draftgate import errors
+from draftgate import Call, Draft, errors, tool
 
 
 @pytest.fixture
@@ -116,3 +116,21 @@ async def test_a_draft_step_that_breaks_is_tried_again_until_it_works(world):
     await world.gateway.sweep()
     done = await world.get(action, wait=10)
     assert (done.state, done.error, len(world.shop.writes)) == ("completed", None, 1)
+
+
+@pytest.mark.parametrize("part", ["scope", "sends_to", "risk", "effect"])
+async def test_what_the_approver_was_told_of_its_reach_changed(world, part):
+    def version(scope="a", sends_to="a", risk="low", effect="reversible"):
+        @tool(version="1", risk=risk, effect=effect)
+        async def send(call: Call):
+            await world.shop.write(call)
+
+        send.draft(lambda: Draft({}, scope=[scope], sends_to=[sends_to]))
+        return [send]
+
+    await world.restart("", version())
+    action = await world.propose("send", {})
+    other = {"risk": "high", "effect": "irreversible"}
+    await world.restart("", version(**{part: other.get(part, "b")}))
+    code = "tool_changed" if part in other else "state_changed"
+    assert ((await world.approve(action)).code, world.shop.writes) == (code, [])

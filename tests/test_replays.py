@@ -1,6 +1,7 @@
 """When a call is one that the gateway has seen before."""
 
 import asyncio
+from datetime import datetime
 from decimal import Decimal
 
 import pytest
@@ -120,3 +121,31 @@ async def test_a_read_joins_one_that_waits_for_a_person(world):
 async def test_a_read_is_never_unknown(world):
     action = await world.propose("order.get", {"order_id": "none"}, wait=10)
     assert (action.state, action.code) == ("failed", "execution_refused")
+
+
+async def test_a_read_that_fails_its_check_keeps_nothing(world):
+    look = tool(lambda: "secret", name="look", effect="read", version="1")
+    look.verify(lambda call: None)
+    await world.restart("", [look])
+    action = await world.propose("look", {}, wait=10)
+    assert (action.code, action.result) == ("execution_refused", None)
+    assert world.sql("SELECT due_at FROM actions") == [(None,)]
+
+
+async def test_another_offset_does_not_get_round_a_rejection(world):
+    @tool
+    def book(at: datetime): ...
+
+    await world.restart("", [book])
+    action = await world.propose("book", {"at": "2030-01-01T09:00:00Z"})
+    await world.gateway.reject(FINANCE_1, action.id)
+    assert (await world.propose("book", {"at": "2030-01-01T10:00:00+01:00"})).id == action.id
+    with pytest.raises(errors.InvalidInput, match="out of range"):
+        await world.propose("book", {"at": "0001-01-01T00:00:00+14:00"})
+
+
+async def test_an_added_field_is_a_mismatch_that_leaves_the_approval_usable(world):
+    action = await world.approve(await world.refund(execute="manual"))
+    with pytest.raises(errors.ApprovalMismatch, match=r"input\.approved"):
+        await world.execute(action, approved=True)
+    assert (await world.execute(action)).state == "completed"

@@ -1,9 +1,11 @@
 """Rules: what stops the load, and what they decide."""
 
 import json
+from collections import deque
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 import pytest
 from hypothesis import given
@@ -11,9 +13,10 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from draftgate import Config, Draft, Proposal, tool
-from draftgate.core.conditions import typed
+from draftgate.canonical import plain
+from draftgate.core.numbers import ForRules
 from draftgate.core.people import Principal
-from draftgate.errors import ConfigError
+from draftgate.errors import ConfigError, InvalidInput
 from draftgate.tools.catalog import Catalog
 
 NOW = datetime(2030, 1, 1, 12, tzinfo=UTC)
@@ -22,6 +25,8 @@ NOW = datetime(2030, 1, 1, 12, tzinfo=UTC)
 class Line(BaseModel):
     sku: str
     price: Decimal
+    currency: Literal["EUR", "USD"] = "EUR"
+    weight: int | float = 0
 
 
 @tool
@@ -97,6 +102,12 @@ async def judge(text, input, name="pay", tools=(pay, mail, look)):
         (rule("params.amount"), "must give true or false"),
         (rule("params.amount >"), "Syntax error"),
         (rule("params.amount > 1 and true"), "&&"),
+        (rule("'ammount' in params"), "Did you mean 'amount'?"),
+        (rule("params.lines.all(l, l.currency == 'EURO')"), "Did you mean 'EUR'?"),
+        (rule("params.lines[0].currency in ['EUR', 'usd']"), "Did you mean 'USD'?"),
+        (rule("params.lines[0].weight == '5'"), "does not apply to (double, string)"),
+        (rule("!('Finance' in requester.roles)"), "Did you mean 'finance'?"),
+        (rule("tool == 'pya'"), "Did you mean 'pay'?"),
         (rule(""), "Syntax error"),
         (rule("params.amount > 1", tools=["*"]), "start with `has(params.amount) &&`"),
     ],
@@ -118,6 +129,7 @@ def test_a_faulty_rule_stops_the_load_with_the_file_the_rule_and_the_fix(text, f
         "params.at != null && timestamp(params.at) > now && now.getHours('Asia/Tokyo') == 21",
         "params.memo.any.depth == 1 && !has(params.memo.absent)",
         "'staff' in requester.roles && requester.name == 'clerk' && size(scope) == 0",
+        "'to' in params && params.lines[0].currency == 'E' + 'UR' && tool + 's' == 'pays'",
         "tool == 'pay' && agent == 'bot' && tenant == 'default'",
     ],
 )
@@ -176,7 +188,10 @@ async def test_a_whole_float_is_not_divided_as_an_integer():
 
 @given(st.decimals(0, 10**12, places=2), st.sampled_from([-1, 0, 1]), st.integers(2, 15))
 def test_a_decimal_never_rounds_onto_a_threshold(threshold, side, places):
-    seen, limit = typed(threshold + Decimal(side).scaleb(-places)), float(threshold)
+    seen, limit = (
+        plain(threshold + Decimal(side).scaleb(-places), "x", spell=ForRules()),
+        float(threshold),
+    )
     assert (seen > limit) - (seen < limit) == side
 
 
@@ -239,3 +254,28 @@ def test_the_policy_version_follows_only_what_decides():
     edits = ["quorum = 2\n", 'approvers = ["x"]\n', 'expires_in = "1m"\n', "distinct = true\n"]
     versions = {version(big + edit + small) for edit in ["", *edits]}
     assert len(versions | {version(big.replace("9", "8") + small), version(big)}) == 7
+
+
+@pytest.mark.parametrize("kind", [int, Decimal])
+@pytest.mark.parametrize("known", [2**53, 40817810099910004312])
+async def test_long_numbers_that_share_a_double_are_not_equal(kind, known):
+    @tool
+    def pay(account: kind): ...
+
+    @pay.draft
+    def draft(account: int):
+        return Draft({"account": account}, facts={"known": known})
+
+    text = rule("params.account == facts.known", "allow")
+    verdicts = [await judge(text, {"account": known + off}, tools=[pay]) for off in (0, 1)]
+    assert [verdict.decision for verdict in verdicts] == ["allow", "review"]
+
+
+async def test_rules_see_into_every_kind_of_collection_or_it_is_refused():
+    @tool
+    def pay(queue: deque[Decimal], once: Iterable[int] | None = None): ...
+
+    text = rule("5000 in params.queue", "deny")
+    assert (await judge(text, {"queue": ["5000"]}, tools=[pay])).decision == "deny"
+    with pytest.raises(InvalidInput, match="use a list"):
+        await judge(text, {"queue": [], "once": [1]}, tools=[pay])

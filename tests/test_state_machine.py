@@ -36,7 +36,17 @@ PROPOSALS = {
     "call_id": st.sampled_from([None, None, "1", "2"]),
     "execute": st.sampled_from(["auto", "manual"]),
 }
-MEANWHILE = [None, "status", "owner", "role", "time", "rejection", "lost reply"]
+MEANWHILE = [
+    None,
+    "status",
+    "owner",
+    "role",
+    "time",
+    "rejection",
+    "lost reply",
+    "self-approval",
+    "frozen node",
+]
 # Each walk starts from one of these stories, so that all of them are walked on from.
 OPENINGS = [{"amount": 100, "meanwhile": None}, {"amount": 5000, "meanwhile": None}] + [
     {"amount": 250_000, "meanwhile": meanwhile} for meanwhile in MEANWHILE
@@ -73,6 +83,7 @@ class Machine(RuleBasedStateMachine):
         self.finance = {name for name, roles in PEOPLE.items() if "finance" in roles}
         self.disabled = set()
         self.accounts = {}
+        self.rejected = []  # input and run
         self.in_doubt = {}  # order id: the action that wrote and lost its reply
 
         # What the order was at the instant of each write.
@@ -123,6 +134,7 @@ class Machine(RuleBasedStateMachine):
             view = await self.world.propose(**call)
             assert view.replayed == (view.id in self.accounts)
             new = Account(view, call, status, may_start=call["execute"] == "auto")
+            new.stopped = (call["input"], call["run_id"]) in self.rejected
             return self.accounts.setdefault(view.id, new)
 
         return self.attempt(proposal())
@@ -176,13 +188,50 @@ class Machine(RuleBasedStateMachine):
                 self.time_passes(30, sweep=False)
             case "rejection":
                 self.stop(account, "reject")
+                again = self.propose(order, amount, run_id="a", call_id="again", execute="auto")
+                if isinstance(again, Account):
+                    self.vote(again, APPROVERS)
+            case "self-approval":
+                self.vote(account, ["clerk"])
+                self.execute(account, honest=True)
+            case "frozen node":
+                self.vote_on_a_node_that_freezes(account)
             case "lost reply":
                 self.target_misbehaves({"reply": OSError()})
         self.vote(account, APPROVERS[1:])
         self.execute(account, honest=True)
         self.replay(account)
         self.target_misbehaves({})
+        self.propose(order, 100, run_id="b", call_id=None, execute="auto")  # on the same scope
         return account
+
+    def vote_on_a_node_that_freezes(self, account):
+        """It stalls while drafting again, another node takes over, and the first wakes up late."""
+        account.votes |= set(filter(self.is_eligible, APPROVERS))
+        view, order = account.view, self.shop.orders[account.call["input"]["order_id"]]
+        attempts = self.loop.run(self.world.get(view, ADMIN)).attempt
+
+        async def run():
+            await self.world.gateway.sweep()  # so that only this action meets the holds below
+            await self.world.gateway.drain()
+            async with self.world.node() as frozen:
+                stalled, successor = self.shop.hold("drafted"), self.shop.hold("drafted")
+                for name in APPROVERS:
+                    with suppress(Problem):
+                        await frozen.approve(Caller(name), view.id, digest=view.digest)
+                if (await frozen.get(ADMIN, view.id)).attempt > attempts:
+                    await stalled.reached.wait()
+                    self.world.clock.advance(seconds=30)
+                    order.status = "disputed"  # which only the second node's draft can see
+                    await self.world.gateway.sweep()
+                    await successor.reached.wait()
+                    stalled.opened.set()
+                    await frozen.drain()
+                    successor.opened.set()
+                    self.seen["takeover"] += 1
+                self.shop.release("drafted")
+
+        self.attempt(run())
 
     @rule(account=actions)
     def approve_another_digest(self, account):
@@ -193,6 +242,8 @@ class Machine(RuleBasedStateMachine):
     def stop(self, account, verb):
         if self.attempt(getattr(self.world.gateway, verb)(ADMIN, account.view.id)):
             account.stopped = True
+            if verb == "reject":
+                self.rejected.append((account.call["input"], account.view.run_id))
 
     @rule(account=actions, honest=st.booleans())
     def execute(self, account, honest):
@@ -289,12 +340,13 @@ def test_every_write_is_authorized(database, request, monkeypatch):
     for number, opening in enumerate(OPENINGS):
         machine = seed(number)(lambda opening=opening: Machine(new_database, opening, seen))
         run_state_machine_as_test(
-            machine, settings=settings(max_examples=7, stateful_step_count=30)
+            machine, settings=settings(max_examples=6, stateful_step_count=30)
         )
     # A walk that never got anywhere would prove nothing.
     assert seen.keys() >= {
         *(f"write with quorum {quorum}" for quorum in range(3)),
         "replay after a write",
+        "takeover",
         "approval_denied",
         "authority_lost",
         "approval_expired",

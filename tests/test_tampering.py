@@ -89,11 +89,12 @@ async def test_an_added_role_or_token_is_ignored(world):
     assert world.shop.writes == []
 
 
-async def test_the_search_columns_decide_nothing(world):
+@pytest.mark.parametrize(
+    "edit", ["requester = 'intern'", "fingerprint = 'x'", "expires_at = 1", "due_at = 0"]
+)
+async def test_the_columns_that_find_an_action_cannot_be_edited_either(world, edit):
     action = await world.refund()
-    world.sql("UPDATE actions SET requester = 'intern', due_at = 0, expires_at = 9e15")
-    await world.gateway.sweep()
-    assert (await world.gateway.actions(INTERN)).items == []
-    world.clock.advance(minutes=30)
-    with pytest.raises(errors.ApprovalExpired):
+    world.sql(f"UPDATE actions SET {edit}")
+    with pytest.raises(errors.RecordAltered):
         await world.approve(action)
+    assert "5000" not in repr(await world.gateway.actions(INTERN))

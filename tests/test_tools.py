@@ -1,5 +1,6 @@
 """The tool API: from a Python function to parameters, and back to a call."""
 
+import asyncio
 import functools
 import subprocess
 import sys
@@ -208,15 +209,17 @@ async def test_a_draft_step_that_breaks_stores_nothing(world):
     assert (await world.gateway.actions(ADMIN)).items == []
 
 
-@pytest.mark.parametrize("answer", [None, False, [], Mismatch({"amount": 1}), OSError()])
+@pytest.mark.parametrize(
+    "answer", [None, False, [], Mismatch({"amount": 1}), OSError(), asyncio.CancelledError()]
+)
 async def test_only_evidence_completes_an_action(world, answer):
     @tool
     def send():
         return "sent"
 
     @send.verify
-    def verify(call):
-        if isinstance(answer, Exception):
+    async def verify(call):
+        if isinstance(answer, BaseException):
             raise answer
         return answer
 
@@ -249,6 +252,7 @@ def yields():
 
 
 def unresolved(value: "Missing"): ...  # noqa: F821
+def confused(who: Proposal): ...
 def opaque(value: subprocess.Popen): ...
 
 
@@ -256,6 +260,7 @@ def opaque(value: subprocess.Popen): ...
     ("definition", "cause"),
     [
         (tool(lambda call: None, name="send"), "call: Call"),
+        (tool(confused), "can take a Call, but not who"),
         (tool(spread), "Name each one"),
         (tool(yields), "Use return"),
         (tool(unresolved), "'Missing' is not defined"),

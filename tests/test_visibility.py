@@ -42,12 +42,13 @@ async def test_of_a_denied_draft_an_agent_gets_only_the_rule(world):
     order = world.shop.order(987654321, owner="intern")
     action = await world.propose("refund", order, call_id="1")
     with pytest.raises(errors.ApprovalMismatch) as mismatch:
-        await world.execute(action, amount=1)
+        await world.execute(action, amount=987654321)  # a right guess reads like a wrong one
     preview = await world.gateway.preview(AGENT, "refund", order)
     for view in (action, preview):
         assert view.rules == ["only the clerk's own orders"]
         assert (view.params, view.summary, view.scope, view.sends_to) == (None,) * 4
-    assert "9876543" not in repr((action, preview, vars(mismatch.value)))
+    assert "9876543" not in repr((action, preview))
+    assert mismatch.value.extra["differences"] == [{"field": "input.amount", "given": 987654321}]
     assert (await world.get(action, AUDITOR)).params["amount"] == 987654321
 
 

@@ -6,10 +6,11 @@ differently. Compare values with `same`, because in Python `1 == True`.
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal
 from enum import Enum
 from hashlib import sha256
@@ -23,12 +24,15 @@ from pydantic_core import to_jsonable_python
 from draftgate.errors import InvalidInput
 
 JsonObject = dict[str, Any]
+# Given a number or a time and its canonical form, another way to write it.
+Spelling = Callable[[Any, Any], Any]
 
 # The JSON parser stops at 200 levels, and stored records wrap a value in a few more.
 DEEPEST = 128
 # Python and the JSON parser both refuse to read a longer integer.
 _TOO_MANY_DIGITS = 10**4299
-_CONTAINERS = (dict, list, tuple, set, frozenset, Mapping)
+_QUANTITIES = (Decimal, datetime, jiter.LosslessFloat)
+_CONTAINERS = (dict, list, tuple, set, frozenset, deque, Mapping)
 _UNSAFE = re.compile("[\x00\ud800-\udfff]")
 _ENCODER = msgspec.json.Encoder(order="sorted")
 
@@ -61,17 +65,22 @@ def parse(data: bytes) -> Any:
         raise InvalidInput.at("body", f"not valid JSON: {error}") from None
 
 
-def plain(value: Any, field: str, depth: int = DEEPEST, decimal: Callable[[str], str] = str) -> Any:
+def plain(value: Any, field: str, depth: int = DEEPEST, spell: Spelling | None = None) -> Any:
     """Turn a value into plain JSON, or raise `InvalidInput` naming the place under `field`."""
     try:
-        return _plain(value, depth, decimal)
+        return _plain(value, depth, spell)
     except _Unfit as unfit:
         raise InvalidInput.at(".".join([field, *reversed(unfit.path)]), str(unfit)) from None
 
 
-def without_trailing_zeros(digits: str) -> str:
-    """One spelling for each decimal number, so that 5.10 and 5.1 count as the same request."""
-    return digits.rstrip("0").rstrip(".") if "." in digits else digits
+def by_meaning(value: Any, written: Any) -> Any:
+    """One spelling for each decimal and instant, so that 5.10 and 5.1 are the same request."""
+    if isinstance(value, datetime):
+        return to_jsonable_python(value.astimezone(UTC))
+    if isinstance(value, Decimal):
+        trimmed = written.rstrip("0").rstrip(".") if "." in written else written
+        return trimmed if value else "0"
+    return written
 
 
 class _Unfit(Exception):
@@ -80,38 +89,50 @@ class _Unfit(Exception):
         self.path: list[str] = []
 
 
-def _plain(value: Any, depth: int, decimal: Callable[[str], str]) -> Any:
+def _plain(value: Any, depth: int, spell: Spelling | None) -> Any:
     kind = type(value)
     if kind is str:
         return _text(value)
     if value is None or kind is bool:
         return value
-    if kind is int:
+    if kind is int or kind is float or isinstance(value, _QUANTITIES):
+        try:
+            written = _quantity(value)
+            return spell(value, written) if spell else written
+        except ArithmeticError:
+            raise _Unfit("this is out of range") from None
+    if isinstance(value, _CONTAINERS):
+        return _container(value, depth, spell)
+    return _plain(_simpler(value), depth, spell)
+
+
+def _quantity(value: Any) -> Any:
+    if isinstance(value, int):
         if abs(value) >= _TOO_MANY_DIGITS:
             raise _Unfit("an integer may have at most 4,299 digits")
         return value
-    if kind is float:
-        return _number(value)
-    if isinstance(value, _CONTAINERS):
-        return _container(value, depth, decimal)
-    if isinstance(value, jiter.LosslessFloat):
-        number = _number(float(value))
-        if Decimal(repr(number)) != value.as_decimal():
-            raise _Unfit("this number would be rounded; send it as a string")
-        return number
     if isinstance(value, Decimal):
-        if not value.is_finite() or abs(value.adjusted()) > 308:
-            raise _Unfit("a decimal must be finite, and between 1e-308 and 1e308 in size")
-        return decimal(format(value, "f"))
-    if isinstance(value, datetime) and value.utcoffset() is None:
-        raise _Unfit("a time needs an offset, as in 2030-01-31T09:00:00Z")
-    return _plain(_simpler(value), depth, decimal)
+        if not value.is_finite() or abs(value.adjusted()) > 80:  # it is written out in full
+            raise _Unfit("a decimal must be finite, and between 1e-80 and 1e80 in size")
+        return format(value, "f")
+    if isinstance(value, datetime):
+        if value.utcoffset() is None:
+            raise _Unfit("a time needs an offset, as in 2030-01-31T09:00:00Z")
+        return to_jsonable_python(value)
+    if not math.isfinite(number := float(value)):
+        raise _Unfit("a number must be finite")
+    digits = Decimal(repr(number))  # those that were written, not their binary neighbour
+    if isinstance(value, jiter.LosslessFloat) and digits != value.as_decimal():
+        raise _Unfit("this number would be rounded; send it as a string")
+    return int(digits) if number.is_integer() and abs(number) < 2**63 else number
 
 
 def _simpler(value: Any) -> Any:
     """One step towards JSON. Pydantic alone would write NaN as null and a secret as asterisks."""
     if isinstance(value, Secret | SecretStr | SecretBytes):
         raise _Unfit("approvers see it, so it cannot hold a secret")
+    if isinstance(value, Iterator):
+        raise _Unfit("an iterator can be read only once, so it cannot be shown; use a list")
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, BaseModel):
@@ -124,7 +145,7 @@ def _simpler(value: Any) -> Any:
     raise _Unfit(f"a {type(value).__name__} cannot be written as JSON")
 
 
-def _container(value: Any, depth: int, decimal: Callable[[str], str]) -> Any:
+def _container(value: Any, depth: int, spell: Spelling | None) -> Any:
     if depth == 0:
         raise _Unfit("nested too deeply")
     is_object = isinstance(value, (dict, Mapping))
@@ -134,7 +155,7 @@ def _container(value: Any, depth: int, decimal: Callable[[str], str]) -> Any:
         if name in members:
             raise _Unfit(f"two keys are both written as {name!r}")
         try:
-            members[name] = _plain(member, depth - 1, decimal)
+            members[name] = _plain(member, depth - 1, spell)
         except _Unfit as unfit:
             unfit.path.append(str(name))
             raise
@@ -146,7 +167,7 @@ def _container(value: Any, depth: int, decimal: Callable[[str], str]) -> Any:
 
 
 def _key(key: Any) -> str:
-    name = _plain(key, 0, str)
+    name = _plain(key, 0, None)
     return name if isinstance(name, str) else encode(name).decode()
 
 
@@ -154,13 +175,3 @@ def _text(text: str) -> str:
     if found := _UNSAFE.search(text):
         raise _Unfit(f"text may not contain U+{ord(found.group()):04X}")
     return text
-
-
-def _number(number: float) -> int | float:
-    if not math.isfinite(number):
-        raise _Unfit("a number must be finite")
-    if number.is_integer() and abs(number) < 2**63:
-        return int(
-            Decimal(repr(number))
-        )  # the digits that were written, not their binary neighbour
-    return number

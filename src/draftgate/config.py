@@ -44,6 +44,7 @@ class Limits(Section):
     body_bytes: int = Field(default=4 * MIB, ge=1)
     result_bytes: int = Field(default=4 * MIB, ge=1)
     nesting: int = Field(default=64, ge=1, le=DEEPEST)
+    values: int = Field(default=200_000, ge=1)
     wait: Duration = parse_duration("300s")
 
 

@@ -86,6 +86,13 @@ class Supersede:
 
 
 @dataclass(frozen=True, slots=True)
+class Echo:
+    """A person rejected an identical action of the same requester, and that answers this one."""
+
+    twin: str
+
+
+@dataclass(frozen=True, slots=True)
 class Report:
     """A command from the worker that claimed the action under this attempt number."""
 
@@ -139,4 +146,4 @@ class Finish(Report):
     forget_at: datetime | None = None
 
 
-Command = Request | Report | Claim | Queue | Sweep | Supersede
+Command = Request | Report | Claim | Queue | Sweep | Supersede | Echo

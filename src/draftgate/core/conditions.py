@@ -1,17 +1,11 @@
 """A rule's `when`: a CEL expression that yields a boolean, or fails."""
 
-import math
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
-from decimal import Decimal
-from enum import Enum
 from typing import Any
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_strings
-
-from draftgate.canonical import encode, plain
 
 _OBJECT = cel.Type.Map(cel.Type.STRING, cel.Type.DYN)
 VARIABLES = {
@@ -75,40 +69,3 @@ def bind(values: Mapping[str, Any]) -> cel.Activation:
 
 def compile_errors(error: RuntimeError) -> list[str]:
     return re.findall(r"ERROR: <input>:-?\d+:-?\d+: (.*)", str(error)) or [str(error)]
-
-
-def typed(value: Any) -> Any:
-    """A validated Python value as a rule sees it."""
-    if isinstance(value, Enum):
-        return typed(value.value)
-    if value is None or type(value) in (str, bool, float):
-        return value
-    if type(value) is int:
-        # One integer that CEL cannot hold would make the whole of `params` an error.
-        return value if -(2**63) <= value < 2**63 else _double(Decimal(value))
-    if isinstance(value, Decimal):
-        return _double(value)
-    if isinstance(value, datetime):
-        # CEL takes no timestamp inside a map. In UTC, at least equal times are equal text.
-        return plain(value.astimezone(UTC), "time")
-    if isinstance(value, Mapping):
-        names = plain(dict.fromkeys(value), "key")
-        return dict(zip(names, map(typed, value.values()), strict=True))
-    if isinstance(value, set | frozenset):
-        return [typed(item) for item in sorted(value, key=lambda item: encode(plain(item, "item")))]
-    if isinstance(value, list | tuple):
-        return [typed(item) for item in value]
-    return typed(plain(value, "value"))
-
-
-def _double(exact: Decimal) -> float:
-    """The double that compares with any threshold of up to 15 digits as `exact` does.
-
-    100.00000000000000001 rounds to 100.0, which would slip past `amount > 100`. So a number that
-    rounds onto a possible threshold moves one step back towards its true value.
-    """
-    nearest = float(exact)
-    threshold = Decimal(f"{nearest:.15g}")
-    if threshold == exact or float(threshold) != nearest:
-        return nearest
-    return math.nextafter(nearest, math.inf if exact > threshold else -math.inf)

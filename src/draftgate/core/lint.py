@@ -13,6 +13,7 @@ from cel_expr_python import cel
 from draftgate.canonical import JsonObject
 from draftgate.core.conditions import VARIABLES, ConditionError, compile_errors, environment
 from draftgate.core.drafts import ToolSpec
+from draftgate.core.people import fold
 
 _STEP = r"""\s*\.\s*([A-Za-z_]\w*)\b(?!\s*\()|\[\s*(?:"([^"\\]*)"|'([^'\\]*)'|\d+)\s*\]"""
 _TOKEN = re.compile(
@@ -25,6 +26,17 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+# In a rewritten expression: a variable beside the text that it is compared with or searched for.
+_LITERAL = r"""(?:"[^"\\]*"|'[^'\\]*')"""
+_ALONE = r"(?=\s*(?:$|[)&|?:,]))"
+_BESIDE_TEXT = [
+    re.compile(rf"(?:^|[(&|!,])\s*{pair}{_ALONE}")
+    for pair in (
+        rf"(?P<name>_\d+)\s*[=!]=\s*(?P<text>{_LITERAL})",
+        rf"(?P<name>_\d+)\s+in\s*\[(?P<text>(?:\s*{_LITERAL}\s*,?)+)\s*\]",
+        rf"(?P<text>{_LITERAL})\s*(?:[=!]=|(?P<within>in\b))\s*(?P<name>_\d+)",
+    )
+]
 _OVERLOAD = re.compile(r"found no matching overload for '(.*)' applied to '(.*)'")
 _COMPARISONS = {"_<_", "_<=_", "_>_", "_>=_", "_==_", "_!=_", "@in"}
 _SCALARS = {
@@ -34,24 +46,26 @@ _SCALARS = {
     "boolean": cel.Type.BOOL,
 }
 _TEXT = {"type": "string"}
+_ROLE = {"type": "string", "format": "role"}
 _NOTHING: JsonObject = {"type": "object", "properties": {}}
 _REQUESTER = {
     "type": "object",
-    "properties": {"name": _TEXT, "roles": {"type": "array", "items": _TEXT}},
+    "properties": {"name": _TEXT, "roles": {"type": "array", "items": _ROLE}},
 }
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The likely fix for a word that is not one of the choices."""
     known = sorted(choices)
-    if close := get_close_matches(word.lower(), known, n=1):
-        return f"Did you mean {close[0]!r}?"
+    lowered = {choice.lower(): choice for choice in known}
+    if close := get_close_matches(word.lower(), lowered, n=1):
+        return f"Did you mean {lowered[close[0]]!r}?"
     return f"Choose from: {', '.join(known)}." if known else "There are none."
 
 
 def lint(source: str, tools: Sequence[ToolSpec]) -> None:
     """Raise `ConditionError` for an unknown name or a type error."""
-    readings = [_Reading(source, tool) for tool in tools]
+    readings = [_Reading(source, tool, [one.name for one in tools]) for tool in tools]
     for reading in readings:
         for path, fix in reading.missing.items():
             if all(path in other.missing for other in readings):
@@ -67,7 +81,7 @@ def lint(source: str, tools: Sequence[ToolSpec]) -> None:
 class _Reading:
     """One expression, read against one tool."""
 
-    def __init__(self, source: str, tool: ToolSpec) -> None:
+    def __init__(self, source: str, tool: ToolSpec, tools: list[str]) -> None:
         self.tool = tool
         self.missing: dict[str, str] = {}  # path: likely fix
         self.guarded: set[str] = set()
@@ -76,8 +90,31 @@ class _Reading:
             "params": tool.params_schema,
             "facts": {"type": "object"} if tool.has_draft_step else _NOTHING,
             "requester": _REQUESTER,
+            "tool": {"type": "string", "enum": tools},
         }
+        self._paths: dict[str, tuple[str, JsonObject]] = {}  # what each new variable stands for
         self._rewritten = _TOKEN.sub(self._rewrite, source)
+        for pattern in _BESIDE_TEXT:
+            for pair in pattern.finditer(self._rewritten):
+                for text in re.findall(_LITERAL, pair["text"]):
+                    self._check_text(pair["name"], text[1:-1], bool(pair.groupdict().get("within")))
+
+    def _check_text(self, variable: str, text: str, is_within: bool) -> None:
+        """A comparison that can never hold would switch a deny rule off without a word."""
+        path, schema = self._paths.get(variable, ("", {}))
+        if is_within and "items" in schema:
+            schema = self._resolve(schema["items"])
+        elif is_within:
+            self.guarded.add(f"{path}.{text}")
+            if text not in schema.get("properties", [text]):
+                self.missing[f"{path}.{text}"] = suggest(text, schema["properties"])
+            return
+        choices = schema.get("enum", [schema["const"]] if "const" in schema else [text])
+        if schema.get("format") == "role":
+            choices = [fold(text)]
+        if text not in choices:
+            self.guarded.add(value := f"value {text!r} in {path}")
+            self.missing[value] = suggest(text, map(str, choices))
 
     def check_types(self) -> None:
         try:
@@ -102,6 +139,7 @@ class _Reading:
             self._roots[token["item"]] = schema.get("items", {})
         name = f"_{len(self._variables)}"
         self._variables[name] = self._cel_type(schema)
+        self._paths[name] = (path, schema)
         return name + (token["loop"] or "")
 
     def _follow(self, root: str, steps: str) -> tuple[str, JsonObject]:
@@ -130,6 +168,8 @@ class _Reading:
             return self._resolve(self.tool.params_schema["$defs"][schema["$ref"].split("/")[-1]])
         if "anyOf" in schema:
             options = [option for option in schema["anyOf"] if option.get("type") != "null"]
+            if {str(option.get("type")) for option in options} == {"integer", "number"}:
+                return {"type": "number"}
             return self._resolve(options[0]) if len(options) == 1 else {}
         return schema
 

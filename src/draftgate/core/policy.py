@@ -42,9 +42,9 @@ class Rule(BaseModel):
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
-        for key in sorted(self.model_fields_set & {"approvers", "quorum", "distinct"}):
-            if self.decision != "review":
-                raise ValueError(f'{key} has no effect here. Remove it, or set decision = "review"')
+        keys = self.model_fields_set & {"approvers", "quorum", "distinct"}
+        if keys and self.decision != "review":
+            raise ValueError(f'{min(keys)} has no effect. Remove it, or set decision = "review"')
         if self.approvers == [REQUESTER] and self.quorum > 1:
             raise ValueError("the requester alone can never be a quorum above 1. Add a role")
         return self

@@ -17,6 +17,7 @@ from draftgate.states import Code, State
 
 Stepped = tuple[Action, list[Event]]
 
+TIMED_OUT = "The tool did not answer in time."
 _LONGEST_BACK_OFF = 60  # seconds
 _IDLE: dict[str, Any] = dict.fromkeys(("lease_until", "not_before", "waits_for", "blocked_by"))
 
@@ -75,7 +76,7 @@ def execute(action: Action, command: commands.Execute, now: datetime) -> Stepped
 def retry(action: Action, command: commands.Retry, now: datetime) -> Stepped:
     if now >= action.terms.expires_at:
         raise ApprovalExpired(action_id=action.id)
-    again = replace(_noted(action, command, now), state=State.APPROVED, code=None, forget_at=None)
+    again = replace(_noted(action, command, now), state=State.APPROVED, code=None)
     return again, [Event("retried", command.by.name)]
 
 
@@ -89,9 +90,9 @@ def resolve(action: Action, command: commands.Resolve, now: datetime) -> Stepped
             "write a new note."
         )
     happened = command.outcome == "happened"
-    if not happened and action.lease_until and action.lease_until > now:
+    if action.lease_until and action.lease_until > now:
         raise ResultUnknown(
-            "The tool is still running, so the write may yet happen. Resolve it once the tool has "
+            "The tool is still running, and may yet write. Resolve it once the tool has "
             "stopped, or once the gateway's process has been killed.",
             action_id=action.id,
         )
@@ -122,9 +123,18 @@ def claim(action: Action, command: commands.Claim, now: datetime) -> Stepped:
 
 
 def queue(action: Action, command: commands.Queue, now: datetime) -> Stepped:
+    queued: dict[str, Any] = _IDLE | {"waits_for": command.lock, "blocked_by": command.holder}
     events = [] if action.waits_for else [Event("blocked", data={"by": command.holder})]
-    queued = replace(action, waits_for=command.lock, blocked_by=command.holder, lease_until=None)
-    return queued, events
+    return replace(action, **queued), events
+
+
+def leave_queue(action: Action, command: commands.Sweep, now: datetime) -> Stepped:
+    return (replace(action, waits_for=None, blocked_by=None) if action.waits_for else action), []
+
+
+def echo(action: Action, command: commands.Echo, now: datetime) -> Stepped:
+    error = f"The same request was rejected as {command.twin}."
+    return end(action, State.DENIED, Code.APPROVAL_DENIED, error=error)
 
 
 def supersede(action: Action, command: commands.Supersede, now: datetime) -> Stepped:
@@ -189,12 +199,12 @@ def finish(action: Action, command: commands.Finish, now: datetime) -> Stepped:
 
 
 def finish_late(action: Action, command: commands.Finish, now: datetime) -> Stepped:
-    """The attempt answered after it was given up for lost. Its answer informs whoever resolves."""
+    """The attempt answered after it was given up for lost. Nobody knows better than it does."""
     outcome = command.outcome
-    if action.state is State.UNKNOWN and action.lease_until is None and not outcome.returned:
-        return action, []
-    heard = replace(action, lease_until=None, result=outcome.result, evidence=outcome.evidence)
-    return heard, [Event("late_answer", data={"returned": outcome.returned})]
+    if outcome.code is action.code:  # it knows no more than was known, but it has stopped
+        return (replace(action, lease_until=None) if action.lease_until else action), []
+    finished, events = finish(action, command, now)
+    return finished, [Event("late_answer", data={"returned": outcome.returned}), *events]
 
 
 def contradict(action: Action, command: commands.Finish, now: datetime) -> Stepped:
@@ -208,7 +218,7 @@ def contradict(action: Action, command: commands.Finish, now: datetime) -> Stepp
 
 def time_out(action: Action, command: commands.TimeOut, now: datetime) -> Stepped:
     # The lease goes on for as long as the tool does.
-    return _lose(action, "The tool did not answer in time.", action.lease_until)
+    return _lose(action, TIMED_OUT, action.lease_until)
 
 
 def reap(action: Action, command: commands.Sweep, now: datetime) -> Stepped:
@@ -225,7 +235,14 @@ def forget(action: Action, command: commands.Sweep, now: datetime) -> Stepped:
     return replace(action, result=None, evidence=None, forget_at=None), []
 
 
-def _lose(action: Action, error: str, lease_until: datetime | None) -> Stepped:
+def lost(action: Action, error: str) -> commands.Outcome:
+    """The outcome of an attempt that gave no answer. A read has no effect to be in doubt of."""
     if action.is_read:
-        return end(action, State.FAILED, Code.EXECUTION_REFUSED, error=error)
-    return end(action, State.UNKNOWN, Code.RESULT_UNKNOWN, error=error, lease_until=lease_until)
+        return commands.Outcome(State.FAILED, Code.EXECUTION_REFUSED, error=error)
+    return commands.Outcome(State.UNKNOWN, Code.RESULT_UNKNOWN, error=error)
+
+
+def _lose(action: Action, error: str, lease_until: datetime | None) -> Stepped:
+    outcome = lost(action, error)
+    held = lease_until if outcome.state is State.UNKNOWN else None
+    return end(action, outcome.state, outcome.code, error=error, lease_until=held)

@@ -21,6 +21,7 @@ from draftgate.core.commands import (
     Cancel,
     Claim,
     Command,
+    Echo,
     Execute,
     Finish,
     Postpone,
@@ -54,10 +55,12 @@ TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
     (PENDING, Reject): (steps.reject, {DENIED}),
     (PENDING, Cancel): (steps.cancel, {CANCELLED}),
     (PENDING, Supersede): (steps.supersede, {INVALIDATED}),
+    (PENDING, Echo): (steps.echo, {DENIED}),
     (APPROVED, Execute): (steps.execute, set()),
     (APPROVED, Cancel): (steps.cancel, {CANCELLED}),
     (APPROVED, Supersede): (steps.supersede, {INVALIDATED}),
     (APPROVED, Queue): (steps.queue, set()),
+    (APPROVED, Sweep): (steps.leave_queue, set()),
     (APPROVED, Claim): (steps.claim, set()),
     (APPROVED, Renew): (steps.renew, set()),
     (APPROVED, Postpone): (steps.postpone, set()),
@@ -69,7 +72,7 @@ TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
     (EXECUTING, Sweep): (steps.reap, {UNKNOWN, FAILED}),
     (UNKNOWN, Resolve): (steps.resolve, {EXECUTED, FAILED}),
     (UNKNOWN, Renew): (steps.renew, set()),
-    (UNKNOWN, Finish): (steps.finish_late, set()),
+    (UNKNOWN, Finish): (steps.finish_late, {COMPLETED, EXECUTED, FAILED}),
     (UNKNOWN, Sweep): (steps.reap, set()),
     (FAILED, Retry): (steps.retry, {APPROVED}),
     (FAILED, Cancel): (steps.cancel, {CANCELLED}),
@@ -103,8 +106,7 @@ def begin(terms: Terms, digest: str, verdict: Verdict, rejected: Action | None) 
     if verdict.decision == "deny":
         action, events = steps.end(action, DENIED, Code.POLICY_DENIED, error=verdict.error)
     elif rejected:
-        error = f"The same request was rejected as {rejected.id}."
-        action, events = steps.end(action, DENIED, Code.APPROVAL_DENIED, error=error)
+        action, events = steps.echo(action, Echo(rejected.id), terms.created_at)
     elif verdict.decision == "review":
         events = [Event("approval_requested", proposer)]
     else:
@@ -163,6 +165,8 @@ def _step(action: Action, command: Command, now: datetime) -> steps.Stepped:
     if isinstance(command, Execute) and command.differences:
         raise mismatch(action, command.differences)
     is_stale = isinstance(command, Report) and command.attempt != action.attempt
+    if isinstance(command, Finish) and action.state in (APPROVED, FAILED):
+        is_stale = False  # word of any earlier write must stop the next one
 
     if not is_stale and (row := TABLE.get((action.state, type(command)))):
         step, targets = row

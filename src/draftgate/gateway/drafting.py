@@ -20,7 +20,9 @@ async def draft(tool: Tool, input: JsonObject, proposal: Proposal) -> Drafted:
             return await tool.draft(input, proposal)
     except (InvalidInput, DraftRefused):
         raise
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise  # this is our own cancellation, not one that the step let escape
         sentence = report(f"The draft step of {tool.spec.name}", error)
         raise Unavailable(
             f"{sentence} Nothing was written. The gateway's log says where.", step="draft"

@@ -8,6 +8,7 @@ A claim shares the commit that made the action runnable. No outside call is insi
 
 import asyncio
 import logging
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -17,6 +18,7 @@ from draftgate.core.action import Action
 from draftgate.core.commands import (
     Claim,
     Command,
+    Echo,
     Finish,
     Postpone,
     Queue,
@@ -36,7 +38,8 @@ from draftgate.gateway.performing import perform
 from draftgate.states import State
 from draftgate.store import Store, searches
 from draftgate.store.batch import Batch
-from draftgate.tools.catalog import Catalog
+from draftgate.tools import Tool
+from draftgate.tools.catalog import Catalog, Served
 from draftgate.tools.faults import printable, report
 
 log = logging.getLogger(__name__)
@@ -52,12 +55,22 @@ def apply(batch: Batch, action: Action, command: Command) -> Action:
     batch.save(action, result)
     if result.refusal:
         raise result.refusal
-    if result.action.state is State.EXECUTED and action.state in _DOUBTED:
+    after = result.action
+    if after.state in (State.EXECUTED, State.COMPLETED) and action.state in _DOUBTED:
         # Identical actions were asked for while this one was in doubt. They would now repeat it.
-        twins = map(batch.actions.get, searches.open_twins(batch, action.terms.fingerprint))
-        for twin in filter(None, twins):
-            apply(batch, twin, Supersede(action.id))
-    return result.action
+        for twin in _open_twins(batch, after):
+            apply(batch, twin, Supersede(after.id))
+    elif after.rejection and not action.rejection:
+        for twin in _open_twins(batch, after):
+            if twin.terms.requester == after.terms.requester:
+                apply(batch, twin, Echo(after.id))
+    return after
+
+
+def _open_twins(batch: Batch, action: Action) -> list[Action]:
+    ids = searches.open_twins(batch, action.terms.fingerprint)
+    batch.actions.expect(ids)
+    return list(filter(None, map(batch.actions.get, ids)))
 
 
 @dataclass(slots=True)
@@ -72,7 +85,8 @@ class Executor:
         self._lease = config.execution.lease
         self._attempts: dict[tuple[str, int], _Attempt] = {}  # by action id and attempt number
         self._tasks: set[asyncio.Task[None]] = set()
-        self._closing = False
+        self.is_claiming = True
+        self._interrupted = False
 
     # In a transaction, on the writer's thread
 
@@ -81,7 +95,7 @@ class Executor:
 
         `fresh` is a draft that needs no repeating, so that the intent can share this commit too.
         """
-        if not action.may_be_claimed(batch.now):
+        if not (self.is_claiming and action.may_be_claimed(batch.now)):
             return action
         for lock in action.terms.locks:
             holder = batch.locks.get(lock)
@@ -96,7 +110,7 @@ class Executor:
 
     def hand_over(self, batch: Batch) -> None:
         """Pass the locks that a batch has freed to the actions that have waited longest."""
-        while waiting := batch.next_in_line():
+        while waiting := batch.call_next_in_line():
             for action_id in waiting:
                 self.sweep(batch, action_id)
 
@@ -105,8 +119,6 @@ class Executor:
         action = batch.actions.get(action_id)
         if action is None:
             return
-        # The columns that brought it here are not under the MAC. If they lied, this mends them.
-        batch.actions.add(action_id, action)
         if action.lease_until and (action_id, action.attempt) in self._attempts:
             apply(batch, action, Renew(action.attempt, batch.now + self._lease))
         else:
@@ -137,15 +149,13 @@ class Executor:
 
     def interrupt(self) -> None:
         """Stop what can be stopped. A tool that is on a thread goes on until that ends."""
-        self._closing = True
+        self._interrupted = True
         for action_id, _ in self._attempts:
             log.warning("%s is still running, and is asked to stop.", action_id)
         for task in self._tasks:
             task.cancel()
 
     def _spawn(self, action: Action) -> None:
-        if self._closing and action.state is State.APPROVED:
-            return  # its lease lapses, and then any node takes it on
         key = (action.id, action.attempt)
         self._attempts[key] = _Attempt(action, self._store.clock() + self._lease / 3)
         task = asyncio.create_task(self._attempt(action))
@@ -154,20 +164,23 @@ class Executor:
         task.add_done_callback(lambda _: self._attempts.pop(key))
 
     async def _attempt(self, claimed: Action) -> None:
+        served = self._catalog.find(claimed.terms.tenant, claimed.terms.tool)
         try:
-            started = claimed if claimed.state is State.EXECUTING else await self._begin(claimed)
-            if started:
-                await self._perform(started)
+            async with (served and served.tool.capacity) or nullcontext():
+                is_started = claimed.state is State.EXECUTING
+                started = claimed if is_started else await self._begin(claimed, served)
+                if started and served:
+                    await self._perform(started, served.tool)
         except Unavailable:
             # Perhaps the intent was committed, perhaps not. Nothing is sent, and the lease decides.
             log.warning("Action %s waits for its lease to lapse.", claimed.id)
         except Exception as error:
             report("The executor", error, claimed.id)
 
-    async def _begin(self, claimed: Action) -> Action | None:
+    async def _begin(self, claimed: Action, served: Served | None) -> Action | None:
         """Draft and check again. Returns the action only if this attempt's intent is stored."""
         try:
-            fresh = await self._draft_again(claimed)
+            fresh = await self._draft_again(claimed, served)
         except Unavailable as error:
             cause = printable(error.__cause__ or error)
             await self._report(claimed, Postpone(claimed.attempt, error.detail, cause))
@@ -178,15 +191,14 @@ class Executor:
             if before is None:
                 return None
             after = self._start(batch, before, claimed.attempt, fresh)
-            return (
-                after if (before.state, after.state) == (State.APPROVED, State.EXECUTING) else None
-            )
+            # Found executing, it is another attempt's.
+            is_ours = before.state is State.APPROVED and after.state is State.EXECUTING
+            return after if is_ours else None
 
         return await self._store.write(claimed.terms.tenant, job, actions=[claimed.id])
 
-    async def _draft_again(self, action: Action) -> Drafted | str:
+    async def _draft_again(self, action: Action, served: Served | None) -> Drafted | str:
         terms = action.terms
-        served = self._catalog.find(terms.tenant, terms.tool)
         if served is None or served.tool.spec.version != terms.tool_version:
             return "The tool has changed."
         # With no draft step the parameters are the input, defaults such as a new id included.
@@ -196,12 +208,9 @@ class Executor:
         except (DraftRefused, InvalidInput) as refusal:
             return f"Drafting again was refused ({refusal.detail})."
 
-    async def _perform(self, action: Action) -> None:
-        served = self._catalog.find(action.terms.tenant, action.terms.tool)
-        if served is None:
-            raise RuntimeError("an action started without its tool")
+    async def _perform(self, action: Action, tool: Tool) -> None:
         overrun = partial(self._insist, action, TimeOut(action.attempt))
-        outcome = await perform(served.tool, action, self._config.limits, overrun)
+        outcome = await perform(tool, action, self._config.limits, overrun)
         keep = self._config.execution.keep_read_results
         forget_at = self._store.clock() + keep if action.is_read and outcome.returned else None
         await self._insist(action, Finish(action.attempt, outcome, forget_at))
@@ -216,7 +225,7 @@ class Executor:
             try:
                 return await self._report(action, command)
             except Unavailable:
-                if self._closing and isinstance(command, Finish):
+                if self._interrupted and isinstance(command, Finish):
                     raise
                 await asyncio.sleep(_PAUSE)
 

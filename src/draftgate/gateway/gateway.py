@@ -82,7 +82,6 @@ class Gateway:
         await self._workers.stop()
         self.release_waiters()
         await self.store.close()
-        self._catalog.close()
 
     def release_waiters(self) -> None:
         """End every wait with how things stand, as a server does before it stops."""

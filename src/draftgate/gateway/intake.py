@@ -13,12 +13,25 @@ LONGEST_NOTE = 10_000
 
 
 def tool_input(value: Any, limits: Limits) -> JsonObject:
+    if _has_more_values(value, limits.values):
+        raise TooLarge(f"The input holds over {limits.values} values. Send fewer, or send text.")
     input = plain(value, "input", limits.nesting)
     if not isinstance(input, dict):
         raise InvalidInput.at("input", "it must be an object, with the tool's parameters as keys")
     if len(encode(input)) > limits.body_bytes:
         raise TooLarge(f"The input is over {limits.body_bytes} bytes. Send less.")
     return input
+
+
+def _has_more_values(value: Any, most: int) -> bool:
+    """A body of 4 MiB can hold two million, and each is work for every step that follows."""
+    waiting = [value]
+    for found in waiting:
+        if isinstance(found, dict | list):
+            waiting += found.values() if isinstance(found, dict) else found
+            if len(waiting) > most:
+                return True
+    return False
 
 
 def identifier(value: str, field: str) -> str:

@@ -41,10 +41,10 @@ def actions(
         sizes = searches.newest(batch, actor, state, wanted.tool, wanted.run_id, cursor, limit + 1)
         totals = zip(sizes, accumulate(sizes.values()), strict=True)
         batch.actions.expect(action_id for action_id, total in totals if total <= room)
-        for cursor, size in sizes.items():
+        for action_id, size in sizes.items():
             if found and size > room:
                 return Page(found, found[-1].id)
-            stored = batch.actions.get(cursor)
+            stored = batch.actions.get(action_id)
             action = stored and as_of(stored, batch.now)
             if action and _matches(action, actor, state, wanted.waiting_for_me, batch.now):
                 if len(found) == limit:
@@ -53,6 +53,7 @@ def actions(
                 room -= size
         if len(sizes) <= limit:
             return Page(found, None)
+        cursor = min(sizes)
 
 
 def events(

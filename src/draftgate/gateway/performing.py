@@ -13,40 +13,49 @@ from draftgate.canonical import copy
 from draftgate.config import Limits
 from draftgate.core.action import Action
 from draftgate.core.commands import Outcome
+from draftgate.core.steps import TIMED_OUT, lost
 from draftgate.states import Code, State
 from draftgate.tools import Tool
 from draftgate.tools.faults import printable, report
 
 # What a step can raise and the gateway survives. A step may let a cancellation of its own escape.
 _FAULTS = (Exception, SystemExit, asyncio.CancelledError)
+_TO_STOP = 0.1  # seconds in which a cancelled tool can end, before it counts as still running
 
 
 async def perform(
     tool: Tool, action: Action, limits: Limits, on_overrun: Callable[[], Awaitable[Any]]
 ) -> Outcome:
-    """Call the tool exactly once. `on_overrun` is awaited if it outlasts its time limit."""
-    running = asyncio.create_task(_run(tool, action))
+    """Call the tool exactly once. `on_overrun` is awaited if it runs on past its time limit."""
+    running, overran = asyncio.create_task(_run(tool, action)), False
     try:
         await asyncio.wait([running], timeout=tool.spec.timeout)
+        if overran := running.cancel():
+            await asyncio.wait([running], timeout=_TO_STOP)
         if not running.done():
-            running.cancel()
             await on_overrun()
             await asyncio.wait([running])
     except asyncio.CancelledError:
         # The gateway is closing. Were the lease to lapse while a thread can still write, a person
         # could find nothing in the target, and have the write made a second time.
-        if not running.cancelling():
+        if not overran:
             running.cancel()
         await asyncio.wait([running])
     returned, error = running.result()
-    if error:
-        return _unreturned(action, error)
+    if overran and isinstance(error, asyncio.CancelledError):
+        return lost(action, TIMED_OUT)
+    if isinstance(error, Refused):
+        return Outcome(State.FAILED, Code.EXECUTION_REFUSED, error=printable(error))
+    if error is not None:
+        sentence = report(action.terms.tool, error, action.id)
+        return replace(lost(action, sentence), diagnosis=printable(error))
 
     result, kept, loss = _storable(returned, limits)
     outcome = Outcome(State.EXECUTED, returned=True, result=kept, error=loss)
     if not tool.spec.has_verify_step:
         return outcome
-    return await _verify(tool, action, replace(_call(action), result=result), outcome, limits)
+    verified = await _verify(tool, action, replace(_call(action), result=result), outcome, limits)
+    return lost(action, verified.error or "") if action.is_read and verified.code else verified
 
 
 async def _run(tool: Tool, action: Action) -> tuple[Any, BaseException | None]:
@@ -56,23 +65,10 @@ async def _run(tool: Tool, action: Action) -> tuple[Any, BaseException | None]:
         return None, error
 
 
-def _unreturned(action: Action, error: BaseException) -> Outcome:
-    if isinstance(error, Refused):
-        return Outcome(State.FAILED, Code.EXECUTION_REFUSED, error=printable(error))
-    state, code = (
-        (State.FAILED, Code.EXECUTION_REFUSED)
-        if action.is_read
-        else (State.UNKNOWN, Code.RESULT_UNKNOWN)
-    )
-    sentence = report(action.terms.tool, error, action.id)
-    return Outcome(state, code, error=sentence, diagnosis=printable(error))
-
-
 async def _verify(
     tool: Tool, action: Action, call: Call, executed: Outcome, limits: Limits
 ) -> Outcome:
-    state = State.FAILED if action.is_read else State.UNKNOWN
-    doubted = replace(executed, state=state, code=Code.VERIFICATION_FAILED)
+    doubted = replace(executed, state=State.UNKNOWN, code=Code.VERIFICATION_FAILED)
     try:
         async with asyncio.timeout(tool.spec.timeout):
             evidence = await tool.verify(call)
@@ -82,7 +78,7 @@ async def _verify(
     except Mismatch as mismatch:
         error = "The target shows another effect than the approved one."
         return replace(doubted, error=error, evidence=_storable(mismatch.evidence, limits)[1])
-    except (Exception, SystemExit) as error:
+    except _FAULTS as error:
         sentence = report(f"The verify step of {action.terms.tool}", error, action.id)
         return replace(doubted, error=sentence, diagnosis=printable(error))
     _, kept, loss = _storable(evidence, limits, "evidence")

@@ -30,6 +30,7 @@ from draftgate.core.transitions import as_of, begin
 from draftgate.errors import (
     ApprovalMismatch,
     DraftRefused,
+    InvalidInput,
     RecordAltered,
     ResultUnknown,
     UnknownTool,
@@ -37,7 +38,7 @@ from draftgate.errors import (
 from draftgate.gateway.drafting import draft, proposal_of
 from draftgate.gateway.executor import Executor
 from draftgate.identity import actor_of, principal_keys
-from draftgate.states import ExecuteMode, State
+from draftgate.states import Code, ExecuteMode, State
 from draftgate.store import Store
 from draftgate.store.batch import Batch
 from draftgate.tools.catalog import Catalog, Served
@@ -115,11 +116,12 @@ class Proposals:
     async def drafts_alike(self, action: Action, tool: str, input: JsonObject) -> bool:
         """Whether other input is only another spelling of this action's."""
         terms = action.terms
-        if tool != terms.tool:
+        # Of a denied draft, even "those are its parameters" is more than an agent may learn.
+        if tool != terms.tool or action.code is Code.POLICY_DENIED:
             return False
         try:
             drafted = await draft(self.served(terms.tenant, tool).tool, input, proposal_of(terms))
-        except DraftRefused:
+        except (DraftRefused, InvalidInput):
             return False
         return self._fingerprint(terms.tenant, drafted) == terms.fingerprint
 
@@ -185,7 +187,9 @@ class Proposals:
             for key in candidate.keys:
                 batch.calls.put(key, action.id)
         # A draft that read nothing cannot go stale, and a read that needs nobody has no wait.
-        is_fresh = not spec.has_draft_step or action.is_read
+        is_fresh = (
+            not spec.has_draft_step or action.is_read
+        ) and not candidate.served.tool.capacity
         return Answer(
             self._executor.advance(batch, action, candidate.draft if is_fresh else None), actor
         )

@@ -30,19 +30,23 @@ class Workers:
 
     async def sweep(self) -> None:
         """Record expiries, give up on dead workers, and take on what is ready to run."""
-        store, swept = self._store, set[tuple[str, str]]()
-        find = partial(searches.due, now=store.clock(), limit=_AT_ONCE)
-        while due := set(await store.query(find)) - swept:
-            swept = due  # what could not be moved on is left for the next sweep
+        store, now, after = self._store, self._store.clock(), (-1, "")
+        while due := await store.query(partial(searches.due, now=now, after=after, limit=_AT_ONCE)):
             jobs = (
                 store.write(tenant, partial(self._executor.sweep, action_id=key), actions=[key])
-                for tenant, key in sorted(due)
+                for _, key, tenant in due
             )
-            await asyncio.gather(*jobs)
+            for fault in await asyncio.gather(*jobs, return_exceptions=True):
+                if fault is not None and not isinstance(fault, Unavailable):
+                    report("The sweeper", fault)  # one broken action must not hide the rest
+            after = due[-1][:2]
 
     async def stop(self) -> None:
         for task in self._others:
             task.cancel()
+        # What is not claimed from now on stays due, for another node or the next start.
+        self._executor.is_claiming = False
+        await self._store.writer.current_batch()
         with suppress(TimeoutError):
             await asyncio.wait_for(self._executor.drain(), self._grace)
         self._executor.interrupt()

@@ -1,4 +1,4 @@
-"""Actions as rows. The MAC binds an action's progress to its digest, state, tenant and id."""
+"""Actions as rows. One MAC covers every column, and so the terms by their digest."""
 
 import logging
 from collections.abc import Callable
@@ -7,12 +7,12 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import select
+from sqlalchemy import literal_column, select
 
 from draftgate.canonical import digest, encode
 from draftgate.core.action import Action, Terms
 from draftgate.core.quorum import Requirement
-from draftgate.states import ATTEMPTED
+from draftgate.states import ATTEMPTED, State
 from draftgate.store import schema
 from draftgate.store.rows import Lookup, Place, Pointers, Rows
 from draftgate.store.statements import TENANT, Row, Statement, in_keys
@@ -21,8 +21,10 @@ log = logging.getLogger(__name__)
 
 _columns = schema.actions.c
 _ANSWERS = Statement(
-    select(_columns.answers, _columns.id).where(
-        _columns.tenant == TENANT, in_keys(_columns.answers)
+    select(_columns.fingerprint, _columns.id).where(
+        _columns.tenant == TENANT,
+        in_keys(_columns.fingerprint),
+        _columns.state.in_([literal_column("'denied'"), literal_column("'unknown'")]),
     )
 )
 
@@ -40,40 +42,36 @@ class Actions(Rows[Action]):
         return digest(encoded)
 
     def _new(self, key: str, value: Action) -> dict[str, Any]:
-        terms = value.terms
+        return self._encode(key, value) | {"terms": self._new_terms.pop(key)}
+
+    def _encode(self, key: str, value: Action) -> dict[str, Any]:
+        terms, due_at = value.terms, value.due_at
         roles = sorted({role for need in terms.required for role in need.roles})
-        return {
+        is_sought = value.answers_twins or value.state in (State.PENDING, State.APPROVED)
+        columns = {  # in the table's order
+            "state": value.state.value,
             "requester": terms.requester,
             "agent": terms.agent,
             "run_id": terms.run_id,
             "tool": terms.tool,
             "approvers": f",{','.join(roles)},",
-            "fingerprint": terms.fingerprint,
-            "expires_at": schema.to_column(terms.expires_at),
-            "terms": self._new_terms.pop(key),
-            **self._encode(key, value),
-        }
-
-    def _encode(self, key: str, value: Action) -> dict[str, Any]:
-        state, due_at = value.state.value, value.due_at
-        # The terms and the digest are stored once, when the row is new.
-        progress = msgspec.json.encode(replace(value, terms=msgspec.UNSET, digest=msgspec.UNSET))
-        return {
-            "state": state,
-            "answers": value.terms.fingerprint if value.answers_twins else None,
+            "fingerprint": terms.fingerprint if is_sought else None,
             "waits_for": value.waits_for,
+            "expires_at": schema.to_column(terms.expires_at),
             "due_at": schema.to_column(due_at) if due_at else None,
-            "progress": progress,
-            "mac": self.place.key.mac(
-                "actions", self.place.tenant, key, value.digest, state, progress
-            ),
         }
+        # The terms, which give the digest, are stored once, when the row is new.
+        progress = msgspec.json.encode(replace(value, terms=msgspec.UNSET, digest=msgspec.UNSET))
+        found_by = encode([self.place.tenant, key, *columns.values()])
+        mac = self.place.key.mac("actions", found_by, value.digest, progress)
+        return columns | {"mac": mac, "progress": progress}
 
     def _decode(self, row: Row) -> Action:
-        tenant, action_id, state, *_, mac, progress, terms = row
+        *found_by, mac, progress, terms = row
+        _, action_id, state, *_ = found_by
         # SQLite lets an editor store text in any column.
         stored = digest(terms if isinstance(terms, bytes) else b"")
-        if self.place.key.verifies(mac, "actions", tenant, action_id, stored, state, progress):
+        if self.place.key.verifies(mac, "actions", encode(found_by), stored, progress):
             fields = msgspec.json.decode(progress)
         else:
             log.error("Action %s was changed outside the gateway, and will not run.", action_id)
@@ -100,7 +98,7 @@ class Actions(Rows[Action]):
             run_id=row.run_id,
             tool=row.tool,
             summary="This record was changed outside the gateway.",
-            fingerprint=row.fingerprint,
+            fingerprint=row.fingerprint or "",
             locks=tuple(lock for lock, holder in self._locks.all().items() if holder == row.id),
             required=(Requirement("altered record", roles),) if roles else (),
             created_at=schema.from_column(row.expires_at),

@@ -94,8 +94,8 @@ class Batch:
             for event in events
         )
 
-    def next_in_line(self) -> list[str]:
-        """The oldest action that waits for each lock which this batch has left free."""
+    def call_next_in_line(self) -> list[str]:
+        """Flush, and find the oldest action that waits for each lock that this batch left free."""
         if not (free := [lock for lock in self._freed if self.locks.get(lock) is None]):
             return []
         self.flush()

@@ -59,6 +59,10 @@ class Lane:
             self._draining = asyncio.create_task(self._drain())
         return future
 
+    async def current_batch(self) -> None:
+        """Wait until the batch that is running, if any, is committed and announced."""
+        await asyncio.get_running_loop().run_in_executor(self._thread, lambda: None)
+
     async def close(self) -> None:
         self._closed = True
         if self._draining:
@@ -72,11 +76,11 @@ class Lane:
                 jobs, self._waiting = self._waiting[:_MOST_JOBS], self._waiting[_MOST_JOBS:]
                 batches = await loop.run_in_executor(self._thread, self._isolate_faults, jobs)
                 for batch in batches:
-                    loop.call_soon(self.after_commit, batch)
+                    self.after_commit(batch)
                 for job in jobs:
                     if job.future.cancelled():
                         continue
-                    if job.error:
+                    if job.error is not None:
                         job.future.set_exception(job.error)
                     else:
                         job.future.set_result(job.result)

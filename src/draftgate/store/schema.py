@@ -46,7 +46,7 @@ def _sparse(name: str, *columns: str, on: str) -> Index:
     return Index(name, *columns, sqlite_where=present, postgresql_where=present)
 
 
-# `terms` and `progress` are the record, under `mac`. The other columns only help to find it.
+# `terms` and `progress` are the record. The other columns help to find it, and `mac` covers all.
 actions = Table(
     "actions",
     metadata,
@@ -58,8 +58,7 @@ actions = Table(
     Column("run_id", Name, nullable=False),
     Column("tool", Name, nullable=False),
     Column("approvers", Name, nullable=False),  # roles, as ",finance,legal,"
-    Column("fingerprint", Name, nullable=False),
-    Column("answers", Name),  # the fingerprint again, while it has a say in new proposals
+    Column("fingerprint", Name),  # only while it is open, or has a say in new proposals
     Column("waits_for", Name),
     Column("expires_at", Time, nullable=False),
     Column("due_at", Time),
@@ -69,9 +68,9 @@ actions = Table(
     CheckConstraint(f"state IN {tuple(state.value for state in State)}", name="known_state"),
     Index("actions_by_state", "tenant", "state", "id"),
     Index("actions_by_run", "tenant", "run_id", "id"),
-    _sparse("actions_that_answer", "tenant", "answers", on="answers"),
+    _sparse("actions_alike", "tenant", "fingerprint", "state", on="fingerprint"),
     _sparse("actions_in_line", "tenant", "waits_for", "id", on="waits_for"),
-    _sparse("actions_due", "due_at", on="due_at"),
+    _sparse("actions_due", "due_at", "id", on="due_at"),
 )
 
 # `seq` has no gaps within a tenant, and follows the order of commits.

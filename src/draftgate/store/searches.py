@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import datetime
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, and_, func, or_, select, true
+from sqlalchemy import ColumnElement, Connection, and_, func, or_, select, true, tuple_
 
 from draftgate.core.access import sees_everything
 from draftgate.core.people import Actor
@@ -83,11 +83,16 @@ def open_twins(batch: Batch, fingerprint: str) -> list[str]:
     return list(batch.connection.scalars(query))
 
 
-def due(connection: Connection, now: datetime, limit: int) -> list[tuple[str, str]]:
-    """The tenant and id of actions that the sweeper must look at, longest due first."""
-    query = select(_actions.tenant, _actions.id).where(_actions.due_at <= schema.to_column(now))
+def due(
+    connection: Connection, now: datetime, after: tuple[int, str], limit: int
+) -> list[tuple[int, str, str]]:
+    """When it fell due, id and tenant, for actions that the sweeper must look at, in that order."""
+    place = (_actions.due_at, _actions.id)
+    query = select(*place, _actions.tenant).where(
+        _actions.due_at.between(after[0], schema.to_column(now)), tuple_(*place) > after
+    )
     return [
-        (row[0], row[1]) for row in connection.execute(query.order_by(_actions.due_at).limit(limit))
+        (row[0], row[1], row[2]) for row in connection.execute(query.order_by(*place).limit(limit))
     ]
 
 

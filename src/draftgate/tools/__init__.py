@@ -1,5 +1,6 @@
 """What can be drafted and run."""
 
+import asyncio
 from typing import Any, Protocol
 
 from draftgate.authoring import Call, Proposal
@@ -11,6 +12,8 @@ class Tool(Protocol):
     """What the gateway needs of any kind of tool."""
 
     spec: ToolSpec
+    capacity: asyncio.Semaphore | None
+    """Taken before the last check, so that no write waits for its turn after it."""
 
     async def draft(self, input: JsonObject, proposal: Proposal) -> Drafted:
         """Raise `InvalidInput` or `DraftRefused` for what cannot be proposed."""

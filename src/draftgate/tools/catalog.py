@@ -3,7 +3,6 @@
 import importlib
 import sys
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +13,6 @@ from draftgate.core.policy import Policy, compile_policies
 from draftgate.errors import ConfigError
 from draftgate.tools import Tool
 from draftgate.tools.python import PythonTool
-
-# Sync steps run on threads. Enough of them that a few hung tools leave room for the rest.
-_THREADS = 256
 
 Definition = ToolDefinition[..., Any]
 
@@ -30,7 +26,6 @@ class Served:
 
 class Catalog:
     def __init__(self, config: Config, extra: Iterable[Definition] = ()) -> None:
-        self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="draftgate-tool")
         try:
             tools = self._build([*_import_all(config), *extra])
             if name := min(config.tool.keys() - tools.keys(), default=None):
@@ -53,14 +48,11 @@ class Catalog:
     def serving(self, tenant: str) -> list[Served]:
         return [served for _, served in sorted(self._served.items()) if tenant in served.tenants]
 
-    def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
-
     def _build(self, definitions: list[Definition]) -> dict[str, Tool]:
         tools: dict[str, Tool] = {}
         for definition in dict.fromkeys(definitions):  # one module may import another's tool
             try:
-                tool = PythonTool(definition, self._threads)
+                tool = PythonTool(definition)
             except ConfigError as error:
                 raise ConfigError(f"tool {definition.function.__name__}: {error}") from None
             if tool.spec.name in tools:

@@ -4,9 +4,8 @@ import ast
 import asyncio
 import inspect
 from collections.abc import Callable
-from concurrent.futures import Executor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import fields
 from functools import partial
 from typing import Any
 
@@ -15,20 +14,21 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from draftgate.authoring import Call, Change, Draft, Proposal, Refused, ToolDefinition
 from draftgate.canonical import (
     JsonObject,
+    by_meaning,
     digest,
     encode,
     plain,
     same,
-    without_trailing_zeros,
 )
-from draftgate.core.conditions import typed
 from draftgate.core.drafts import Drafted, ToolSpec
+from draftgate.core.numbers import ForRules
 from draftgate.errors import ConfigError, DraftRefused, InvalidInput
 from draftgate.states import Effect, Risk
 from draftgate.tools.faults import printable
 from draftgate.tools.signature import Signature
 
 MOST_SCOPES = 1000
+_THREADS = 64
 
 
 class _Options(BaseModel):
@@ -57,10 +57,15 @@ class _CheckedDraft(BaseModel):
     sends_to: list[str]
 
 
+_NO_DRAFT = _CheckedDraft.model_validate(vars(Draft({})))
+
+
 class PythonTool:
-    def __init__(self, definition: ToolDefinition[..., Any], threads: Executor) -> None:
+    def __init__(self, definition: ToolDefinition[..., Any]) -> None:
         self._definition = definition
-        self._threads = threads
+        # Each tool has threads of its own, so that one which hangs holds up no other.
+        self._readers = ThreadPoolExecutor(_THREADS, "draftgate-read")
+        self._writers = ThreadPoolExecutor(_THREADS, "draftgate-write")
         function, draft_step = definition.function, definition.draft_step
         try:
             options = _Options.model_validate({"name": function.__name__, **definition.options})
@@ -79,10 +84,12 @@ class PythonTool:
             has_draft_step=draft_step is not None,
             has_verify_step=definition.verify_step is not None,
         )
+        uses_writers = options.effect != "read" and not inspect.iscoroutinefunction(function)
+        self.capacity = asyncio.Semaphore(_THREADS) if uses_writers else None
 
     async def draft(self, input: JsonObject, proposal: Proposal) -> Drafted:
         if self._definition.draft_step is None:
-            return self._canonical(input, "input", None)
+            return self._canonical(input, "input", _NO_DRAFT)
         given = self._input.validate(input, "input")
         plain(given.model_dump(by_alias=True), "input")  # refuses "NaN", and times with no offset
         step = partial(self._definition.draft_step, **self._input.arguments(given, proposal))
@@ -93,8 +100,7 @@ class PythonTool:
         if not isinstance(draft, Draft):
             raise DraftRefused(f"The draft step of {self.spec.name} must return a Draft.")
         try:
-            parts = {part.name: getattr(draft, part.name) for part in fields(draft)}
-            checked = _CheckedDraft.model_validate(parts)
+            checked = _CheckedDraft.model_validate(vars(draft))
             return self._canonical(plain(checked.params, "params"), "params", checked)
         except (ValidationError, InvalidInput) as error:
             cause = _first_fault(error) if isinstance(error, ValidationError) else error.detail
@@ -102,13 +108,14 @@ class PythonTool:
 
     async def run(self, call: Call) -> Any:
         arguments = self._params.arguments(self._params.validate(call.params, "params"), call)
-        return await self._call(partial(self._definition.function, **arguments), see_out=True)
+        step = partial(self._definition.function, **arguments)
+        return await self._call(step, is_write=self.spec.effect != "read")
 
     async def verify(self, call: Call) -> Any:
         step = self._definition.verify_step
         return await self._call(partial(step, call)) if step else None
 
-    def _canonical(self, given: JsonObject, field: str, draft: _CheckedDraft | None) -> Drafted:
+    def _canonical(self, given: JsonObject, field: str, draft: _CheckedDraft) -> Drafted:
         """The one place where parameters are made, for preview, policy, approval and execution."""
         first = self._params.validate(given, field)
         values = first.model_dump(by_alias=True)
@@ -122,34 +129,33 @@ class PythonTool:
                     "parameter types hide a value, or change one each time they validate it."
                 )
             values = again.model_dump(by_alias=True)
-        summary = draft and draft.summary
+        for_rules = ForRules()
         return Drafted(
             params=params,
-            typed_params=typed(values),
-            identity=encode([self.spec.name, plain(values, field, decimal=without_trailing_zeros)]),
-            summary=plain(summary, "summary") if summary else self._default_summary(),
-            scope=plain(set(draft.scope), "scope") if draft else [],
-            sends_to=plain(set(draft.sends_to), "sends_to") if draft else [],
-            state=plain(draft.state, "state") if draft else {},
-            facts=plain(draft.facts, "facts") if draft else {},
-            typed_facts=typed(draft.model_dump(include={"facts"})["facts"]) if draft else {},
-            changes=plain([vars(change) for change in draft.changes], "changes") if draft else [],
+            typed_params=plain(values, field, spell=for_rules),
+            identity=encode([self.spec.name, plain(values, field, spell=by_meaning)]),
+            summary=plain(draft.summary, "summary") if draft.summary else self._default_summary(),
+            scope=plain(set(draft.scope), "scope") if draft.scope else [],
+            sends_to=plain(set(draft.sends_to), "sends_to") if draft.sends_to else [],
+            state=plain(draft.state, "state"),
+            facts=plain(draft.facts, "facts"),
+            typed_facts=plain(draft.facts, "facts", spell=for_rules),
+            changes=plain(draft.changes, "changes"),
         )
 
     def _default_summary(self) -> str:
         return self.spec.description.partition("\n")[0] or self.spec.name
 
-    async def _call(self, step: partial[Any], see_out: bool = False) -> Any:
+    async def _call(self, step: partial[Any], is_write: bool = False) -> Any:
         if inspect.iscoroutinefunction(step):
             result = step()
+        elif is_write:
+            thread = asyncio.wrap_future(self._writers.submit(step))
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([thread])
+            result = await thread  # cancelled or not: a thread cannot be stopped from writing
         else:
-            thread = asyncio.get_running_loop().run_in_executor(self._threads, step)
-            try:
-                result = await (asyncio.shield(thread) if see_out else thread)
-            except asyncio.CancelledError:
-                if not see_out:
-                    raise
-                result = await thread  # a thread cannot be stopped, so its write may still land
+            result = await asyncio.wrap_future(self._readers.submit(step))
         # A forgotten `await`, or a plain decorator, hands back work that has not been done yet.
         while inspect.isawaitable(result):
             result = await result

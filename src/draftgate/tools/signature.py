@@ -8,11 +8,12 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from draftgate.authoring import Call, Proposal
 from draftgate.canonical import JsonObject, encode
 from draftgate.errors import ConfigError, InvalidInput
 
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
-_MOST_FAULTS = 10
+_MOST_FAULTS, _TOO_MANY_FAULTS = 10, 10_000
 
 
 class Signature:
@@ -29,14 +30,13 @@ class Signature:
             cause = str(error).split(". ")[0]
             raise ConfigError(f"the types of {function.__name__} are not usable: {cause}") from None
 
-    @property
-    def names(self) -> list[str]:
-        return list(self._names.values())
-
     def validate(self, values: JsonObject, field: str) -> BaseModel:
         try:
             return self._model.model_validate_json(encode(values), extra="forbid")
         except ValidationError as error:
+            if error.error_count() > _TOO_MANY_FAULTS:  # listing them would hold everyone up
+                why = f"{error.error_count()} values do not fit the tool's schema"
+                raise InvalidInput.at(field, why) from None
             found = error.errors(include_url=False, include_context=False, include_input=False)
         faults = [
             {"field": ".".join(map(str, (field, *fault["loc"]))), "message": fault["msg"]}
@@ -64,6 +64,11 @@ class Signature:
             if hint in (context, context | None):
                 self._context_names.append(name)
                 continue
+            if hint in (Call, Call | None, Proposal, Proposal | None):
+                # As a parameter it would be the agent's to fill in.
+                raise ConfigError(
+                    f"{function.__name__} can take a {context.__name__}, but not {parameter}."
+                )
             # Under an alias, a parameter may be called `json`, `copy` or `model_config`.
             field = f"p{len(fields)}"
             default = ... if parameter.default is parameter.empty else parameter.default

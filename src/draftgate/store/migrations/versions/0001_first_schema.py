@@ -24,8 +24,7 @@ def upgrade() -> None:
         sa.Column("run_id", Name, nullable=False),
         sa.Column("tool", Name, nullable=False),
         sa.Column("approvers", Name, nullable=False),
-        sa.Column("fingerprint", Name, nullable=False),
-        sa.Column("answers", Name),
+        sa.Column("fingerprint", Name),
         sa.Column("waits_for", Name),
         sa.Column("expires_at", sa.BigInteger, nullable=False),
         sa.Column("due_at", sa.BigInteger),
@@ -37,9 +36,9 @@ def upgrade() -> None:
     op.create_index("actions_by_state", "actions", ["tenant", "state", "id"])
     op.create_index("actions_by_run", "actions", ["tenant", "run_id", "id"])
     for name, columns, sparse in (
-        ("actions_that_answer", ["tenant", "answers"], "answers"),
+        ("actions_alike", ["tenant", "fingerprint", "state"], "fingerprint"),
         ("actions_in_line", ["tenant", "waits_for", "id"], "waits_for"),
-        ("actions_due", ["due_at"], "due_at"),
+        ("actions_due", ["due_at", "id"], "due_at"),
     ):
         present = sa.text(f"{sparse} IS NOT NULL")
         op.create_index(name, "actions", columns, sqlite_where=present, postgresql_where=present)
