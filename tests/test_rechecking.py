@@ -4,6 +4,8 @@ import pytest
 from world import ADMIN, AGENT, FINANCE_2, RULES
 
 from draftgate import Call, Draft, errors, tool
+from draftgate.core.commands import Start
+from draftgate.core.transitions import Transition, transition
 
 
 @pytest.fixture
@@ -134,3 +136,9 @@ async def test_what_the_approver_was_told_of_its_reach_changed(world, part):
     await world.restart("", version(**{part: other.get(part, "b")}))
     code = "tool_changed" if part in other else "state_changed"
     assert ((await world.approve(action)).code, world.shop.writes) == (code, [])
+
+
+async def test_nothing_starts_without_a_claim(world, action):
+    stored = await world.gateway.store.read("default", lambda batch: batch.actions.get(action.id))
+    start = Start(stored.attempt, policy=None, draft="", people={})
+    assert transition(stored, start, world.clock()) == Transition(stored, [])
