@@ -172,3 +172,37 @@ def test_a_signal_ends_serve_cleanly(stop):
     with serving() as server:
         os.kill(server.pid, stop)
         assert (server.wait(15), server.stderr.read()) == (0, "")
+
+
+SLOW_TOOL = """
+import sys
+from pathlib import Path
+from draftgate import tool
+
+@tool
+def slow():
+    print("writing", file=sys.stderr, flush=True)
+    Path("written").write_text(Path("go").read_text())
+"""
+
+
+@pytest.mark.parametrize("impatient", [False, True])
+def test_serve_outlives_a_thread_that_can_write_unless_it_is_killed(tmp_path, impatient):
+    rule = '[[rules]]\nname = "all"\ntools = ["*"]\ndecision = "allow"'
+    (tmp_path / "draftgate.toml").write_text(f'tools = ["slow"]\nexecution.lease = "300ms"\n{rule}')
+    (tmp_path / "slow.py").write_text(SLOW_TOOL)
+    os.mkfifo(tmp_path / "go")
+    token = cli("token", "create", "--agent", "bot")
+    with serving() as server, Client(server.url, token) as agent:
+        action = agent.propose("slow", {}, run_id="run")
+        assert server.stderr.readline() == "writing\n"
+        server.send_signal(signal.SIGINT)
+        assert f"{action.id} is still running" in server.stderr.readline()
+        if impatient:
+            server.send_signal(signal.SIGINT)
+        else:
+            (tmp_path / "go").write_text("once")
+        assert server.wait(15) == (-signal.SIGINT if impatient else 0)
+    with serving() as server, Client(server.url, token) as agent:
+        assert agent.wait(action, timeout=15).state == ("unknown" if impatient else "executed")
+    assert (tmp_path / "written").exists() != impatient

@@ -121,10 +121,10 @@ def _quantity(value: Any) -> Any:
         return to_jsonable_python(value)
     if not math.isfinite(number := float(value)):
         raise _Unfit("a number must be finite")
-    digits = Decimal(repr(number))  # those that were written, not their binary neighbour
-    if isinstance(value, jiter.LosslessFloat) and digits != value.as_decimal():
+    # `repr` gives the digits that were written, not those of their binary neighbour.
+    if isinstance(value, jiter.LosslessFloat) and Decimal(repr(number)) != value.as_decimal():
         raise _Unfit("this number would be rounded; send it as a string")
-    return int(digits) if number.is_integer() and abs(number) < 2**63 else number
+    return int(Decimal(repr(number))) if number.is_integer() and abs(number) < 2**63 else number
 
 
 def _simpler(value: Any) -> Any:
