@@ -126,15 +126,31 @@ async def test_a_retry_is_checked_again_and_ends_with_the_approval(world):
     assert world.shop.writes == []
 
 
-async def test_an_async_tool_that_overruns_is_stopped_and_unknown(world):
-    @tool(timeout=0.01)
-    async def hang():
-        await asyncio.Event().wait()
+async def test_an_async_tool_that_overruns_is_unknown_until_it_ends(world):
+    go_on = asyncio.Event()
 
-    await world.restart("", [hang])
-    action = await world.approve(await world.propose("hang", {}))
+    @tool(timeout=0.01)
+    async def slow():
+        await go_on.wait()
+        raise OSError("the bank said 502")
+
+    await world.restart("", [slow])
+    action = await world.approve(await world.propose("slow", {}))
     assert (action.state, action.error) == ("unknown", "The tool did not answer in time.")
+    with pytest.raises(errors.ResultUnknown, match="still running"):
+        await resolve(world, action, "did_not_happen")
+    go_on.set()
+    await world.gateway.drain()
+    assert (await world.get(action, ADMIN)).diagnosis == "the bank said 502"
     assert (await resolve(world, action, "did_not_happen")).state == "failed"
+
+
+async def test_a_read_that_overruns_is_stopped(world):
+    look = tool(
+        lambda: asyncio.Event().wait(), name="look", effect="read", version="1", timeout=0.01
+    )
+    await world.restart("", [look])
+    assert (await world.propose("look", {}, wait=10)).state == "failed"
 
 
 async def test_a_thread_that_overruns_cannot_be_resolved_and_has_the_last_word(world):
@@ -272,6 +288,7 @@ async def test_closing_keeps_the_lease_for_as_long_as_a_thread_can_write(world, 
         try:
             while "asked to stop" not in caplog.text:
                 await other.get(AGENT, action.id, wait=0.01)
+            closing.cancel()  # as Ctrl-C does
             lease = world.sql("SELECT due_at FROM actions")
             world.clock.advance(hours=1)
             while world.sql("SELECT due_at FROM actions") == lease:
@@ -279,8 +296,8 @@ async def test_closing_keeps_the_lease_for_as_long_as_a_thread_can_write(world, 
             await other.sweep()
         finally:
             go_on.set()
-        await closing
-    done = await world.get(action)
+        await asyncio.wait([closing])
+        done = await other.get(AGENT, action.id)
     assert (done.state, done.result) == ("executed", "sent")
 
 
@@ -334,3 +351,16 @@ async def test_a_clock_that_steps_back_does_not_jam_a_queue(world):
     world.clock.advance(milliseconds=-1)
     writing.opened.set()
     assert (await world.get(action, wait=10)).code == "state_changed"
+
+
+async def test_closing_gives_back_a_claim_whose_write_has_not_begun(world):
+    action = await world.refund()
+    redrafting = world.shop.hold("draft")
+    await world.approve(action, wait=0)
+    await redrafting.reached.wait()
+    asyncio.get_running_loop().call_soon(redrafting.opened.set)
+    await world.restart()
+    assert (world.shop.writes, world.sql("SELECT * FROM locks")) == ([], [])
+    world.clock.advance(seconds=1)
+    await world.gateway.sweep()
+    assert (await world.get(action, wait=10)).state == "completed"

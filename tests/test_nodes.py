@@ -5,6 +5,8 @@ import asyncio
 import pytest
 from world import ADMIN, AGENT, FINANCE_1, FINANCE_2, RULES
 
+from draftgate import Refused, errors
+
 
 @pytest.fixture
 async def other(world):
@@ -66,7 +68,7 @@ async def test_a_node_lost_before_the_intent_is_replaced_and_then_fenced_out(wor
     await other.sweep()
     await second_redrafting.reached.wait()
     redrafting.opened.set()
-    await world.restart()
+    await world.gateway.drain()
     assert world.shop.writes == []
 
     second_redrafting.opened.set()
@@ -87,7 +89,7 @@ async def frozen_in_the_write(world, other):
 async def test_a_node_lost_after_the_intent_leaves_it_unknown_until_its_late_answer(world, other):
     action, writing = await frozen_in_the_write(world, other)
     writing.opened.set()
-    await world.restart()
+    await world.gateway.drain()
     late = await world.get(action)
     assert (late.state, late.result, len(world.shop.writes)) == ("completed", {"refund_id": 1}, 1)
 
@@ -96,7 +98,7 @@ async def test_a_late_answer_overrules_a_person_who_found_nothing(world, other):
     action, writing = await frozen_in_the_write(world, other)
     await other.resolve(ADMIN, action.id, outcome="did_not_happen", note="not there")
     writing.opened.set()
-    await world.restart()
+    await world.gateway.drain()
     late = await world.get(action)
     assert (late.state, late.can) == ("executed", [])
 
@@ -146,3 +148,27 @@ async def test_a_replaced_node_does_not_take_its_successors_intent_for_its_own(w
     writing.opened.set()
     await other.drain()
     assert len(world.shop.writes) == 1
+
+
+@pytest.mark.parametrize("then", ["cancel", "retry"])
+async def test_a_write_that_returned_late_is_never_called_anything_else(world, other, then):
+    action, writing = await frozen_in_the_write(world, other)
+    await other.resolve(ADMIN, action.id, outcome="did_not_happen", note="not there")
+    retrying = world.shop.hold("write")
+    await getattr(other, then)(AGENT, action.id)
+    if then == "retry":
+        await retrying.reached.wait()
+    writing.opened.set()
+    await world.gateway.drain()
+    world.shop.faults["write"] = Refused("already paid")
+    retrying.opened.set()
+    await other.drain()
+    assert ((await world.get(action)).state, len(world.shop.writes)) == ("executed", 1)
+
+
+async def test_a_node_that_wakes_with_its_tool_still_running_gets_its_lease_back(world, other):
+    action, writing = await frozen_in_the_write(world, other)
+    await world.gateway._executor.renew_leases()
+    with pytest.raises(errors.ResultUnknown, match="still running"):
+        await other.resolve(ADMIN, action.id, outcome="did_not_happen", note="not there")
+    writing.opened.set()

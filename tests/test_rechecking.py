@@ -93,7 +93,7 @@ async def test_it_ended_while_it_was_being_drafted_again(world, ending):
     else:
         await world.gateway.cancel(AGENT, action.id)
     redrafting.opened.set()
-    await world.restart()
+    await world.gateway.drain()
     assert (await world.story(action))[-1] == ending
     assert world.shop.writes == []
 
@@ -110,7 +110,7 @@ async def test_a_draft_step_that_breaks_is_tried_again_until_it_works(world):
     action = await world.refund()
     world.shop.faults["draft"] = OSError()
     await world.approve(action, wait=0)
-    await world.restart()
+    await world.gateway.drain()
     assert ((await world.get(action)).state, world.shop.drafts) == ("approved", 2)
 
     del world.shop.faults["draft"]

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, computed_field
 
 from draftgate import Config, Draft, Proposal, tool
 from draftgate.canonical import plain
@@ -105,7 +105,9 @@ async def judge(text, input, name="pay", tools=(pay, mail, look)):
         (rule("'ammount' in params"), "Did you mean 'amount'?"),
         (rule("params.lines.all(l, l.currency == 'EURO')"), "Did you mean 'EUR'?"),
         (rule("params.lines[0].currency in ['EUR', 'usd']"), "Did you mean 'USD'?"),
-        (rule("params.lines[0].weight == '5'"), "does not apply to (double, string)"),
+        (rule("params.lines[0].weight == '5'"), "weight can never be '5'"),
+        (rule("// why\nparams.lines[0].currency == 'EURO' // so"), "Did you mean 'EUR'?"),
+        (rule("has(params.lines) && params.lines[0].currency == 'EURO'", tools=["*"]), "'EUR'?"),
         (rule("!('Finance' in requester.roles)"), "Did you mean 'finance'?"),
         (rule("tool == 'pya'"), "Did you mean 'pay'?"),
         (rule(""), "Syntax error"),
@@ -130,6 +132,7 @@ def test_a_faulty_rule_stops_the_load_with_the_file_the_rule_and_the_fix(text, f
         "params.memo.any.depth == 1 && !has(params.memo.absent)",
         "'staff' in requester.roles && requester.name == 'clerk' && size(scope) == 0",
         "'to' in params && params.lines[0].currency == 'E' + 'UR' && tool + 's' == 'pays'",
+        "params.amount > (params.at != null ? params.lines[0].price : 100)",
         "tool == 'pay' && agent == 'bot' && tenant == 'default'",
     ],
 )
@@ -257,7 +260,7 @@ def test_the_policy_version_follows_only_what_decides():
 
 
 @pytest.mark.parametrize("kind", [int, Decimal])
-@pytest.mark.parametrize("known", [2**53, 40817810099910004312])
+@pytest.mark.parametrize("known", [2**53, 2**63, 40817810099910004312])
 async def test_long_numbers_that_share_a_double_are_not_equal(kind, known):
     @tool
     def pay(account: kind): ...
@@ -279,3 +282,24 @@ async def test_rules_see_into_every_kind_of_collection_or_it_is_refused():
     assert (await judge(text, {"queue": ["5000"]}, tools=[pay])).decision == "deny"
     with pytest.raises(InvalidInput, match="use a list"):
         await judge(text, {"queue": [], "once": [1]}, tools=[pay])
+
+
+async def test_a_model_is_shown_without_its_computed_fields_but_is_a_fact_with_them():
+    class Order(BaseModel):
+        is_frozen: bool = Field(alias="isFrozen")
+
+        @computed_field
+        def total(self) -> int:
+            return 9000
+
+    @tool
+    def pay(order: Order): ...
+
+    @pay.draft
+    def draft(order: Order):
+        thirds = [Decimal(100) / 3, 100 - Decimal(100) / 3 * 2]
+        return Draft({"order": order}, facts={"order": order, "thirds": thirds})
+
+    when = "facts.order.total > 100 && facts.order.is_frozen && facts.thirds.all(t, t < 50)"
+    verdict = await judge(rule(when, "allow"), {"order": {"isFrozen": True}}, tools=[pay])
+    assert verdict.decision == "allow"

@@ -189,7 +189,7 @@ async def test_an_async_tool_behind_a_plain_decorator_really_runs(world):
         (lambda: {"to": "a"}, "must return a Draft"),
         (lambda: Draft({"to": "a"}, scope="order:1"), "scope: Input should be a valid list"),
         (lambda: Draft({"too": "a"}), "params.too"),
-        (lambda: Draft({"to": "a"}, state={"at": object()}), "state.at"),
+        (lambda: Draft({"to": "a"}, state={"private": object()}), "draft: state: the type object"),
     ],
 )
 async def test_a_draft_that_does_not_fit_names_the_cause(world, draft, cause):

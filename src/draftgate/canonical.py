@@ -142,13 +142,15 @@ def _simpler(value: Any) -> Any:
     with suppress(ValueError):
         if type(simpler := to_jsonable_python(value)) is not type(value):
             return simpler
-    raise _Unfit(f"a {type(value).__name__} cannot be written as JSON")
+    raise _Unfit(f"the type {type(value).__name__} cannot be written as JSON")
 
 
 def _container(value: Any, depth: int, spell: Spelling | None) -> Any:
     if depth == 0:
         raise _Unfit("nested too deeply")
     is_object = isinstance(value, (dict, Mapping))
+    if not value:
+        return {} if is_object else []
     members: dict[Any, Any] = {}
     for key, member in value.items() if is_object else enumerate(value):
         name = _key(key) if is_object else key

@@ -95,6 +95,10 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Counts claims. A worker's report is believed only under the current number."""
     lease_until: datetime | None = None
     """Set while a worker has it."""
+    unanswered: bool = False
+    """Whether the attempt was given up for lost, and so may yet be heard from."""
+    has_happened: bool = False
+    """Whether an earlier attempt returned after a later one had started."""
     not_before: datetime | None = None
     waits_for: str | None = None
     """The lock that it is queued on, and next the action that holds it."""

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, ClassVar
 
 from draftgate.canonical import JsonObject
+from draftgate.core.action import Vote
 from draftgate.core.drafts import Drafted
 from draftgate.core.people import Actor, Principal
 from draftgate.core.policy import Policy
@@ -90,6 +91,7 @@ class Echo:
     """A person rejected an identical action of the same requester, and that answers this one."""
 
     twin: str
+    rejection: Vote
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +108,7 @@ class Renew(Report):
 
 @dataclass(frozen=True, slots=True)
 class Postpone(Report):
-    """Drafting again failed for a reason that may pass."""
+    """Give the claim back: drafting again failed for a reason that may pass, or the node stops."""
 
     error: str
     diagnosis: str | None

@@ -30,7 +30,7 @@ _TOKEN = re.compile(
 _LITERAL = r"""(?:"[^"\\]*"|'[^'\\]*')"""
 _ALONE = r"(?=\s*(?:$|[)&|?:,]))"
 _BESIDE_TEXT = [
-    re.compile(rf"(?:^|[(&|!,])\s*{pair}{_ALONE}")
+    re.compile(rf"(?:^|[(&|!,?:])\s*{pair}{_ALONE}")
     for pair in (
         rf"(?P<name>_\d+)\s*[=!]=\s*(?P<text>{_LITERAL})",
         rf"(?P<name>_\d+)\s+in\s*\[(?P<text>(?:\s*{_LITERAL}\s*,?)+)\s*\]",
@@ -47,6 +47,7 @@ _SCALARS = {
 }
 _TEXT = {"type": "string"}
 _ROLE = {"type": "string", "format": "role"}
+_MIXED_NUMBER = {"type": "integer or number"}
 _NOTHING: JsonObject = {"type": "object", "properties": {}}
 _REQUESTER = {
     "type": "object",
@@ -75,6 +76,9 @@ def lint(source: str, tools: Sequence[ToolSpec]) -> None:
                     f"{reading.tool.name} has no {path}. Name fewer tools, "
                     f"or start with `has({path}) &&`."
                 )
+        for value, fix in reading.impossible.items():
+            if not any(value in other.possible for other in readings):
+                raise ConditionError(f"{value[0]} can never be {value[1]!r}. {fix}")
         reading.check_types()
 
 
@@ -85,6 +89,8 @@ class _Reading:
         self.tool = tool
         self.missing: dict[str, str] = {}  # path: likely fix
         self.guarded: set[str] = set()
+        self.impossible: dict[tuple[str, str], str] = {}  # path and value: likely fix
+        self.possible: set[tuple[str, str]] = set()
         self._variables = dict(VARIABLES)
         self._roots: dict[str, JsonObject] = {
             "params": tool.params_schema,
@@ -104,6 +110,8 @@ class _Reading:
         path, schema = self._paths.get(variable, ("", {}))
         if is_within and "items" in schema:
             schema = self._resolve(schema["items"])
+        elif is_within and "propertyNames" in schema:
+            schema = self._resolve(schema["propertyNames"])
         elif is_within:
             self.guarded.add(f"{path}.{text}")
             if text not in schema.get("properties", [text]):
@@ -112,9 +120,12 @@ class _Reading:
         choices = schema.get("enum", [schema["const"]] if "const" in schema else [text])
         if schema.get("format") == "role":
             choices = [fold(text)]
-        if text not in choices:
-            self.guarded.add(value := f"value {text!r} in {path}")
-            self.missing[value] = suggest(text, map(str, choices))
+        if schema == _MIXED_NUMBER:
+            self.impossible[path, text] = "Write numbers without quotes."
+        elif text not in choices:
+            self.impossible[path, text] = suggest(text, map(str, choices))
+        elif path not in self.missing:
+            self.possible.add((path, text))
 
     def check_types(self) -> None:
         try:
@@ -128,6 +139,8 @@ class _Reading:
                 raise ConditionError("it must give true or false. Compare the value to something.")
 
     def _rewrite(self, token: re.Match[str]) -> str:
+        if token[0].startswith("//"):
+            return ""
         if token["root"] not in self._roots:
             self._roots.pop(token["item"] or token["untyped_item"], None)
             return token[0]
@@ -169,7 +182,7 @@ class _Reading:
         if "anyOf" in schema:
             options = [option for option in schema["anyOf"] if option.get("type") != "null"]
             if {str(option.get("type")) for option in options} == {"integer", "number"}:
-                return {"type": "number"}
+                return _MIXED_NUMBER
             return self._resolve(options[0]) if len(options) == 1 else {}
         return schema
 
@@ -196,6 +209,8 @@ class _Reading:
         kinds = set(
             re.findall(r"\w+", operands.replace("list(", "") if operator == "@in" else operands)
         )
+        if operator == "_?_:_":  # its branches need agree no more than two sides of a comparison
+            operator, kinds = "_==_", kinds - {"bool", "error"}
         numeric = kinds <= {"int", "uint", "double"}
         if operator in _COMPARISONS and (numeric or ("null_type" in kinds and "=" in operator)):
             return None

@@ -24,17 +24,17 @@ class ForRules:
             return value
         if isinstance(value, datetime):  # CEL takes no timestamp inside a map
             return by_meaning(value, written)
-        is_integer = isinstance(value, int) or (
+        is_whole = isinstance(value, int) or (
             abs(value) >= _EXACT_IN_A_DOUBLE and value == int(value)
         )
-        if is_integer and -(2**63) <= value < 2**63:
+        if is_whole and -(2**63) <= value < 2**64:
             return int(value)
-        exact = Decimal(value)
-        double = _off_thresholds(exact)
+        double = _off_thresholds(exact := Decimal(value))
         # Two long account numbers can share a double. As text the second is unequal to the first,
-        # and ordering it is an error, which denies.
-        is_unique = self._taken.setdefault(double, exact) == exact
-        return double if is_unique else by_meaning(exact, format(exact, "f"))
+        # and ordering it is an error, which denies. No literal can name a number that long.
+        if is_whole and self._taken.setdefault(double, exact) != exact:
+            return str(int(value))
+        return double
 
 
 def _off_thresholds(exact: Decimal) -> float:

@@ -18,8 +18,15 @@ from draftgate.states import Code, State
 Stepped = tuple[Action, list[Event]]
 
 TIMED_OUT = "The tool did not answer in time."
+_CONTRADICTED = "The tool returned after the action was resolved as not having happened."
 _LONGEST_BACK_OFF = 60  # seconds
-_IDLE: dict[str, Any] = dict.fromkeys(("lease_until", "not_before", "waits_for", "blocked_by"))
+_IDLE: dict[str, Any] = {
+    "lease_until": None,
+    "unanswered": False,
+    "not_before": None,
+    "waits_for": None,
+    "blocked_by": None,
+}
 
 
 def end(
@@ -61,7 +68,7 @@ def cancel(action: Action, command: commands.Cancel, now: datetime) -> Stepped:
 def reopen(action: Action, command: commands.Reopen, now: datetime) -> Stepped:
     """Lift a rejection. The action stays denied; the same request may be proposed again."""
     if action.rejection is None:
-        raise AlreadyDecided("Nobody rejected this action, so there is nothing to reopen.")
+        raise AlreadyDecided(f"Nobody rejected this action itself. {action.error}")
     if action.reopened:
         return action, []
     return replace(_noted(action, command, now), reopened=True), [
@@ -96,6 +103,8 @@ def resolve(action: Action, command: commands.Resolve, now: datetime) -> Stepped
             "stopped, or once the gateway's process has been killed.",
             action_id=action.id,
         )
+    if action.has_happened and not happened:
+        raise ApprovalMismatch("An earlier attempt has returned since, so it did happen.")
     state, code = (State.EXECUTED, None) if happened else (State.FAILED, Code.EXECUTION_REFUSED)
     error = None if happened else f"{command.by.name} found that it did not happen."
     resolved, events = end(_noted(action, command, now), state, code, command.by.name, error=error)
@@ -133,7 +142,8 @@ def leave_queue(action: Action, command: commands.Sweep, now: datetime) -> Stepp
 
 
 def echo(action: Action, command: commands.Echo, now: datetime) -> Stepped:
-    error = f"The same request was rejected as {command.twin}."
+    by, note = command.rejection.by, command.rejection.note
+    error = f"{by} rejected the same request as {command.twin}" + (f': "{note}"' if note else ".")
     return end(action, State.DENIED, Code.APPROVAL_DENIED, error=error)
 
 
@@ -143,7 +153,9 @@ def supersede(action: Action, command: commands.Supersede, now: datetime) -> Ste
 
 
 def renew(action: Action, command: commands.Renew, now: datetime) -> Stepped:
-    return (replace(action, lease_until=command.lease_until) if action.lease_until else action), []
+    # A worker that was given up for lost shows by this that its tool is still running.
+    is_held = action.lease_until or action.unanswered
+    return (replace(action, lease_until=command.lease_until) if is_held else action), []
 
 
 def postpone(action: Action, command: commands.Postpone, now: datetime) -> Stepped:
@@ -181,6 +193,8 @@ def start(action: Action, command: commands.Start, now: datetime) -> Stepped:
 
 def finish(action: Action, command: commands.Finish, now: datetime) -> Stepped:
     outcome = command.outcome
+    if outcome.state is State.FAILED and action.has_happened:
+        outcome = commands.Outcome(State.EXECUTED, error=_CONTRADICTED)
     finished, events = end(
         action,
         outcome.state,
@@ -200,20 +214,24 @@ def finish(action: Action, command: commands.Finish, now: datetime) -> Stepped:
 
 def finish_late(action: Action, command: commands.Finish, now: datetime) -> Stepped:
     """The attempt answered after it was given up for lost. Nobody knows better than it does."""
-    outcome = command.outcome
-    if outcome.code is action.code:  # it knows no more than was known, but it has stopped
-        return (replace(action, lease_until=None) if action.lease_until else action), []
+    if not action.unanswered:
+        return action, []
     finished, events = finish(action, command, now)
-    return finished, [Event("late_answer", data={"returned": outcome.returned}), *events]
+    return finished, [Event("late_answer", data={"returned": command.outcome.returned}), *events]
 
 
 def contradict(action: Action, command: commands.Finish, now: datetime) -> Stepped:
     """A person found that nothing happened, and then the tool returned. It must not run again."""
     if action.is_read or not command.outcome.returned:
         return action, []
-    error = "The tool returned after the action was resolved as not having happened."
-    executed, events = end(action, State.EXECUTED, None, result=command.outcome.result, error=error)
-    return executed, [Event("late_answer", data={"returned": True}), *events]
+    late = Event("late_answer", data={"attempt": command.attempt, "returned": True})
+    if action.state in (State.EXECUTING, State.UNKNOWN):  # a retry has started, and ends by itself
+        return replace(action, has_happened=True), [late]
+    if action.state in (State.EXECUTED, State.COMPLETED):
+        return action, [late]
+    result = command.outcome.result
+    executed, events = end(action, State.EXECUTED, None, result=result, error=_CONTRADICTED)
+    return executed, [late, *events]
 
 
 def time_out(action: Action, command: commands.TimeOut, now: datetime) -> Stepped:
@@ -245,4 +263,4 @@ def lost(action: Action, error: str) -> commands.Outcome:
 def _lose(action: Action, error: str, lease_until: datetime | None) -> Stepped:
     outcome = lost(action, error)
     held = lease_until if outcome.state is State.UNKNOWN else None
-    return end(action, outcome.state, outcome.code, error=error, lease_until=held)
+    return end(action, outcome.state, outcome.code, error=error, lease_until=held, unanswered=True)

@@ -5,7 +5,7 @@ Before any command, it judges the action by the clock and by its record's integr
 - a caller's request needs the standing that `access` asks for, and a row in the table. A refused
   request changes nothing, and leaves an event;
 - a worker's report needs the current attempt number, and a row in the table. Otherwise the action
-  has moved on, and the report is dropped.
+  has moved on, and the report is dropped, unless it is word of a write.
 """
 
 from collections.abc import Callable, Sequence
@@ -49,6 +49,8 @@ PENDING, APPROVED, EXECUTING = State.PENDING, State.APPROVED, State.EXECUTING
 EXECUTED, COMPLETED, FAILED, UNKNOWN = State.EXECUTED, State.COMPLETED, State.FAILED, State.UNKNOWN
 DENIED, CANCELLED, INVALIDATED = State.DENIED, State.CANCELLED, State.INVALIDATED
 
+_CONTRADICT: tuple[Step, set[State]] = (steps.contradict, {EXECUTED})
+
 # (state, command): (step, the other states that it may lead to)
 TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
     (PENDING, Approve): (steps.approve, {APPROVED}),
@@ -65,7 +67,7 @@ TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
     (APPROVED, Renew): (steps.renew, set()),
     (APPROVED, Postpone): (steps.postpone, set()),
     (APPROVED, Start): (steps.start, {EXECUTING, DENIED, INVALIDATED}),
-    (APPROVED, Finish): (steps.contradict, {EXECUTED}),
+    (APPROVED, Finish): _CONTRADICT,
     (EXECUTING, Renew): (steps.renew, set()),
     (EXECUTING, Finish): (steps.finish, {COMPLETED, EXECUTED, FAILED, UNKNOWN}),
     (EXECUTING, TimeOut): (steps.time_out, {UNKNOWN, FAILED}),
@@ -76,10 +78,15 @@ TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
     (UNKNOWN, Sweep): (steps.reap, set()),
     (FAILED, Retry): (steps.retry, {APPROVED}),
     (FAILED, Cancel): (steps.cancel, {CANCELLED}),
-    (FAILED, Finish): (steps.contradict, {EXECUTED}),
+    (FAILED, Finish): _CONTRADICT,
     (EXECUTED, Sweep): (steps.forget, set()),
     (COMPLETED, Sweep): (steps.forget, set()),
     (DENIED, Reopen): (steps.reopen, set()),
+    # An action reaches these after an attempt only by way of "did not happen".
+    (DENIED, Finish): _CONTRADICT,
+    (State.EXPIRED, Finish): _CONTRADICT,
+    (CANCELLED, Finish): _CONTRADICT,
+    (INVALIDATED, Finish): _CONTRADICT,
 }
 
 
@@ -105,8 +112,8 @@ def begin(terms: Terms, digest: str, verdict: Verdict, rejected: Action | None) 
     }
     if verdict.decision == "deny":
         action, events = steps.end(action, DENIED, Code.POLICY_DENIED, error=verdict.error)
-    elif rejected:
-        action, events = steps.echo(action, Echo(rejected.id), terms.created_at)
+    elif rejected and rejected.rejection:
+        action, events = steps.echo(action, Echo(rejected.id, rejected.rejection), terms.created_at)
     elif verdict.decision == "review":
         events = [Event("approval_requested", proposer)]
     else:
@@ -164,11 +171,12 @@ def _step(action: Action, command: Command, now: datetime) -> steps.Stepped:
         raise refusal
     if isinstance(command, Execute) and command.differences:
         raise mismatch(action, command.differences)
-    is_stale = isinstance(command, Report) and command.attempt != action.attempt
-    if isinstance(command, Finish) and action.state in (APPROVED, FAILED):
-        is_stale = False  # word of any earlier write must stop the next one
+    row = TABLE.get((action.state, type(command)))
+    if isinstance(command, Report) and command.attempt != action.attempt:
+        # Of an earlier attempt, only word of its write still matters.
+        row = _CONTRADICT if isinstance(command, Finish) else None
 
-    if not is_stale and (row := TABLE.get((action.state, type(command)))):
+    if row:
         step, targets = row
         after, events = step(action, command, now)
         if after.state is not action.state and after.state not in targets:
@@ -176,10 +184,6 @@ def _step(action: Action, command: Command, now: datetime) -> steps.Stepped:
         return after, events
     if isinstance(command, Request) and not _is_repeat(action, command):
         raise _too_early_or_late(action, command)
-    is_unexpected = is_stale or action.state not in ATTEMPTED
-    if isinstance(command, Finish) and command.outcome.returned and is_unexpected:
-        # Too late to change the state, but a write must never go unrecorded.
-        return action, [Event("late_answer", data={"attempt": command.attempt, "returned": True})]
     return action, []
 
 

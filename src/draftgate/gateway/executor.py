@@ -44,8 +44,7 @@ from draftgate.tools.faults import printable, report
 
 log = logging.getLogger(__name__)
 
-# From these, an action is executed only by turning out to have happened after all.
-_DOUBTED = (State.UNKNOWN, State.FAILED, State.APPROVED)
+_HAPPENED = (State.EXECUTED, State.COMPLETED)
 _PAUSE = 0.5  # seconds between tries to store an outcome while the database is away
 
 
@@ -56,14 +55,15 @@ def apply(batch: Batch, action: Action, command: Command) -> Action:
     if result.refusal:
         raise result.refusal
     after = result.action
-    if after.state in (State.EXECUTED, State.COMPLETED) and action.state in _DOUBTED:
+    was_doubted = action.state is not State.EXECUTING or action.has_happened
+    if after.state in _HAPPENED and action.state not in _HAPPENED and was_doubted:
         # Identical actions were asked for while this one was in doubt. They would now repeat it.
         for twin in _open_twins(batch, after):
             apply(batch, twin, Supersede(after.id))
     elif after.rejection and not action.rejection:
         for twin in _open_twins(batch, after):
             if twin.terms.requester == after.terms.requester:
-                apply(batch, twin, Echo(after.id))
+                apply(batch, twin, Echo(after.id, after.rejection))
     return after
 
 
@@ -189,6 +189,9 @@ class Executor:
         def job(batch: Batch) -> Action | None:
             before = batch.actions.get(claimed.id)
             if before is None:
+                return None
+            if not self.is_claiming:  # a write that began now might have to be cut off
+                apply(batch, before, Postpone(claimed.attempt, "The gateway was stopping.", None))
                 return None
             after = self._start(batch, before, claimed.attempt, fresh)
             # Found executing, it is another attempt's.

@@ -79,9 +79,11 @@ class Gateway:
     async def __aexit__(self, *_: object) -> None:
         """Give running writes one lease to finish, cancel the rest, wait for threads, and close."""
         self.is_open = False
-        await self._workers.stop()
-        self.release_waiters()
-        await self.store.close()
+        try:
+            await self._workers.stop()
+        finally:
+            self.release_waiters()
+            await self.store.close()
 
     def release_waiters(self) -> None:
         """End every wait with how things stand, as a server does before it stops."""

@@ -20,30 +20,27 @@ from draftgate.tools.faults import printable, report
 
 # What a step can raise and the gateway survives. A step may let a cancellation of its own escape.
 _FAULTS = (Exception, SystemExit, asyncio.CancelledError)
-_TO_STOP = 0.1  # seconds in which a cancelled tool can end, before it counts as still running
 
 
 async def perform(
     tool: Tool, action: Action, limits: Limits, on_overrun: Callable[[], Awaitable[Any]]
 ) -> Outcome:
     """Call the tool exactly once. `on_overrun` is awaited if it runs on past its time limit."""
-    running, overran = asyncio.create_task(_run(tool, action)), False
+    running = asyncio.create_task(_run(tool, action))
     try:
         await asyncio.wait([running], timeout=tool.spec.timeout)
-        if overran := running.cancel():
-            await asyncio.wait([running], timeout=_TO_STOP)
         if not running.done():
+            if action.is_read:
+                running.cancel()
+                return lost(action, TIMED_OUT)
+            # Cancelling would not stop a thread or a request that the tool has started. It would
+            # only lose the answer, and let a person retry a write that is still on its way.
             await on_overrun()
             await asyncio.wait([running])
-    except asyncio.CancelledError:
-        # The gateway is closing. Were the lease to lapse while a thread can still write, a person
-        # could find nothing in the target, and have the write made a second time.
-        if not overran:
-            running.cancel()
+    except asyncio.CancelledError:  # the gateway is closing, and keeps the lease until this ends
+        running.cancel()
         await asyncio.wait([running])
     returned, error = running.result()
-    if overran and isinstance(error, asyncio.CancelledError):
-        return lost(action, TIMED_OUT)
     if isinstance(error, Refused):
         return Outcome(State.FAILED, Code.EXECUTION_REFUSED, error=printable(error))
     if error is not None:

@@ -42,17 +42,23 @@ class Workers:
             after = due[-1][:2]
 
     async def stop(self) -> None:
+        """Cancelling this cuts the wait short, but it never returns while a thread can write."""
         for task in self._others:
             task.cancel()
         # What is not claimed from now on stays due, for another node or the next start.
         self._executor.is_claiming = False
-        await self._store.writer.current_batch()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._executor.drain(), self._grace)
-        self._executor.interrupt()
-        await self._executor.drain()
-        self._renewing.cancel()
-        await asyncio.wait([self._renewing, *self._others])
+        try:
+            await self._store.writer.current_batch()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._executor.drain(), self._grace)
+        finally:
+            self._executor.interrupt()
+            draining = asyncio.create_task(self._executor.drain())
+            while not draining.done():
+                with suppress(asyncio.CancelledError):
+                    await asyncio.wait([draining])
+            self._renewing.cancel()
+            await asyncio.wait([self._renewing, *self._others])
 
 
 def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:

@@ -3,6 +3,7 @@
 import ast
 import asyncio
 import inspect
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -57,7 +58,7 @@ class _CheckedDraft(BaseModel):
     sends_to: list[str]
 
 
-_NO_DRAFT = _CheckedDraft.model_validate(vars(Draft({})))
+_NO_DRAFT = vars(Draft({}))
 
 
 class PythonTool:
@@ -101,9 +102,12 @@ class PythonTool:
             raise DraftRefused(f"The draft step of {self.spec.name} must return a Draft.")
         try:
             checked = _CheckedDraft.model_validate(vars(draft))
-            return self._canonical(plain(checked.params, "params"), "params", checked)
+            # Models in these parts go by their field names, and keep their computed fields.
+            parts = checked.model_dump(exclude={"params"})
+            return self._canonical(plain(checked.params, "params"), "params", parts)
         except (ValidationError, InvalidInput) as error:
             cause = _first_fault(error) if isinstance(error, ValidationError) else error.detail
+            cause = re.sub(r"^(facts|state|changes)\..*?: ", r"\1: ", cause)  # keys are content too
             raise DraftRefused(f"{self.spec.name} cannot use its own draft: {cause}") from None
 
     async def run(self, call: Call) -> Any:
@@ -115,32 +119,35 @@ class PythonTool:
         step = self._definition.verify_step
         return await self._call(partial(step, call)) if step else None
 
-    def _canonical(self, given: JsonObject, field: str, draft: _CheckedDraft) -> Drafted:
+    def _canonical(self, given: JsonObject, field: str, draft: dict[str, Any]) -> Drafted:
         """The one place where parameters are made, for preview, policy, approval and execution."""
-        first = self._params.validate(given, field)
-        values = first.model_dump(by_alias=True)
+        validated = self._params.validate(given, field)
+        values = _dump(validated)
         params = plain(values, field)
         if not same(params, given):
-            # The tool is called with what `params` validates to, so that must be what is shown.
-            again = self._params.validate(params, field)
-            if again.__dict__ != first.__dict__:
-                raise DraftRefused(
-                    f"{self.spec.name} would not be called with the values that are shown: its "
-                    "parameter types hide a value, or change one each time they validate it."
-                )
-            values = again.model_dump(by_alias=True)
+            values = _dump(self._as_it_will_run(params, validated))
         for_rules = ForRules()
         return Drafted(
             params=params,
             typed_params=plain(values, field, spell=for_rules),
             identity=encode([self.spec.name, plain(values, field, spell=by_meaning)]),
-            summary=plain(draft.summary, "summary") if draft.summary else self._default_summary(),
-            scope=plain(set(draft.scope), "scope") if draft.scope else [],
-            sends_to=plain(set(draft.sends_to), "sends_to") if draft.sends_to else [],
-            state=plain(draft.state, "state"),
-            facts=plain(draft.facts, "facts"),
-            typed_facts=plain(draft.facts, "facts", spell=for_rules),
-            changes=plain(draft.changes, "changes"),
+            summary=plain(draft["summary"], "summary") or self._default_summary(),
+            scope=plain(set(draft["scope"]), "scope"),
+            sends_to=plain(set(draft["sends_to"]), "sends_to"),
+            state=plain(draft["state"], "state"),
+            facts=plain(draft["facts"], "facts"),
+            typed_facts=plain(draft["facts"], "facts", spell=for_rules),
+            changes=plain(draft["changes"], "changes"),
+        )
+
+    def _as_it_will_run(self, params: JsonObject, shown: BaseModel) -> BaseModel:
+        """The tool is called with what `params` validates to, so that must be what is shown."""
+        with suppress(InvalidInput):
+            if vars(again := self._params.validate(params, "params")) == vars(shown):
+                return again
+        raise DraftRefused(
+            f"{self.spec.name} would not be called with the values that are shown: its parameter "
+            "types hide a value, or read it differently from how they write it."
         )
 
     def _default_summary(self) -> str:
@@ -151,9 +158,10 @@ class PythonTool:
             result = step()
         elif is_write:
             thread = asyncio.wrap_future(self._writers.submit(step))
-            with suppress(asyncio.CancelledError):
-                await asyncio.wait([thread])
-            result = await thread  # cancelled or not: a thread cannot be stopped from writing
+            while not thread.done():  # cancelled or not: a thread cannot be stopped from writing
+                with suppress(asyncio.CancelledError):
+                    await asyncio.wait([thread])
+            result = thread.result()
         else:
             result = await asyncio.wrap_future(self._readers.submit(step))
         # A forgotten `await`, or a plain decorator, hands back work that has not been done yet.
@@ -183,6 +191,10 @@ class PythonTool:
             code = [_syntax(step) for step in self._steps()]
             return digest(encode([self._input.schema, self._params.schema, code]))[7:23]
         raise ConfigError('its source cannot be read, so give it a version: @tool(version="1").')
+
+
+def _dump(validated: BaseModel) -> dict[str, Any]:
+    return validated.model_dump(by_alias=True, round_trip=True)
 
 
 def _syntax(function: Callable[..., Any]) -> str:
