@@ -34,7 +34,7 @@ class Shop:
         self.writes: list[Call] = []
         self.drafts = 0
         self.faults: dict[str, BaseException] = {}
-        self._gates = defaultdict(list)
+        self._gates, self._every_gate = defaultdict(list), []
 
     def order(self, amount=5000, **fields):
         """Add an order, and return the input that refunds it."""
@@ -45,7 +45,13 @@ class Shop:
     def hold(self, moment):
         """Stop the next step that reaches this moment."""
         self._gates[moment].append(gate := Gate())
+        self._every_gate.append(gate)
         return gate
+
+    def let_go(self):
+        """A gateway waits for its writes, so a test that fails must not leave one held."""
+        for gate in self._every_gate:
+            gate.opened.set()
 
     def release(self, moment):
         """Forget the holds that nothing has reached."""

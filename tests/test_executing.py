@@ -262,23 +262,19 @@ async def test_changing_a_view_changes_nothing_that_runs(world):
     assert [write.params["to"] for write in world.shop.writes] == [MAIL["to"]]
 
 
-async def test_closing_cancels_an_async_tool_after_one_lease(world):
-    await world.restart('execution.lease = "30ms"\n' + RULES)
-    writing = world.shop.hold("write")
-    action = await world.refund(100)
-    await writing.reached.wait()
-    await world.restart()
-    assert (await world.get(action)).state == "unknown"
-
-
-async def test_closing_keeps_the_lease_for_as_long_as_a_thread_can_write(world, caplog):
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_closing_keeps_the_lease_for_as_long_as_a_tool_can_write(world, caplog, is_async):
     started, go_on = threading.Event(), threading.Event()
 
-    @tool
-    def slow():
+    def send():
         started.set()
         go_on.wait()
         return "sent"
+
+    async def send_on_a_thread():
+        return await asyncio.to_thread(send)
+
+    slow = tool(send_on_a_thread if is_async else send, name="slow")
 
     await world.restart('execution.lease = "30ms"', [slow])
     action = await world.approve(await world.propose("slow", {}), wait=0)
@@ -286,7 +282,7 @@ async def test_closing_keeps_the_lease_for_as_long_as_a_thread_can_write(world, 
     async with world.node("", [slow]) as other, asyncio.timeout(20):
         closing = asyncio.create_task(world.restart("", [slow]))
         try:
-            while "asked to stop" not in caplog.text:
+            while "still running" not in caplog.text:
                 await other.get(AGENT, action.id, wait=0.01)
             closing.cancel()  # as Ctrl-C does
             lease = world.sql("SELECT due_at FROM actions")

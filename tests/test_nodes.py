@@ -12,6 +12,7 @@ from draftgate import Refused, errors
 async def other(world):
     async with world.node() as gateway:
         yield gateway
+        world.shop.let_go()
 
 
 async def test_racing_proposals_and_approvals_write_once(world, other):

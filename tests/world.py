@@ -81,6 +81,7 @@ class World:
         return self
 
     async def __aexit__(self, *_):
+        self.shop.let_go()
         await self._open.aclose()
 
     def node(self, config=RULES, tools=None):

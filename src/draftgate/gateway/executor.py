@@ -148,10 +148,12 @@ class Executor:
             await asyncio.wait(self._tasks)
 
     def interrupt(self) -> None:
-        """Stop what can be stopped. A tool that is on a thread goes on until that ends."""
+        """Stop drafts, reads and verify steps. A write goes on until it ends."""
         self._interrupted = True
         for action_id, _ in self._attempts:
-            log.warning("%s is still running, and is asked to stop.", action_id)
+            log.warning(
+                "%s is still running. If it is writing, the gateway waits for it.", action_id
+            )
         for task in self._tasks:
             task.cancel()
 

@@ -77,7 +77,7 @@ class Gateway:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        """Give running writes one lease to finish, cancel the rest, wait for threads, and close."""
+        """Wait for running writes, give other steps one lease to finish, and close the database."""
         self.is_open = False
         try:
             await self._workers.stop()

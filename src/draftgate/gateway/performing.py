@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -25,21 +26,23 @@ _FAULTS = (Exception, SystemExit, asyncio.CancelledError)
 async def perform(
     tool: Tool, action: Action, limits: Limits, on_overrun: Callable[[], Awaitable[Any]]
 ) -> Outcome:
-    """Call the tool exactly once. `on_overrun` is awaited if it runs on past its time limit."""
+    """Call the tool exactly once. `on_overrun` is awaited if a write runs on past its time limit.
+
+    A write is never cancelled. That would not stop a thread or a request that it has started. It
+    would only lose the answer, and let a person retry a write that is still on its way.
+    """
     running = asyncio.create_task(_run(tool, action))
     try:
         await asyncio.wait([running], timeout=tool.spec.timeout)
-        if not running.done():
-            if action.is_read:
-                running.cancel()
-                return lost(action, TIMED_OUT)
-            # Cancelling would not stop a thread or a request that the tool has started. It would
-            # only lose the answer, and let a person retry a write that is still on its way.
+        if not running.done() and not action.is_read:
             await on_overrun()
+    except asyncio.CancelledError:
+        pass  # the gateway is closing, and keeps the lease until this returns
+    if action.is_read and running.cancel():
+        return lost(action, TIMED_OUT)
+    while not running.done():
+        with suppress(asyncio.CancelledError):
             await asyncio.wait([running])
-    except asyncio.CancelledError:  # the gateway is closing, and keeps the lease until this ends
-        running.cancel()
-        await asyncio.wait([running])
     returned, error = running.result()
     if isinstance(error, Refused):
         return Outcome(State.FAILED, Code.EXECUTION_REFUSED, error=printable(error))

@@ -42,7 +42,7 @@ class Workers:
             after = due[-1][:2]
 
     async def stop(self) -> None:
-        """Cancelling this cuts the wait short, but it never returns while a thread can write."""
+        """Cancelling this cuts the wait short, but it never returns while a tool is writing."""
         for task in self._others:
             task.cancel()
         # What is not claimed from now on stays due, for another node or the next start.

@@ -19,10 +19,7 @@ class Tool(Protocol):
         """Raise `InvalidInput` or `DraftRefused` for what cannot be proposed."""
 
     async def run(self, call: Call) -> Any:
-        """Raise `Refused` only if the target did nothing.
-
-        Once cancelled, it ends only when the work has really stopped.
-        """
+        """Raise `Refused` only if the target did nothing."""
 
     async def verify(self, call: Call) -> Any:
         """Return evidence, or None for "not there"; raise `Mismatch` for the wrong effect."""

@@ -156,14 +156,9 @@ class PythonTool:
     async def _call(self, step: partial[Any], is_write: bool = False) -> Any:
         if inspect.iscoroutinefunction(step):
             result = step()
-        elif is_write:
-            thread = asyncio.wrap_future(self._writers.submit(step))
-            while not thread.done():  # cancelled or not: a thread cannot be stopped from writing
-                with suppress(asyncio.CancelledError):
-                    await asyncio.wait([thread])
-            result = thread.result()
         else:
-            result = await asyncio.wrap_future(self._readers.submit(step))
+            threads = self._writers if is_write else self._readers
+            result = await asyncio.wrap_future(threads.submit(step))
         # A forgotten `await`, or a plain decorator, hands back work that has not been done yet.
         while inspect.isawaitable(result):
             result = await result
