@@ -4,6 +4,7 @@ import asyncio
 import functools
 import subprocess
 import sys
+import threading
 import uuid
 from datetime import date
 from decimal import Decimal
@@ -284,3 +285,22 @@ def test_importing_draftgate_loads_no_library():
     code = "import sys, draftgate; print(*{name.partition('.')[0] for name in sys.modules})"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"pydantic", "sqlalchemy", "fastapi", "httpx2", "cel_expr_python"} & {*loaded}
+
+
+async def test_a_write_on_a_thread_is_not_called_over_while_the_thread_runs():
+    started, go_on = threading.Event(), threading.Event()
+
+    @tool
+    def send():
+        started.set()
+        go_on.wait()
+        return "sent"
+
+    [served] = Catalog(Config(), [send]).serving("default")
+    call = Call("act", "key", "send", {}, "default", "clerk", None, "run", None, ())
+    running = asyncio.create_task(served.tool.run(call))
+    await asyncio.to_thread(started.wait)
+    running.cancel()  # as an event loop that is shutting down does to every task
+    await asyncio.sleep(0)
+    go_on.set()
+    assert await running == "sent"

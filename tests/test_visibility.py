@@ -1,5 +1,6 @@
 """Who sees what, and what is never written down."""
 
+import asyncio
 import logging
 
 import pytest
@@ -121,3 +122,14 @@ async def test_a_page_of_large_actions_ends_early_and_loses_none(world):
     second = await world.gateway.actions(AGENT, cursor=first.next)
     assert (len(first.items), second.next) == (2, None)
     assert [one.id for one in first.items + second.items] == [one.id for one in reversed(mails)]
+
+
+async def test_racing_a_guess_against_a_denied_call_does_not_confirm_it(world):
+    order, call = world.shop.order(7000, owner="intern"), {"run_id": "run", "call_id": "1"}
+    drafting = world.shop.hold("draft")
+    guess = asyncio.create_task(world.propose("refund", order | {"amount": 7000}, **call))
+    await drafting.reached.wait()
+    assert (await world.propose("refund", order, **call)).code == "policy_denied"
+    drafting.opened.set()
+    with pytest.raises(errors.ApprovalMismatch):
+        await guess

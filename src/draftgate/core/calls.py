@@ -6,7 +6,7 @@ from datetime import datetime
 from draftgate.canonical import JsonObject, same
 from draftgate.core.action import REJECTION_HOLDS, Action
 from draftgate.errors import ApprovalMismatch
-from draftgate.states import State
+from draftgate.states import Code, State
 
 _NEVER_RAN = (State.EXPIRED, State.CANCELLED, State.INVALIDATED, State.DENIED)
 
@@ -20,6 +20,11 @@ def still_answers(action: Action) -> bool:
     if action.terms.call_id is not None:
         return True
     return action.state not in _NEVER_RAN or action.answers_twins
+
+
+def may_be_respelled(action: Action) -> bool:
+    """Of a denied draft, even "those are its parameters" is more than an agent may learn."""
+    return action.code is not Code.POLICY_DENIED
 
 
 def standing_rejection(

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +17,7 @@ from draftgate.core.steps import TIMED_OUT, lost
 from draftgate.states import Code, State
 from draftgate.tools import Tool
 from draftgate.tools.faults import printable, report
+from draftgate.tools.waiting import see_out
 
 # What a step can raise and the gateway survives. A step may let a cancellation of its own escape.
 _FAULTS = (Exception, SystemExit, asyncio.CancelledError)
@@ -40,10 +40,7 @@ async def perform(
         pass  # the gateway is closing, and keeps the lease until this returns
     if action.is_read and running.cancel():
         return lost(action, TIMED_OUT)
-    while not running.done():
-        with suppress(asyncio.CancelledError):
-            await asyncio.wait([running])
-    returned, error = running.result()
+    returned, error = await see_out(running)
     if isinstance(error, Refused):
         return Outcome(State.FAILED, Code.EXECUTION_REFUSED, error=printable(error))
     if error is not None:

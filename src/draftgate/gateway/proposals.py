@@ -38,7 +38,7 @@ from draftgate.errors import (
 from draftgate.gateway.drafting import draft, proposal_of
 from draftgate.gateway.executor import Executor
 from draftgate.identity import actor_of, principal_keys
-from draftgate.states import Code, ExecuteMode, State
+from draftgate.states import ExecuteMode, State
 from draftgate.store import Store
 from draftgate.store.batch import Batch
 from draftgate.tools.catalog import Catalog, Served
@@ -116,8 +116,7 @@ class Proposals:
     async def drafts_alike(self, action: Action, tool: str, input: JsonObject) -> bool:
         """Whether other input is only another spelling of this action's."""
         terms = action.terms
-        # Of a denied draft, even "those are its parameters" is more than an agent may learn.
-        if tool != terms.tool or action.code is Code.POLICY_DENIED:
+        if tool != terms.tool or not calls.may_be_respelled(action):
             return False
         try:
             drafted = await draft(self.served(terms.tenant, tool).tool, input, proposal_of(terms))
@@ -150,7 +149,9 @@ class Proposals:
 
         if earlier := _answering(batch, actor, candidate.keys):  # 1 and 2, now free of races
             is_alike = earlier.terms.fingerprint == candidate.fingerprint
-            if not is_alike and not _is_same_input(earlier, call):
+            if not (
+                _is_same_input(earlier, call) or (is_alike and calls.may_be_respelled(earlier))
+            ):
                 raise _mismatch(batch, earlier, call)
             # From now on this spelling finds it too, whatever the target then looks like.
             batch.calls.put(candidate.keys[0], earlier.id)

@@ -11,6 +11,7 @@ from draftgate.gateway.executor import Executor
 from draftgate.gateway.waiters import Waiters
 from draftgate.store import Store, searches
 from draftgate.tools.faults import report
+from draftgate.tools.waiting import see_out
 
 _AT_ONCE = 128
 _POLL_EVERY = 0.25  # seconds
@@ -53,10 +54,7 @@ class Workers:
                 await asyncio.wait_for(self._executor.drain(), self._grace)
         finally:
             self._executor.interrupt()
-            draining = asyncio.create_task(self._executor.drain())
-            while not draining.done():
-                with suppress(asyncio.CancelledError):
-                    await asyncio.wait([draining])
+            await see_out(asyncio.create_task(self._executor.drain()))
             self._renewing.cancel()
             await asyncio.wait([self._renewing, *self._others])
 

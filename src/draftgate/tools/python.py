@@ -27,6 +27,7 @@ from draftgate.errors import ConfigError, DraftRefused, InvalidInput
 from draftgate.states import Effect, Risk
 from draftgate.tools.faults import printable
 from draftgate.tools.signature import Signature
+from draftgate.tools.waiting import see_out
 
 MOST_SCOPES = 1000
 _THREADS = 64
@@ -156,9 +157,10 @@ class PythonTool:
     async def _call(self, step: partial[Any], is_write: bool = False) -> Any:
         if inspect.iscoroutinefunction(step):
             result = step()
+        elif is_write:  # cancelled or not, a thread cannot be stopped from writing
+            result = await see_out(asyncio.wrap_future(self._writers.submit(step)))
         else:
-            threads = self._writers if is_write else self._readers
-            result = await asyncio.wrap_future(threads.submit(step))
+            result = await asyncio.wrap_future(self._readers.submit(step))
         # A forgotten `await`, or a plain decorator, hands back work that has not been done yet.
         while inspect.isawaitable(result):
             result = await result
