@@ -37,6 +37,11 @@ class Problem(DraftgateError):
         """Further members of the RFC 9457 document, such as `action_id` or `field`."""
         super().__init__(self.detail)
 
+    @property
+    def members(self) -> dict[str, Any]:
+        """What a program is told, as in the RFC 9457 document."""
+        return {**self.extra, "code": self.code, "detail": self.detail}
+
     @classmethod
     def advice(cls) -> str:
         return " ".join(cleandoc(cls.__doc__ or cls.code).split())

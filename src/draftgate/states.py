@@ -45,6 +45,9 @@ class Code(StrEnum):
     RECORD_ALTERED = "record_altered"
 
 
+# It has not started, and may still run or expire.
+OPEN = (State.PENDING, State.APPROVED)
+
 # The tool was called, whatever came of it.
 ATTEMPTED = frozenset(
     {State.EXECUTING, State.EXECUTED, State.COMPLETED, State.FAILED, State.UNKNOWN}

@@ -42,7 +42,7 @@ def problem_response(error: Exception) -> Response:
         place = ".".join(map(str, fault["loc"][1:] or fault["loc"]))
         error = InvalidInput.at(place, fault["msg"])
     if isinstance(error, Problem):
-        status, members = error.status, {**error.extra, "code": error.code, "detail": error.detail}
+        status, members = error.status, error.members
         if status == HTTPStatus.UNAUTHORIZED:
             headers["WWW-Authenticate"] = "Bearer"
         if "retry_after" in members:

@@ -49,8 +49,7 @@ def main() -> None:
         if is_ours and error.__cause__:
             typer.echo(_where(error.__cause__), err=True, nl=False)
         if isinstance(error, Problem) and "--json" in sys.argv:
-            problem = {**error.extra, "code": error.code, "detail": error.detail}
-            typer.echo(json.dumps(problem), err=True)
+            typer.echo(json.dumps(error.members), err=True)
         else:
             typer.echo(f"Error: {visible(str(error), multiline=is_ours)}", err=True)
         raise SystemExit(1) from None

@@ -41,7 +41,7 @@ from draftgate.core.commands import (
 from draftgate.core.people import Actor
 from draftgate.core.policy import Verdict
 from draftgate.errors import AlreadyDecided, ApprovalRequired, Problem
-from draftgate.states import ATTEMPTED, Code, State
+from draftgate.states import ATTEMPTED, OPEN, Code, State
 
 Step = Callable[[Action, Any, datetime], steps.Stepped]
 
@@ -161,7 +161,7 @@ def _judge(action: Action, now: datetime) -> steps.Stepped:
         return steps.end(action, INVALIDATED, Code.RECORD_ALTERED)
     if action.altered and action.state is EXECUTING:
         return steps.end(action, UNKNOWN, Code.RECORD_ALTERED)
-    if action.state in (PENDING, APPROVED) and now >= action.terms.expires_at:
+    if action.state in OPEN and now >= action.terms.expires_at:
         return steps.end(action, State.EXPIRED, Code.APPROVAL_EXPIRED)
     return action, []
 

@@ -8,7 +8,7 @@ from draftgate.core.action import Terms
 from draftgate.core.drafts import Drafted
 from draftgate.errors import DraftRefused, InvalidInput, Unavailable
 from draftgate.tools import Tool
-from draftgate.tools.faults import report
+from draftgate.tools.faults import FAULTS, report
 
 
 async def draft(tool: Tool, input: JsonObject, proposal: Proposal) -> Drafted:
@@ -20,7 +20,7 @@ async def draft(tool: Tool, input: JsonObject, proposal: Proposal) -> Drafted:
             return await tool.draft(input, proposal)
     except (InvalidInput, DraftRefused):
         raise
-    except (Exception, SystemExit, asyncio.CancelledError) as error:
+    except FAULTS as error:
         if (task := asyncio.current_task()) and task.cancelling():
             raise  # this is our own cancellation, not one that the step let escape
         sentence = report(f"The draft step of {tool.spec.name}", error)

@@ -17,26 +17,23 @@ from draftgate.config import Config
 from draftgate.core.action import Action
 from draftgate.core.commands import (
     Claim,
-    Command,
-    Echo,
     Finish,
     Postpone,
     Queue,
     Renew,
     Report,
     Start,
-    Supersede,
     Sweep,
     TimeOut,
 )
 from draftgate.core.drafts import Drafted
 from draftgate.core.people import fold
-from draftgate.core.transitions import transition
 from draftgate.errors import DraftRefused, InvalidInput, Unavailable
+from draftgate.gateway.applying import apply
 from draftgate.gateway.drafting import draft, proposal_of
 from draftgate.gateway.performing import perform
 from draftgate.states import State
-from draftgate.store import Store, searches
+from draftgate.store import Store
 from draftgate.store.batch import Batch
 from draftgate.tools import Tool
 from draftgate.tools.catalog import Catalog, Served
@@ -44,38 +41,13 @@ from draftgate.tools.faults import printable, report
 
 log = logging.getLogger(__name__)
 
-_HAPPENED = (State.EXECUTED, State.COMPLETED)
 _PAUSE = 0.5  # seconds between tries to store an outcome while the database is away
-
-
-def apply(batch: Batch, action: Action, command: Command) -> Action:
-    """Put a command through the transition function, keep what results, and raise any refusal."""
-    result = transition(action, command, batch.now)
-    batch.save(action, result)
-    if result.refusal:
-        raise result.refusal
-    after = result.action
-    was_doubted = action.state is not State.EXECUTING or action.has_happened
-    if after.state in _HAPPENED and action.state not in _HAPPENED and was_doubted:
-        # Identical actions were asked for while this one was in doubt. They would now repeat it.
-        for twin in _open_twins(batch, after):
-            apply(batch, twin, Supersede(after.id))
-    elif after.rejection and not action.rejection:
-        for twin in _open_twins(batch, after):
-            if twin.terms.requester == after.terms.requester:
-                apply(batch, twin, Echo(after.id, after.rejection))
-    return after
-
-
-def _open_twins(batch: Batch, action: Action) -> list[Action]:
-    ids = searches.open_twins(batch, action.terms.fingerprint)
-    batch.actions.expect(ids)
-    return list(filter(None, map(batch.actions.get, ids)))
 
 
 @dataclass(slots=True)
 class _Attempt:
     action: Action
+    task: asyncio.Task[None]
     renew_at: datetime
 
 
@@ -84,7 +56,6 @@ class Executor:
         self._store, self._catalog, self._config = store, catalog, config
         self._lease = config.execution.lease
         self._attempts: dict[tuple[str, int], _Attempt] = {}  # by action id and attempt number
-        self._tasks: set[asyncio.Task[None]] = set()
         self.is_claiming = True
         self._interrupted = False
 
@@ -144,25 +115,22 @@ class Executor:
         await asyncio.gather(*(self._renew(attempt, now) for attempt in due))
 
     async def drain(self) -> None:
-        while self._tasks:
-            await asyncio.wait(self._tasks)
+        while self._attempts:
+            await asyncio.wait([attempt.task for attempt in self._attempts.values()])
 
     def interrupt(self) -> None:
         """Stop drafts, reads and verify steps. A write goes on until it ends."""
         self._interrupted = True
-        for action_id, _ in self._attempts:
+        for attempt in self._attempts.values():
             log.warning(
-                "%s is still running. If it is writing, the gateway waits for it.", action_id
+                "%s is still running. If it is writing, the gateway waits for it.",
+                attempt.action.id,
             )
-        for task in self._tasks:
-            task.cancel()
+            attempt.task.cancel()
 
     def _spawn(self, action: Action) -> None:
-        key = (action.id, action.attempt)
-        self._attempts[key] = _Attempt(action, self._store.clock() + self._lease / 3)
-        task = asyncio.create_task(self._attempt(action))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        key, task = (action.id, action.attempt), asyncio.create_task(self._attempt(action))
+        self._attempts[key] = _Attempt(action, task, self._store.clock() + self._lease / 3)
         task.add_done_callback(lambda _: self._attempts.pop(key))
 
     async def _attempt(self, claimed: Action) -> None:
@@ -192,7 +160,7 @@ class Executor:
             before = batch.actions.get(claimed.id)
             if before is None:
                 return None
-            if not self.is_claiming:  # a write that began now might have to be cut off
+            if not self.is_claiming:  # a write that began now would hold the shutdown up
                 apply(batch, before, Postpone(claimed.attempt, "The gateway was stopping.", None))
                 return None
             after = self._start(batch, before, claimed.attempt, fresh)

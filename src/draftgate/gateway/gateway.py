@@ -24,8 +24,9 @@ from draftgate.core.people import Actor, Caller
 from draftgate.core.transitions import as_of
 from draftgate.errors import InvalidInput, NotFound, Problem
 from draftgate.gateway import intake, listing
+from draftgate.gateway.applying import apply
 from draftgate.gateway.drafting import draft
-from draftgate.gateway.executor import Executor, apply
+from draftgate.gateway.executor import Executor
 from draftgate.gateway.presenting import action_view, preview_view, tool_view
 from draftgate.gateway.proposals import Answer, Proposals, Proposed
 from draftgate.gateway.waiters import Waiters, Watch

@@ -16,11 +16,8 @@ from draftgate.core.commands import Outcome
 from draftgate.core.steps import TIMED_OUT, lost
 from draftgate.states import Code, State
 from draftgate.tools import Tool
-from draftgate.tools.faults import printable, report
+from draftgate.tools.faults import FAULTS, printable, report
 from draftgate.tools.waiting import see_out
-
-# What a step can raise and the gateway survives. A step may let a cancellation of its own escape.
-_FAULTS = (Exception, SystemExit, asyncio.CancelledError)
 
 
 async def perform(
@@ -47,18 +44,20 @@ async def perform(
         sentence = report(action.terms.tool, error, action.id)
         return replace(lost(action, sentence), diagnosis=printable(error))
 
-    result, kept, loss = _storable(returned, limits)
-    outcome = Outcome(State.EXECUTED, returned=True, result=kept, error=loss)
+    result, loss = _as_json(returned, limits)
+    outcome = Outcome(State.EXECUTED, returned=True, result=None if loss else result, error=loss)
     if not tool.spec.has_verify_step:
         return outcome
-    verified = await _verify(tool, action, replace(_call(action), result=result), outcome, limits)
+    # The verify step must not be able to change what is stored.
+    call = replace(_call(action), result=result if loss else copy(result))
+    verified = await _verify(tool, action, call, outcome, limits)
     return lost(action, verified.error or "") if action.is_read and verified.code else verified
 
 
 async def _run(tool: Tool, action: Action) -> tuple[Any, BaseException | None]:
     try:
         return await tool.run(_call(action)), None
-    except _FAULTS as error:
+    except FAULTS as error:
         return None, error
 
 
@@ -74,11 +73,13 @@ async def _verify(
             return replace(doubted, error="The tool returned, but the target does not show it.")
     except Mismatch as mismatch:
         error = "The target shows another effect than the approved one."
-        return replace(doubted, error=error, evidence=_storable(mismatch.evidence, limits)[1])
-    except _FAULTS as error:
+        found, loss = _as_json(mismatch.evidence, limits)
+        return replace(doubted, error=error, evidence=None if loss else found)
+    except FAULTS as error:
         sentence = report(f"The verify step of {action.terms.tool}", error, action.id)
         return replace(doubted, error=sentence, diagnosis=printable(error))
-    _, kept, loss = _storable(evidence, limits, "evidence")
+    found, loss = _as_json(evidence, limits, "evidence")
+    kept = None if loss else found
     return replace(executed, state=State.COMPLETED, evidence=kept, error=executed.error or loss)
 
 
@@ -98,18 +99,18 @@ def _call(action: Action) -> Call:
     )
 
 
-def _storable(value: Any, limits: Limits, what: str = "result") -> tuple[Any, Any, str | None]:
-    """A value as JSON, what of it can be stored, and why if that is nothing."""
+def _as_json(value: Any, limits: Limits, what: str = "result") -> tuple[Any, str | None]:
+    """A value as JSON, and why it cannot be stored if it cannot."""
     try:
         data = to_json(value, inf_nan_mode="strings")
         as_json = jiter.from_json(data)
     except ValueError:
-        return None, None, f"The {what} was not kept: it cannot be written as JSON."
+        return None, f"The {what} was not kept: it cannot be written as JSON."
     if len(data) > limits.result_bytes:
-        return as_json, None, f"The {what} was not kept: it is over {limits.result_bytes} bytes."
+        return as_json, f"The {what} was not kept: it is over {limits.result_bytes} bytes."
     if _is_deeper(as_json, limits.nesting):
-        return as_json, None, f"The {what} was not kept: it is nested too deeply."
-    return as_json, jiter.from_json(data), None  # a copy, which the verify step cannot change
+        return as_json, f"The {what} was not kept: it is nested too deeply."
+    return as_json, None
 
 
 def _is_deeper(value: Any, depth: int) -> bool:

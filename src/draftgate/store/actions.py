@@ -12,7 +12,7 @@ from sqlalchemy import literal_column, select
 from draftgate.canonical import digest, encode
 from draftgate.core.action import Action, Terms
 from draftgate.core.quorum import Requirement
-from draftgate.states import ATTEMPTED, State
+from draftgate.states import ATTEMPTED, OPEN
 from draftgate.store import schema
 from draftgate.store.rows import Lookup, Place, Pointers, Rows
 from draftgate.store.statements import TENANT, Row, Statement, in_keys
@@ -47,7 +47,7 @@ class Actions(Rows[Action]):
     def _encode(self, key: str, value: Action) -> dict[str, Any]:
         terms, due_at = value.terms, value.due_at
         roles = sorted({role for need in terms.required for role in need.roles})
-        is_sought = value.answers_twins or value.state in (State.PENDING, State.APPROVED)
+        is_sought = value.answers_twins or value.state in OPEN
         columns = {  # in the table's order
             "state": value.state.value,
             "requester": terms.requester,

@@ -8,14 +8,13 @@ from sqlalchemy import ColumnElement, Connection, and_, func, or_, select, true,
 
 from draftgate.core.access import sees_everything
 from draftgate.core.people import Actor
-from draftgate.states import State
+from draftgate.states import OPEN, State
 from draftgate.store import schema
 from draftgate.store.batch import Batch
 from draftgate.store.statements import TENANT, Statement, in_keys
 from draftgate.views import EventView
 
 _actions, _events = schema.actions.c, schema.events.c
-_OPEN = (State.PENDING.value, State.APPROVED.value)
 _STATES = Statement(
     select(_actions.id, _actions.state).where(_actions.tenant == TENANT, in_keys(_actions.id))
 )
@@ -76,7 +75,7 @@ def run_events(
 def open_twins(batch: Batch, fingerprint: str) -> list[str]:
     query = select(_actions.id).where(
         _actions.tenant == batch.tenant,
-        _actions.state.in_(_OPEN),
+        _actions.state.in_(OPEN),
         _actions.fingerprint == fingerprint,
     )
     batch.flush()
@@ -114,5 +113,5 @@ def _in_state(state: State, now: int) -> ColumnElement[bool]:
     """Expiry goes by the clock, whether or not the sweeper has recorded it."""
     stored = _actions.state == state.value
     if state is State.EXPIRED:
-        return or_(stored, and_(_actions.state.in_(_OPEN), _actions.expires_at <= now))
-    return and_(stored, _actions.expires_at > now) if state in _OPEN else stored
+        return or_(stored, and_(_actions.state.in_(OPEN), _actions.expires_at <= now))
+    return and_(stored, _actions.expires_at > now) if state in OPEN else stored

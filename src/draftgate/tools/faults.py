@@ -1,9 +1,13 @@
 """Exceptions from users' code, whose messages may hold parameters or credentials."""
 
+import asyncio
 import logging
 import traceback
 
 log = logging.getLogger("draftgate")
+
+# What a step can raise and the gateway survives. A step may let a cancellation of its own escape.
+FAULTS = (Exception, SystemExit, asyncio.CancelledError)
 
 
 def report(what: str, error: BaseException, action_id: str | None = None) -> str:
