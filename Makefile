@@ -66,7 +66,7 @@ pins:
 
 .venv/installed-dev: .venv/installed
 	@echo "Installing the development tools" >&2
-	@$(INSTALL) --no-build-isolation --editable '.[postgres,dev]'
+	@$(INSTALL) --no-build-isolation --editable '.[mcp,postgres,dev]'
 	@touch $@
 
 # The peers run on the same Python as draftgate, and share no package with it.

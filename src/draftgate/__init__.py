@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from draftgate.authoring import Call, Change, Draft, Mismatch, Proposal, Refused, tool
+from draftgate.packing import Pack, Reply, Upstream
 
 if TYPE_CHECKING:
     from draftgate.client import AsyncClient, Client
@@ -22,8 +23,11 @@ __all__ = [
     "Draft",
     "Gateway",
     "Mismatch",
+    "Pack",
     "Proposal",
     "Refused",
+    "Reply",
+    "Upstream",
     "create_app",
     "tool",
 ]

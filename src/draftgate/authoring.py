@@ -84,13 +84,13 @@ class Call:
     run_id: str
     call_id: str | None
     approvers: tuple[str, ...]
+    state: dict[str, Any] = field(default_factory=dict)
+    """The draft's `state`, which still held just before the write."""
     result: Any = None
     """In a verify step, what the tool returned, as plain JSON."""
 
 
-class ToolOptions(TypedDict, total=False):
-    name: str
-    version: str
+class Traits(TypedDict, total=False):
     risk: Risk
     effect: Effect
     idempotent: bool
@@ -98,6 +98,11 @@ class ToolOptions(TypedDict, total=False):
     affected: str
     worst_case: str
     never: str | Sequence[str]
+
+
+class ToolOptions(Traits, total=False):
+    name: str
+    version: str
 
 
 class ToolDefinition(Generic[P, R]):

@@ -1,11 +1,12 @@
 """`draftgate.toml`: finding it, reading it, and saying what is wrong with it."""
 
 import os
+import re
 import tomllib
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, Self
 
 from platformdirs import user_config_path
 from pydantic import (
@@ -25,7 +26,7 @@ from draftgate.core.lint import suggest
 from draftgate.core.people import DEFAULT_TENANT, check_tenant
 from draftgate.core.policy import Roles, Rule
 from draftgate.errors import ConfigError
-from draftgate.states import DEFAULT_PORT, Decision
+from draftgate.states import DEFAULT_PORT, Effect, Risk
 
 FILE_NAME = "draftgate.toml"
 MIB = 1024 * 1024
@@ -68,8 +69,52 @@ class Server(Section):
         return (self.public_url or f"http://localhost:{port}").rstrip("/")
 
 
+class Mcp(Section):
+    hold: Duration = parse_duration("25s")
+
+
+Tenants = list[Annotated[str, AfterValidator(check_tenant)]]
+
+
 class ToolSettings(Section):
-    tenants: list[Annotated[str, AfterValidator(check_tenant)]] = [DEFAULT_TENANT]
+    tenants: Tenants | None = None
+    risk: Risk | None = None
+    effect: Effect | None = None
+    idempotent: bool | None = None
+
+    @property
+    def traits(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"tenants"}, exclude_none=True)
+
+
+class UpstreamSettings(Section):
+    """An MCP server. `${NAME}` in `command`, `env`, `url` and `headers` is filled in on opening."""
+
+    command: Annotated[list[str], Field(min_length=1)] | None = None
+    env: dict[str, str] = {}
+    cwd: str = "."
+    url: str | None = None
+    headers: dict[str, str] = {}
+    prefix: str = Field(default="", pattern=r"^(\w[\w.-]{0,31})?$")
+    pack: str | None = None
+    trust_annotations: bool = False
+    tenants: Tenants = [DEFAULT_TENANT]
+    timeout: Duration = parse_duration("120s")
+    handshake: bool = False
+    elicitation: bool = True
+    only_tools: bool = False
+
+    @model_validator(mode="after")
+    def _is_reached_one_way(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("give either `command = [...]` or `url`")
+        way, others = ("command", {"headers"}) if self.command else ("url", {"env", "cwd"})
+        if stray := others & self.model_fields_set:
+            raise ValueError(f"{min(stray)} has no effect with {way}. Remove it")
+        return self
+
+
+UpstreamName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
 
 
 class Config(Section):
@@ -78,6 +123,8 @@ class Config(Section):
     limits: Limits = Limits()
     execution: Execution = Execution()
     server: Server = Server()
+    mcp: Mcp = Mcp()
+    upstreams: dict[UpstreamName, UpstreamSettings] = {}
     tool: dict[str, ToolSettings] = {}
     rules: list[Rule] = []
 
@@ -131,6 +178,15 @@ class Config(Section):
         return self._path.parent / ".draftgate"
 
     @property
+    def secrets_file(self) -> Path:
+        """Holds `NAME = "value"` for each `${NAME}` that is not in the environment."""
+        return self.state_folder / "secrets.toml"
+
+    @property
+    def environ(self) -> Mapping[str, str]:
+        return self._environ
+
+    @property
     def database_url(self) -> str:
         default = f"sqlite:///{self.state_folder / 'draftgate.db'}"
         return self._environ.get("DRAFTGATE_DATABASE_URL") or default
@@ -159,6 +215,8 @@ _SECTIONS: dict[Any, type[BaseModel]] = {
     "limits": Limits,
     "execution": Execution,
     "server": Server,
+    "mcp": Mcp,
+    "upstreams": UpstreamSettings,
     "tool": ToolSettings,
     "rules": Rule,
 }
@@ -185,8 +243,13 @@ def _explain(fault: ErrorDetails, document: dict[str, Any]) -> str:
         case "missing":
             return f"{place}{key} is missing. Add it."
         case "literal_error":
-            word = str(fault["input"])
-            return f"{place}unknown decision {word!r}. {suggest(word, get_args(Decision))}"
+            word, choices = str(fault["input"]), re.findall(r"'(\w+)'", fault["msg"])
+            place = place or f"{key.rpartition('.')[0]}: "
+            return f"{place}unknown {path[-1]} {word!r}. {suggest(word, choices)}"
+        case "string_pattern_mismatch" if path[-1] in ("[key]", "prefix"):
+            return f"{key.removesuffix('.[key]')}: use a few letters, digits, _ and -."
+        case "list_type" if path[-1] == "command":
+            return f'{key} must be a list, with each word apart: ["npx", "-y", "a-server"].'
         case "list_type" if key == "rules":
             return "write each rule under [[rules]], with two brackets."
         case "list_type":

@@ -92,6 +92,8 @@ class ActionView:
     run_id: str
     call_id: str | None
     tool: str
+    upstream: str | None
+    """The MCP server that the tool belongs to. `result` is then its answer, as it came."""
     tool_version: str
     policy_version: str
     risk: Risk
@@ -110,6 +112,8 @@ class ActionView:
     facts: dict[str, Any] | None = None
     rules: list[str]
     """The rules that decided."""
+    repeats: str | None
+    """An identical action that had just answered with an error, and may have had its effect."""
     required: list[RequirementView]
     approvals: list[VoteView]
     notes: list[NoteView]

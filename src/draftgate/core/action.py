@@ -23,6 +23,7 @@ class Terms(Struct, frozen=True, kw_only=True):
     run_id: str
     call_id: str | None = None
     tool: str
+    upstream: str | None = None
     tool_version: str = ""
     policy_version: str = ""
     risk: Risk = "high"
@@ -45,6 +46,8 @@ class Terms(Struct, frozen=True, kw_only=True):
     locks: tuple[str, ...]
     """One for each scope, the implicit one included. A read has none."""
     rules: tuple[str, ...] = ()
+    repeats: str | None = None
+    """An identical action that had just answered with an error."""
     required: tuple[Requirement, ...]
     execute: ExecuteMode = "manual"
     maximum_uses: int = 1

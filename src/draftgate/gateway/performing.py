@@ -96,6 +96,7 @@ def _call(action: Action) -> Call:
         run_id=terms.run_id,
         call_id=terms.call_id,
         approvers=tuple(action.approvers),
+        state=copy(terms.observed),
     )
 
 

@@ -36,7 +36,9 @@ class Catalog:
             raise ConfigError(f"{config.path}: {error}") from error.__cause__
         self._served = {
             name: Served(
-                tool, policies[name], frozenset(config.tool.get(name, ToolSettings()).tenants)
+                tool,
+                policies[name],
+                frozenset(config.tool.get(name, ToolSettings()).tenants or ["default"]),
             )
             for name, tool in tools.items()
         }
