@@ -1,4 +1,4 @@
-# Each target installs what it needs into .venv. Pass options on with ARGS, as in
+# Each target installs what it needs into .venv and .outside. Pass options on with ARGS, as in
 #     make test ARGS="-k expiry"
 #     make bench ARGS="--only embedded --databases sqlite"
 
@@ -10,27 +10,37 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PIN := uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
 	--custom-compile-command "make pins"
+# By file, because the tests of one file may share a server.
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+
+# The conformance suite crashes on anything older than Node 22.
+NODE_IS_NEW := process.exit(+(parseInt(process.versions.node) < 22))
+NPM := PATH="$(CURDIR)/.outside/node/bin:$$PATH" npm --loglevel=error --no-audit --no-fund \
+	--no-update-notifier --ignore-scripts
 
 export DO_NOT_TRACK := 1
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: help demo test lint bench pins
+.PHONY: help demo test test-all lint bench pins
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
 help:
-	@echo "make demo    Try draftgate on a simulated shop"
-	@echo "make test    Run the tests, with PostgreSQL and Chromium if they are installed"
-	@echo "make lint    Check style, types and the direction of imports"
-	@echo "make bench   Measure approval cycles a second, beside the peers"
-	@echo "make pins    Bring the pinned versions in line with the requirements (needs uv)"
+	@echo "make demo      Try draftgate on a simulated shop"
+	@echo "make test      Run the tests, with PostgreSQL and Chromium if they are installed"
+	@echo "make test-all  Also those with outside MCP programs (needs Node 22 or micromamba)"
+	@echo "make lint      Check style, types and the direction of imports"
+	@echo "make bench     Measure approval cycles a second, beside the peers"
+	@echo "make pins      Bring the pinned versions in line with the requirements (needs uv)"
 
 demo: .venv/installed
 	@$(BIN)/draftgate demo $(ARGS)
 
-# By file, because the tests of one file may share a server.
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile $(ARGS)
+	$(PYTEST) --ignore tests/outside $(ARGS)
+
+test-all: .venv/installed-dev .outside/installed-npm .outside/installed-pypi
+	$(PYTEST) $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -38,13 +48,15 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-dev .venv-peers/installed
+bench: .venv/installed-dev .venv-peers/installed .outside/installed-npm
 	@$(BIN)/python -m bench $(ARGS)
 
 # Existing pins stay where they can. ARGS=--upgrade moves them all.
-pins:
+pins: .outside/node/bin/node
 	$(PIN) pyproject.toml --all-extras --output-file constraints.txt $(ARGS)
 	$(PIN) bench/peers.in --output-file bench/peers.txt $(ARGS)
+	$(PIN) support/programs/requirements.in --output-file support/programs/requirements.txt $(ARGS)
+	cd support/programs && $(NPM) install --package-lock-only --omit-lockfile-registry-resolved
 
 .venv/pyvenv.cfg:
 	@for python in $(PYTHON); do \
@@ -74,4 +86,33 @@ pins:
 	@echo "Installing the peers" >&2
 	@$(BIN)/python -m venv --clear .venv-peers
 	@.venv-peers/bin/python -m pip install --quiet --requirement bench/peers.txt
+	@touch $@
+
+# support/outside.py knows what is where in .outside.
+.outside/node/bin/node:
+	@rm -rf .outside/node
+	@if node --eval '$(NODE_IS_NEW)' 2>/dev/null && command -v npm >/dev/null; then \
+		mkdir -p $(@D) && ln -s "$$(node --print process.execPath)" $@; \
+	elif command -v micromamba >/dev/null; then \
+		echo "Installing Node from conda-forge" >&2; \
+		micromamba create --quiet --yes --prefix "$(CURDIR)/.outside/node" \
+			--override-channels --channel conda-forge nodejs=22 >&2; \
+	else \
+		echo "make $(MAKECMDGOALS) needs Node 22 or later, with npm, and found none." >&2; \
+		echo "Put it on PATH, or install micromamba, which fetches it from conda-forge." >&2; \
+		exit 1; \
+	fi
+
+.outside/installed-npm: support/programs/package.json support/programs/package-lock.json \
+		| .outside/node/bin/node
+	@echo "Installing the outside programs from npm" >&2
+	@cp $^ .outside
+	@cd .outside && $(NPM) ci >&2
+	@touch $@
+
+.outside/installed-pypi: .venv/pyvenv.cfg support/programs/requirements.txt
+	@echo "Installing the outside programs from PyPI" >&2
+	@$(BIN)/python -m venv --clear .outside/python
+	@.outside/python/bin/python -m pip install --quiet \
+		--requirement support/programs/requirements.txt
 	@touch $@

@@ -8,6 +8,7 @@ import pytest
 HOW_TO_GET = {
     "PostgreSQL": "`apt-get install postgresql`, or put the folder that holds initdb on PATH",
     "Chromium": "`apt-get install chromium`, or put chromium on PATH",
+    "The .outside folder": "`make test-all`",
 }
 
 

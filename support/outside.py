@@ -1,0 +1,39 @@
+"""Other people's MCP programs, which the Makefile installs at the versions in `programs/`."""
+
+from pathlib import Path
+
+FOLDER = Path(__file__).resolve().parent.parent / ".outside"
+
+
+class Outside:
+    """Where the programs are, and the commands that start them."""
+
+    node = FOLDER / "node/bin/node"
+    # Node resolves imports from here.
+    node_project = FOLDER / "package.json"
+
+    @property
+    def installed(self) -> bool:
+        return all((FOLDER / f"installed-{source}").exists() for source in ("npm", "pypi"))
+
+    @property
+    def claude(self) -> Path:
+        """The Claude Code CLI."""
+        [found] = FOLDER.glob("python/lib/*/site-packages/claude_agent_sdk/_bundled/claude")
+        return found
+
+    def filesystem(self, *folders: Path | str) -> list[str]:
+        return [*self._from_npm("mcp-server-filesystem"), *map(str, folders)]
+
+    def git(self, repository: Path | str) -> list[str]:
+        return [str(FOLDER / "python/bin/mcp-server-git"), "--repository", str(repository)]
+
+    def everything(self) -> list[str]:
+        return [*self._from_npm("mcp-server-everything"), "stdio"]
+
+    def conformance(self) -> list[str]:
+        return self._from_npm("conformance")
+
+    def _from_npm(self, program: str) -> list[str]:
+        # Left to itself, the script would take whichever Node is on PATH.
+        return [str(self.node), str(FOLDER / "node_modules/.bin" / program)]
