@@ -1,18 +1,28 @@
-"""Reading a request's body within a limit, for every door that speaks HTTP."""
+"""Reading a request's token, and its body within a limit, for every door that speaks HTTP."""
+
+from collections.abc import Mapping
 
 from starlette.requests import Request
 
-from draftgate.errors import TooLarge
+from draftgate.errors import TooLarge, Unauthenticated
 
 
-async def read_body(request: Request, limit: int, refusal: str) -> bytes:
+def bearer_token(headers: Mapping[str, str]) -> str:
+    scheme, _, secret = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        raise Unauthenticated
+    return secret.strip()
+
+
+async def read_body(request: Request, limit: int, refusal: str | None = None) -> bytes:
     # Starlette's own limit answers in plain text, which is neither a problem document nor a page.
+    too_large = TooLarge(refusal) if refusal else TooLarge.body(limit)
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > limit:
-        raise TooLarge(refusal)
+        raise too_large
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > limit:
-            raise TooLarge(refusal)
+            raise too_large
     return bytes(body)

@@ -4,7 +4,8 @@ import os
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -168,6 +169,14 @@ class Config(Section):
             if count > 1:
                 raise ValueError(f'{count} rules are named "{name}". Give each its own name')
         return self
+
+    @contextmanager
+    def blamed(self, place: str = "") -> Iterator[None]:
+        """Name this file, and a place in it, in any `ConfigError`."""
+        try:
+            yield
+        except ConfigError as error:
+            raise ConfigError(f"{self.path}: {place}{error}") from error.__cause__
 
     @property
     def path(self) -> Path:

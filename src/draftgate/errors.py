@@ -9,6 +9,8 @@ from typing import Any, ClassVar
 from draftgate.states import Code
 from draftgate.views import ActionView
 
+NEEDS_MCP = "MCP needs its extra. In draftgate's folder, run: pip install '.[mcp]'"
+
 
 class DraftgateError(Exception):
     """The root of everything that draftgate raises."""
@@ -97,6 +99,10 @@ class AlreadyDecided(Problem, code="already_decided"):
 class TooLarge(Problem, code="too_large", status=413):
     """The request is larger than the gateway accepts. Send less."""
 
+    @classmethod
+    def body(cls, limit: int) -> "TooLarge":
+        return cls(f"The body is over {limit} bytes. Send less.")
+
 
 class InvalidInput(Problem, code="invalid_input", status=422):
     """The input does not fit. Correct it and send it again."""
@@ -104,6 +110,13 @@ class InvalidInput(Problem, code="invalid_input", status=422):
     @classmethod
     def at(cls, field: str, why: str, **extra: Any) -> "InvalidInput":
         return cls(f"{field}: {why}", field=field, **extra)
+
+    @classmethod
+    def among(cls, faults: list[tuple[str, str]]) -> "InvalidInput":
+        """Several fields, each with what is wrong with it."""
+        errors = [{"field": field, "message": why} for field, why in faults]
+        detail = "; ".join(f"{field}: {why}" for field, why in faults)
+        return cls(detail, field=faults[0][0], errors=errors)
 
 
 class DraftRefused(Problem, code="draft_refused", status=422):

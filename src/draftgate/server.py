@@ -1,4 +1,4 @@
-"""The API and the inbox as one ASGI app, and the server that runs it."""
+"""The API, the inbox and MCP as one ASGI app, and the server that runs it."""
 
 import asyncio
 import socket
@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.loops.auto import auto_loop_factory
 
-from draftgate import api, web
+from draftgate import api, mcp, web
 from draftgate.errors import ConfigError, Unavailable
 from draftgate.gateway import Gateway
 from draftgate.store import URL_SETTING
@@ -31,6 +31,7 @@ def create_app(gateway: Gateway) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "operation_spans": False},
     )
     app.state.gateway = gateway
+    app.router.routes += mcp.routes(gateway, api.problem_response)
     app.include_router(api.router)
     app.include_router(web.router)
 
@@ -49,11 +50,19 @@ def create_app(gateway: Gateway) -> FastAPI:
 
 
 async def serve(
-    gateway: Gateway, host: str, port: int, on_ready: Callable[[], None] = lambda: None
+    gateway: Gateway,
+    host: str,
+    port: int,
+    on_ready: Callable[[], None] = lambda: None,
+    on_stop: Callable[[], None] = lambda: None,
 ) -> None:
-    """Open the gateway and serve it until a signal or cancellation. Port 0 takes a free one."""
+    """Open the gateway and serve it until a signal or cancellation. Port 0 takes a free one.
+
+    `on_stop` is called while the port is still this server's.
+    """
     with _listen(host, port) as listener:
-        gateway.url = gateway.config.server.url_on(listener.getsockname()[1])
+        gateway.port = bound = listener.getsockname()[1]
+        gateway.url = gateway.config.server.url_on(bound)
         async with gateway:
             await gateway.store.set(URL_SETTING, gateway.url)
             # No access log: a URL can hold a sign-in link.
@@ -65,8 +74,10 @@ async def serve(
                 server_header=False,
                 timeout_keep_alive=75,
                 timeout_graceful_shutdown=10,
+                ws_max_size=gateway.config.limits.body_bytes,
+                ws_per_message_deflate=False,
             )
-            await _Server(config, gateway, on_ready).serve([listener])
+            await _Server(config, gateway, on_ready, on_stop).serve([listener])
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:
@@ -81,7 +92,7 @@ class _WhileOpen:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         answer = self._app
-        if scope["type"] == "http" and not self._gateway.is_open:
+        if scope["type"] != "lifespan" and not self._gateway.is_open:
             closed = Unavailable(
                 "The gateway is not open. Its host must be in `async with gateway`."
             )
@@ -101,16 +112,21 @@ class _App(FastAPI):
 
 class _Server(uvicorn.Server):
     def __init__(
-        self, config: uvicorn.Config, gateway: Gateway, on_ready: Callable[[], None]
+        self,
+        config: uvicorn.Config,
+        gateway: Gateway,
+        on_ready: Callable[[], None],
+        on_stop: Callable[[], None],
     ) -> None:
         super().__init__(config)
-        self._gateway, self._on_ready = gateway, on_ready
+        self._gateway, self._on_ready, self._on_stop = gateway, on_ready, on_stop
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         self._on_ready()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._on_stop()
         self._gateway.release_waiters()
         await super().shutdown(sockets)
 

@@ -163,3 +163,6 @@ class ToolView:
     effect: Effect
     idempotent: bool
     input_schema: dict[str, Any]
+    upstream: str | None
+    definition: dict[str, Any] | None
+    """The tool as its upstream lists it, with any output schema and annotations."""

@@ -7,10 +7,10 @@ from fastapi import Request, Response
 from fastapi.routing import APIRoute
 
 from draftgate.api.problems import problem_response
-from draftgate.bodies import read_body
+from draftgate.bodies import bearer_token, read_body
 from draftgate.canonical import parse
 from draftgate.core.people import Caller
-from draftgate.errors import InvalidInput, Unauthenticated
+from draftgate.errors import InvalidInput
 from draftgate.gateway import Gateway
 
 
@@ -22,10 +22,7 @@ class ApiRequest(Request):
 
     async def admit(self) -> None:
         self.gateway = self.app.state.gateway
-        scheme, _, secret = self.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
-            raise Unauthenticated
-        self.caller = await self.gateway.tokens.authenticate(secret.strip())
+        self.caller = await self.gateway.tokens.authenticate(bearer_token(self.headers))
         if self.method == "POST":
             await self._read()
 
@@ -36,8 +33,7 @@ class ApiRequest(Request):
         return self._document
 
     async def _read(self) -> None:
-        limit = self.gateway.config.limits.body_bytes
-        self._content = await read_body(self, limit, f"The body is over {limit} bytes. Send less.")
+        self._content = await read_body(self, self.gateway.config.limits.body_bytes)
         if not self._content:
             return
         if "json" not in self.headers.get("content-type", "").lower():

@@ -11,6 +11,8 @@ from draftgate.states import Code, Effect, ExecuteMode, Risk, State
 
 # How long a rejection answers the same request in another run.
 REJECTION_HOLDS = timedelta(hours=1)
+# How long after an error answer the same write goes to a person.
+DOUBT_HOLDS = timedelta(minutes=10)
 
 
 class Terms(Struct, frozen=True, kw_only=True):
@@ -50,6 +52,8 @@ class Terms(Struct, frozen=True, kw_only=True):
     """An identical action that had just answered with an error."""
     required: tuple[Requirement, ...]
     execute: ExecuteMode = "manual"
+    until_delivered: bool = False
+    """Whether its call stands for it only until the caller has been told the outcome."""
     maximum_uses: int = 1
     idempotency_key: str = ""
     created_at: datetime
@@ -113,6 +117,9 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     diagnosis: str | None = None
     forget_at: datetime | None = None
     """When a read's result is dropped."""
+    delivered: bool = False
+    doubted_until: datetime | None = None
+    """Set for a while after a write has answered with an error."""
 
     @property
     def id(self) -> str:
@@ -145,7 +152,8 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def answers_twins(self) -> bool:
         """Whether it has a say in new proposals of the same tool and parameters."""
-        return self.state is State.UNKNOWN or (self.rejection is not None and not self.reopened)
+        is_rejected = self.rejection is not None and not self.reopened
+        return self.state is State.UNKNOWN or is_rejected or self.doubted_until is not None
 
     @property
     def due_at(self) -> datetime | None:
@@ -157,7 +165,7 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
                 return self.terms.expires_at
             ready = self.lease_until or self.not_before or self.terms.created_at
             return min(ready, self.terms.expires_at)
-        return self.lease_until or self.forget_at
+        return self.lease_until or self.forget_at or self.doubted_until
 
     def may_be_claimed(self, now: datetime) -> bool:
         held_back = self.lease_until or self.not_before

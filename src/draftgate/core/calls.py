@@ -8,7 +8,8 @@ from draftgate.core.action import REJECTION_HOLDS, Action
 from draftgate.errors import ApprovalMismatch
 from draftgate.states import Code, State
 
-_NEVER_RAN = (State.EXPIRED, State.CANCELLED, State.INVALIDATED, State.DENIED)
+_NO_NEWS = (State.EXPIRED, State.CANCELLED, State.DENIED)
+_NEVER_RAN = (*_NO_NEWS, State.INVALIDATED)
 
 
 def still_answers(action: Action) -> bool:
@@ -19,6 +20,9 @@ def still_answers(action: Action) -> bool:
         return action.state is State.PENDING
     if action.terms.call_id is not None:
         return True
+    if action.terms.until_delivered:
+        # A rejection answers for as long as it stands, which `standing_rejection` knows.
+        return action.state not in _NO_NEWS and not action.delivered
     return action.state not in _NEVER_RAN or action.answers_twins
 
 
@@ -38,6 +42,11 @@ def standing_rejection(
         if terms.run_id == run_id or now < rejection.at + REJECTION_HOLDS:
             return twin
     return None
+
+
+def in_doubt(twins: Iterable[Action], now: datetime) -> Action | None:
+    """A twin that has just answered with an error, behind which its write may have gone through."""
+    return next((twin for twin in twins if twin.doubted_until and now < twin.doubted_until), None)
 
 
 def differences(action: Action, tool: str, run_id: str, input: JsonObject) -> list[JsonObject]:

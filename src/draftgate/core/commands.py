@@ -81,9 +81,10 @@ class Sweep:
 
 @dataclass(frozen=True, slots=True)
 class Supersede:
-    """An identical action, whose outcome was in doubt, turned out to have happened."""
+    """An identical action, whose outcome was in doubt, has happened or may have."""
 
     twin: str
+    is_sure: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +93,13 @@ class Echo:
 
     twin: str
     rejection: Vote
+
+
+@dataclass(frozen=True, slots=True)
+class Deliver:
+    """The caller has been told that the action came to this state."""
+
+    state: State
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +148,8 @@ class Outcome:
     evidence: Any = None
     error: str | None = None
     diagnosis: str | None = None
+    may_have_happened: bool = False
+    """Whether it answered with an error, and doing it again could double its effect."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,4 +158,4 @@ class Finish(Report):
     forget_at: datetime | None = None
 
 
-Command = Request | Report | Claim | Queue | Sweep | Supersede | Echo
+Command = Request | Report | Claim | Queue | Sweep | Supersede | Echo | Deliver

@@ -7,12 +7,13 @@ the tool's schema and replaced by a variable of the right type, and CEL checks w
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from typing import Any
 
 from cel_expr_python import cel
 
 from draftgate.canonical import JsonObject
 from draftgate.core.conditions import VARIABLES, ConditionError, compile_errors, environment
-from draftgate.core.drafts import ToolSpec
+from draftgate.core.drafts import ToolSpec, is_closed
 from draftgate.core.people import fold
 
 _STEP = r"""\s*\.\s*([A-Za-z_]\w*)\b(?!\s*\()|\[\s*(?:"([^"\\]*)"|'([^'\\]*)'|\d+)\s*\]"""
@@ -45,6 +46,7 @@ _SCALARS = {
     "number": cel.Type.DOUBLE,
     "boolean": cel.Type.BOOL,
 }
+_MOST_HOPS = 8  # an upstream's schema may refer to itself
 _TEXT = {"type": "string"}
 _ROLE = {"type": "string", "format": "role"}
 _MIXED_NUMBER = {"type": "integer or number"}
@@ -114,7 +116,7 @@ class _Reading:
             schema = self._resolve(schema["propertyNames"])
         elif is_within:
             self.guarded.add(f"{path}.{text}")
-            if text not in schema.get("properties", [text]):
+            if is_closed(schema) and text not in schema["properties"]:
                 self.missing[f"{path}.{text}"] = suggest(text, schema["properties"])
             return
         choices = schema.get("enum", [schema["const"]] if "const" in schema else [text])
@@ -165,7 +167,7 @@ class _Reading:
                 schema = schema.get("items", {})
             elif fields is not None and name in fields:
                 schema = fields[name]
-            elif fields is not None or schema.get("type", "object") != "object":
+            elif is_closed(schema) or schema.get("type", "object") != "object":
                 self.missing[path] = suggest(name, fields or ())
                 return path, {}
             else:
@@ -173,18 +175,28 @@ class _Reading:
             schema = self._resolve(schema)
         return path, schema
 
-    def _resolve(self, schema: JsonObject | bool) -> JsonObject:
+    def _resolve(self, schema: Any, hops: int = _MOST_HOPS) -> JsonObject:
         """See through references and "or null". Any other union has no one type."""
-        if isinstance(schema, bool):
+        if not isinstance(schema, dict) or hops == 0:
             return {}
         if "$ref" in schema:
-            return self._resolve(self.tool.params_schema["$defs"][schema["$ref"].split("/")[-1]])
-        if "anyOf" in schema:
-            options = [option for option in schema["anyOf"] if option.get("type") != "null"]
+            return self._resolve(self._referred_to(schema["$ref"]), hops - 1)
+        if "anyOf" in schema and "properties" not in schema:
+            options = [self._resolve(option, hops - 1) for option in schema["anyOf"]]
+            options = [option for option in options if option.get("type") != "null"]
             if {str(option.get("type")) for option in options} == {"integer", "number"}:
                 return _MIXED_NUMBER
-            return self._resolve(options[0]) if len(options) == 1 else {}
+            return options[0] if len(options) == 1 else {}
+        if isinstance(kinds := schema.get("type"), list):
+            kinds = [kind for kind in kinds if kind != "null"]
+            return schema | {"type": kinds[0]} if len(kinds) == 1 else {}
         return schema
+
+    def _referred_to(self, reference: str) -> Any:
+        found: Any = self.tool.params_schema if reference.startswith("#") else None
+        for step in reference.split("/")[1:]:
+            found = found.get(step) if isinstance(found, dict) else None
+        return found
 
     def _cel_type(self, schema: JsonObject) -> cel.Type:
         kind = str(schema.get("type"))

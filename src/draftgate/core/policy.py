@@ -23,6 +23,7 @@ from draftgate.errors import ConfigError
 from draftgate.states import Decision
 
 DEFAULT_RULE = "default"
+REPEAT_RULE = "repeat after an error"
 EXPIRY = {"high": timedelta(minutes=30), "medium": timedelta(hours=2), "low": timedelta(hours=24)}
 
 Roles = Annotated[list[Annotated[str, AfterValidator(check_role)]], Field(min_length=1)]
@@ -114,6 +115,22 @@ class Policy:
         required = (Requirement(DEFAULT_RULE, self._default_approvers),)
         return Verdict("review", (DEFAULT_RULE,), EXPIRY[self.tool.risk], required)
 
+    def about(self, tool: ToolSpec) -> "Policy":
+        """The same rules, for another form of the tool."""
+        return Policy(tool, self._rules, self._default_approvers)
+
+    def for_a_repeat(self, verdict: Verdict) -> Verdict:
+        """A write that may already have happened goes to a person, whatever allowed it."""
+        if verdict.decision != "allow":
+            return verdict
+        required = (Requirement(REPEAT_RULE, self._default_approvers),)
+        return Verdict("review", (REPEAT_RULE,), EXPIRY[self.tool.risk], required)
+
+    def is_blind(self, verdict: Verdict) -> bool:
+        """Whether the call is allowed whatever it says, and nobody will look at it."""
+        has_steps = self.tool.has_draft_step or self.tool.has_verify_step
+        return verdict.decision == "allow" and not self._has_conditions and not has_steps
+
     def _deny(self, rule: Rule, error: str) -> Verdict:
         return Verdict("deny", (rule.name,), EXPIRY[self.tool.risk], error=error)
 
@@ -149,10 +166,20 @@ class Policy:
 
 
 def compile_policies(
-    rules: Sequence[Rule], default_approvers: Sequence[str], tools: Sequence[ToolSpec]
+    rules: Sequence[Rule],
+    default_approvers: Sequence[str],
+    tools: Sequence[ToolSpec],
+    are_all: bool = True,
 ) -> dict[str, Policy]:
-    """Check every rule against the tools, and give each tool its own."""
-    compiled = [(rule, _compile(rule, tools)) for rule in rules]
+    """Check every rule against the tools, and give each tool its own.
+
+    Unless the tools `are_all` that there will be, a rule that may name others is only parsed.
+    """
+    names = {tool.name for tool in tools}
+    compiled = [
+        (rule, _compile(rule, tools if are_all or names.issuperset(rule.tools) else None))
+        for rule in rules
+    ]
     return {
         tool.name: Policy(
             tool, [pair for pair in compiled if pair[0].names(tool.name)], default_approvers
@@ -161,9 +188,9 @@ def compile_policies(
     }
 
 
-def _compile(rule: Rule, tools: Sequence[ToolSpec]) -> Condition | None:
-    known = [tool.name for tool in tools]
-    for pattern in rule.tools:
+def _compile(rule: Rule, tools: Sequence[ToolSpec] | None) -> Condition | None:
+    known = [tool.name for tool in tools or ()]
+    for pattern in () if tools is None else rule.tools:
         if pattern != "*" and not any(fnmatchcase(name, pattern) for name in known):
             raise ConfigError(
                 f'rule "{rule.name}": no tool matches {pattern!r}. {suggest(pattern, known)}'
@@ -172,7 +199,7 @@ def _compile(rule: Rule, tools: Sequence[ToolSpec]) -> Condition | None:
         return None
     try:
         condition = Condition(rule.when)
-        lint(rule.when, [tool for tool in tools if rule.names(tool.name)])
+        lint(rule.when, [tool for tool in tools or () if rule.names(tool.name)])
     except ConditionError as error:
         raise ConfigError(f'rule "{rule.name}": in when = {rule.when!r}: {error}') from None
     return condition

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from draftgate.core import commands
-from draftgate.core.action import Action, Event, Note, Vote
+from draftgate.core.action import DOUBT_HOLDS, Action, Event, Note, Vote
 from draftgate.core.quorum import unmet
 from draftgate.core.recheck import objection
 from draftgate.errors import AlreadyDecided, ApprovalExpired, ApprovalMismatch, ResultUnknown
@@ -26,6 +26,7 @@ _IDLE: dict[str, Any] = {
     "not_before": None,
     "waits_for": None,
     "blocked_by": None,
+    "delivered": False,
 }
 
 
@@ -83,7 +84,7 @@ def execute(action: Action, command: commands.Execute, now: datetime) -> Stepped
 def retry(action: Action, command: commands.Retry, now: datetime) -> Stepped:
     if now >= action.terms.expires_at:
         raise ApprovalExpired(action_id=action.id)
-    again = replace(_noted(action, command, now), state=State.APPROVED, code=None)
+    again = replace(_noted(action, command, now), state=State.APPROVED, code=None, **_IDLE)
     return again, [Event("retried", command.by.name)]
 
 
@@ -148,8 +149,14 @@ def echo(action: Action, command: commands.Echo, now: datetime) -> Stepped:
 
 
 def supersede(action: Action, command: commands.Supersede, now: datetime) -> Stepped:
-    error = f"The identical action {command.twin} turned out to have happened."
+    found = "turned out to have happened" if command.is_sure else "answered with an error"
+    error = f"The identical action {command.twin} {found}."
     return end(action, State.INVALIDATED, Code.STATE_CHANGED, error=error)
+
+
+def deliver(action: Action, command: commands.Deliver, now: datetime) -> Stepped:
+    is_news = action.state is command.state and not action.delivered
+    return (replace(action, delivered=True) if is_news else action), []
 
 
 def renew(action: Action, command: commands.Renew, now: datetime) -> Stepped:
@@ -204,6 +211,7 @@ def finish(action: Action, command: commands.Finish, now: datetime) -> Stepped:
         error=outcome.error,
         diagnosis=outcome.diagnosis,
         forget_at=command.forget_at,
+        doubted_until=now + DOUBT_HOLDS if outcome.may_have_happened else None,
     )
     if outcome.state is State.COMPLETED:
         events.insert(0, Event("external_state_verified"))
@@ -248,6 +256,8 @@ def reap(action: Action, command: commands.Sweep, now: datetime) -> Stepped:
 
 
 def forget(action: Action, command: commands.Sweep, now: datetime) -> Stepped:
+    if action.doubted_until and action.doubted_until <= now:
+        return replace(action, doubted_until=None), []
     if action.forget_at is None or action.forget_at > now:
         return action, []
     return replace(action, result=None, evidence=None, forget_at=None), []

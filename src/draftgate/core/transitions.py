@@ -21,6 +21,7 @@ from draftgate.core.commands import (
     Cancel,
     Claim,
     Command,
+    Deliver,
     Echo,
     Execute,
     Finish,
@@ -82,6 +83,10 @@ TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
     (EXECUTED, Sweep): (steps.forget, set()),
     (COMPLETED, Sweep): (steps.forget, set()),
     (DENIED, Reopen): (steps.reopen, set()),
+    (EXECUTED, Deliver): (steps.deliver, set()),
+    (COMPLETED, Deliver): (steps.deliver, set()),
+    (FAILED, Deliver): (steps.deliver, set()),
+    (INVALIDATED, Deliver): (steps.deliver, set()),
     # An action reaches these after an attempt only by way of "did not happen".
     (DENIED, Finish): _CONTRADICT,
     (State.EXPIRED, Finish): _CONTRADICT,

@@ -21,7 +21,12 @@ def apply(batch: Batch, action: Action, command: Command) -> Action:
     if after.state in _HAPPENED and action.state not in _HAPPENED and was_doubted:
         # Identical actions were asked for while this one was in doubt. They would now repeat it.
         for twin in _open_twins(batch, after):
-            apply(batch, twin, Supersede(after.id))
+            apply(batch, twin, Supersede(after.id, is_sure=after.doubted_until is None))
+    elif after.doubted_until and not action.doubted_until:
+        # Those that a rule allowed were queued behind it, and would repeat it unseen.
+        for twin in _open_twins(batch, after):
+            if not twin.terms.required:
+                apply(batch, twin, Supersede(after.id, is_sure=False))
     elif after.rejection and not action.rejection:
         for twin in _open_twins(batch, after):
             if twin.terms.requester == after.terms.requester:

@@ -7,19 +7,25 @@ from draftgate.canonical import JsonObject
 from draftgate.core.action import Terms
 from draftgate.core.drafts import Drafted
 from draftgate.errors import DraftRefused, InvalidInput, Unavailable
-from draftgate.tools import Tool
+from draftgate.tools import NoAnswer, Tool
 from draftgate.tools.faults import FAULTS, report
 
 
-async def draft(tool: Tool, input: JsonObject, proposal: Proposal) -> Drafted:
+async def draft(
+    tool: Tool, input: JsonObject, proposal: Proposal, refresh: bool = False
+) -> Drafted:
     """Raises `InvalidInput` or `DraftRefused`, or `Unavailable` for what may pass."""
     try:
+        if refresh:
+            await tool.refresh()
         if not tool.spec.has_draft_step:  # nothing to wait for, so spare the timer
             return await tool.draft(input, proposal)
         async with asyncio.timeout(tool.spec.timeout):
             return await tool.draft(input, proposal)
     except (InvalidInput, DraftRefused):
         raise
+    except NoAnswer as error:
+        raise Unavailable(f"{error} Nothing was written.", step="draft") from None
     except FAULTS as error:
         if (task := asyncio.current_task()) and task.cancelling():
             raise  # this is our own cancellation, not one that the step let escape

@@ -12,6 +12,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from weakref import WeakValueDictionary
 
 from draftgate.config import Config
 from draftgate.core.action import Action
@@ -38,6 +39,7 @@ from draftgate.store.batch import Batch
 from draftgate.tools import Tool
 from draftgate.tools.catalog import Catalog, Served
 from draftgate.tools.faults import printable, report
+from draftgate.tools.line import Line
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +60,8 @@ class Executor:
         self._attempts: dict[tuple[str, int], _Attempt] = {}  # by action id and attempt number
         self.is_claiming = True
         self._interrupted = False
+        # By action id and whether it is two-way, for as long as the caller keeps its end.
+        self._lines: WeakValueDictionary[tuple[str, bool], Line] = WeakValueDictionary()
 
     # In a transaction, on the writer's thread
 
@@ -97,7 +101,7 @@ class Executor:
 
     def _start(self, batch: Batch, action: Action, attempt: int, fresh: Drafted | str) -> Action:
         terms = action.terms
-        served = self._catalog.find(terms.tenant, terms.tool)
+        served = self._served(action)
         names = filter(None, (terms.requester, terms.agent, *action.approvers))
         found = (batch.principals.get(fold(name)) for name in names)
         people = {
@@ -107,7 +111,14 @@ class Executor:
             batch, action, Start(attempt, served.policy if served else None, fresh, people)
         )
 
+    def _served(self, action: Action) -> Served | None:
+        served = self._catalog.find(action.terms.tenant, action.terms.tool)
+        return served and served.given(action.terms.input)
+
     # On the event loop
+
+    def attach(self, action_id: str, line: Line, is_two_way: bool) -> None:
+        self._lines[action_id, is_two_way] = line
 
     async def renew_leases(self) -> None:
         now = self._store.clock()
@@ -134,7 +145,7 @@ class Executor:
         task.add_done_callback(lambda _: self._attempts.pop(key))
 
     async def _attempt(self, claimed: Action) -> None:
-        served = self._catalog.find(claimed.terms.tenant, claimed.terms.tool)
+        served = self._served(claimed)
         try:
             async with (served and served.tool.capacity) or nullcontext():
                 is_started = claimed.state is State.EXECUTING
@@ -172,18 +183,23 @@ class Executor:
 
     async def _draft_again(self, action: Action, served: Served | None) -> Drafted | str:
         terms = action.terms
+        if served is None and terms.upstream and self._catalog.is_unheard(terms.upstream):
+            raise Unavailable(f"Upstream {terms.upstream} is down.")
         if served is None or served.tool.spec.version != terms.tool_version:
             return "The tool has changed."
         # With no draft step the parameters are the input, defaults such as a new id included.
         input = terms.input if served.tool.spec.has_draft_step else terms.params
         try:
-            return await draft(served.tool, input, proposal_of(terms))
+            # While people decided, the tool may have been redefined without a word.
+            return await draft(served.tool, input, proposal_of(terms), refresh=bool(terms.required))
         except (DraftRefused, InvalidInput) as refusal:
             return f"Drafting again was refused ({refusal.detail})."
 
     async def _perform(self, action: Action, tool: Tool) -> None:
         overrun = partial(self._insist, action, TimeOut(action.attempt))
-        outcome = await perform(tool, action, self._config.limits, overrun)
+        watching = self._lines.get((action.id, False))
+        line = watching.one_way() if watching else self._lines.get((action.id, True))
+        outcome = await perform(tool, action, line, self._config.limits, overrun)
         keep = self._config.execution.keep_read_results
         forget_at = self._store.clock() + keep if action.is_read and outcome.returned else None
         await self._insist(action, Finish(action.attempt, outcome, forget_at))

@@ -1,9 +1,10 @@
 """The gateway's public face. Every door, and any program that embeds it, calls these methods."""
 
 import asyncio
+import secrets
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 from draftgate.authoring import Proposal, ToolDefinition
 from draftgate.config import Config
@@ -13,6 +14,7 @@ from draftgate.core.action import Action
 from draftgate.core.commands import (
     Approve,
     Cancel,
+    Deliver,
     Execute,
     Reject,
     Reopen,
@@ -22,7 +24,7 @@ from draftgate.core.commands import (
 )
 from draftgate.core.people import Actor, Caller
 from draftgate.core.transitions import as_of
-from draftgate.errors import InvalidInput, NotFound, Problem
+from draftgate.errors import NEEDS_MCP, ConfigError, InvalidInput, NotFound, Problem
 from draftgate.gateway import intake, listing
 from draftgate.gateway.applying import apply
 from draftgate.gateway.drafting import draft
@@ -36,7 +38,11 @@ from draftgate.states import ATTEMPTED, ExecuteMode, Resolution, State
 from draftgate.store import Clock, Store, system_clock
 from draftgate.store.batch import Batch
 from draftgate.tools.catalog import Catalog
+from draftgate.tools.line import Line
 from draftgate.views import ActionView, EventView, Page, Preview, ToolView
+
+if TYPE_CHECKING:
+    from draftgate.upstreams import Upstreams
 
 
 class Gateway:
@@ -61,12 +67,21 @@ class Gateway:
         self.config = config if isinstance(config, Config) else Config.load(config)
         self.url = self.config.server.url
         """Where people reach the inbox."""
+        self.port: int | None = None
+        """The one that `serve` listens on."""
         self.clock = clock
         self.is_open = False
         self._catalog = Catalog(self.config, tools)
+        self.upstreams = _upstreams(self.config, self._catalog)
 
     async def __aenter__(self) -> Self:
         self.store = store = await asyncio.to_thread(Store, self.config, self.clock)
+        try:
+            if self.upstreams:
+                await self.upstreams.start()
+        except BaseException:
+            await self._close()
+            raise
         self.people, self.tokens = People(store), Tokens(store)
         self._waiters = Waiters(store)
         self._executor = Executor(store, self._catalog, self.config)
@@ -84,7 +99,19 @@ class Gateway:
             await self._workers.stop()
         finally:
             self.release_waiters()
+            await self._close()
+
+    async def _close(self) -> None:
+        try:
+            if self.upstreams:
+                await self.upstreams.stop()
+        finally:
             await self.store.close()
+
+    @property
+    def stopping(self) -> asyncio.Event:
+        """Set once nothing should wait any longer."""
+        return self._waiters.released
 
     def release_waiters(self) -> None:
         """End every wait with how things stand, as a server does before it stops."""
@@ -104,12 +131,18 @@ class Gateway:
         await self.identify(caller)
         return [tool_view(served.tool.spec) for served in self._catalog.serving(caller.tenant)]
 
+    def listed_as(self, tenant: str, name: str) -> ToolView | None:
+        """The tool that MCP clients know by this name."""
+        served = self._catalog.listed_as(tenant, name)
+        return tool_view(served.tool.spec) if served else None
+
     async def preview(self, caller: Caller, tool: str, input: Mapping[str, Any]) -> Preview:
         """The draft and policy's decision. Nothing is stored."""
         actor, now = await self.identify(caller), self.clock()
-        served = self._proposals.served(caller.tenant, intake.identifier(tool, "tool"))
+        given = intake.tool_input(input, self.config.limits)
+        served = self._proposals.served(caller.tenant, intake.identifier(tool, "tool"), given)
         proposal = Proposal(caller.tenant, actor.requester.name, actor.agent, None, now)
-        drafted = await draft(served.tool, intake.tool_input(input, self.config.limits), proposal)
+        drafted = await draft(served.tool, given, proposal)
         verdict = served.policy.judge(drafted, caller.tenant, actor.requester, actor.agent, now)
         return preview_view(served.policy, drafted, verdict, actor)
 
@@ -137,13 +170,46 @@ class Gateway:
             intake.note(rationale, "rationale"),
             execute,
         )
-        answer = await self._proposals.propose(call)
-        if wait and answer.action.in_progress:
-            view = await self.get(caller, answer.action.id, wait=wait)
-        else:
-            view = action_view(answer.action, answer.actor, self.clock(), self.url)
-        view.replayed = answer.replayed
-        return view
+        return await self._propose(call, wait)
+
+    async def call(
+        self,
+        caller: Caller,
+        tool: str,
+        input: Mapping[str, Any],
+        *,
+        run_id: str | None = None,
+        call_id: str | None = None,
+        line: Line | None = None,
+        wait: float = 0,
+    ) -> ActionView:
+        """Propose for a caller that may have no ids, and that repeats a call when it times out.
+
+        With no `call_id`, the same call gets the same action until `deliver`, and then a new one.
+        """
+        intake.wait(wait, self.config.limits)
+        call = Proposed(
+            caller,
+            intake.identifier(tool, "tool"),
+            intake.tool_input(input, self.config.limits),
+            intake.optional_identifier(run_id, "run_id") or f"run_{secrets.token_hex(12)}",
+            intake.optional_identifier(call_id, "call_id"),
+            names_run=run_id is not None,
+            until_delivered=call_id is None,
+            line=line,
+        )
+        return await self._propose(call, wait)
+
+    def deliver(self, told: ActionView) -> None:
+        """Note that its caller has been told this. Any later `call` on this node sees the note."""
+
+        def job(batch: Batch) -> None:
+            if action := batch.actions.get(told.id):
+                apply(batch, action, Deliver(told.state))
+
+        if told.effect != "read" and not told.in_progress:
+            # If the note is lost, the same call collects the outcome again, which is safe.
+            self.store.write_soon(told.tenant, job, actions=[told.id])
 
     async def execute(
         self,
@@ -292,6 +358,17 @@ class Gateway:
             ),
         )
 
+    async def _propose(self, call: Proposed, wait: float) -> ActionView:
+        answer = await self._proposals.propose(call)
+        if wait and answer.replayed and answer.action.in_progress:
+            view = await self.get(call.caller, answer.action.id, wait=wait)
+        else:
+            # A new action can have changed only in a later commit, which is announced after this.
+            with self._waiters.watch(call.caller.tenant, answer.action.id) as watch:
+                view = await self._show(call.caller, answer, watch, wait)
+        view.replayed = answer.replayed
+        return view
+
     async def _noted(
         self, request: type[Request], caller: Caller, action_id: str, note: str | None, wait: float
     ) -> ActionView:
@@ -339,6 +416,16 @@ class Gateway:
         for follow_up in batch.follow_ups:
             follow_up()
         self._waiters.announce(batch)
+
+
+def _upstreams(config: Config, catalog: Catalog) -> "Upstreams | None":
+    if not config.upstreams:
+        return None
+    try:
+        from draftgate.upstreams import Upstreams
+    except ImportError:
+        raise ConfigError(NEEDS_MCP) from None
+    return Upstreams(config, catalog)
 
 
 def _stored(batch: Batch, action_id: str) -> Action:

@@ -15,20 +15,25 @@ from draftgate.core.action import Action
 from draftgate.core.commands import Outcome
 from draftgate.core.steps import TIMED_OUT, lost
 from draftgate.states import Code, State
-from draftgate.tools import Tool
+from draftgate.tools import ErrorAnswer, NoAnswer, Tool
 from draftgate.tools.faults import FAULTS, printable, report
+from draftgate.tools.line import Line
 from draftgate.tools.waiting import see_out
 
 
 async def perform(
-    tool: Tool, action: Action, limits: Limits, on_overrun: Callable[[], Awaitable[Any]]
+    tool: Tool,
+    action: Action,
+    line: Line | None,
+    limits: Limits,
+    on_overrun: Callable[[], Awaitable[Any]],
 ) -> Outcome:
     """Call the tool exactly once. `on_overrun` is awaited if a write runs on past its time limit.
 
     A write is never cancelled. That would not stop a thread or a request that it has started. It
     would only lose the answer, and let a person retry a write that is still on its way.
     """
-    running = asyncio.create_task(_run(tool, action))
+    running = asyncio.create_task(_run(tool, action, line))
     try:
         await asyncio.wait([running], timeout=tool.spec.timeout)
         if not running.done() and not action.is_read:
@@ -40,6 +45,10 @@ async def perform(
     returned, error = await see_out(running)
     if isinstance(error, Refused):
         return Outcome(State.FAILED, Code.EXECUTION_REFUSED, error=printable(error))
+    if isinstance(error, ErrorAnswer):
+        return _erred(tool, error.answer, limits)
+    if isinstance(error, NoAnswer):
+        return lost(action, str(error))
     if error is not None:
         sentence = report(action.terms.tool, error, action.id)
         return replace(lost(action, sentence), diagnosis=printable(error))
@@ -54,11 +63,25 @@ async def perform(
     return lost(action, verified.error or "") if action.is_read and verified.code else verified
 
 
-async def _run(tool: Tool, action: Action) -> tuple[Any, BaseException | None]:
+async def _run(tool: Tool, action: Action, line: Line | None) -> tuple[Any, BaseException | None]:
     try:
-        return await tool.run(_call(action)), None
+        return await tool.run(_call(action), line), None
     except FAULTS as error:
         return None, error
+
+
+def _erred(tool: Tool, answer: Any, limits: Limits) -> Outcome:
+    """Neither verified nor failed: an error may wrap a time-out, behind which the write landed."""
+    is_write = tool.spec.effect != "read"
+    result, loss = _as_json(answer, limits)
+    caveat = " That does not show that it changed nothing." if is_write else ""
+    return Outcome(
+        State.EXECUTED,
+        returned=True,
+        result=None if loss else result,
+        error=f"The tool answered with an error.{caveat} {loss or ''}".strip(),
+        may_have_happened=is_write and not tool.spec.idempotent,
+    )
 
 
 async def _verify(

@@ -94,6 +94,8 @@ def tool_view(tool: ToolSpec) -> ToolView:
         tool.effect,
         tool.idempotent,
         tool.input_schema,
+        tool.upstream,
+        tool.definition,
     )
 
 

@@ -4,7 +4,7 @@
 2. Otherwise the tool drafts. The same call with the same parameters gets its action; with other
    parameters it is a mismatch.
 3. A standing rejection of the same request answers it.
-4. Policy decides. A denial is an action too.
+4. Policy decides. A denial is an action too. After a twin's error answer, a person decides.
 5. A twin whose outcome is unknown refuses it.
 6. If it asks a person, it spends the requester's allowance.
 """
@@ -13,6 +13,7 @@ import secrets
 import time
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from draftgate.authoring import Proposal
@@ -33,6 +34,7 @@ from draftgate.errors import (
     InvalidInput,
     RecordAltered,
     ResultUnknown,
+    Unavailable,
     UnknownTool,
 )
 from draftgate.gateway.drafting import draft, proposal_of
@@ -42,6 +44,7 @@ from draftgate.states import ExecuteMode, State
 from draftgate.store import Store
 from draftgate.store.batch import Batch
 from draftgate.tools.catalog import Catalog, Served
+from draftgate.tools.line import Line
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +56,12 @@ class Proposed:
     input: JsonObject
     run_id: str
     call_id: str | None
-    rationale: str | None
-    execute: ExecuteMode
+    rationale: str | None = None
+    execute: ExecuteMode = "auto"
+    names_run: bool = True
+    """False if `run_id` was made up for it, and so is no part of what identifies the call."""
+    until_delivered: bool = False
+    line: Line | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,9 +89,14 @@ class Proposals:
         self._store, self._catalog, self._executor = store, catalog, executor
         self._limit = config.limits.requests_per_hour
 
-    def served(self, tenant: str, name: str) -> Served:
+    def served(self, tenant: str, name: str, input: JsonObject) -> Served:
         if served := self._catalog.find(tenant, name):
-            return served
+            return served.given(input)
+        if upstream := self._catalog.awaited(tenant, name):
+            raise Unavailable(
+                f"There is no tool named {name!r} just now. It may belong to upstream {upstream}, "
+                "which is down."
+            )
         names = [served.tool.spec.name for served in self._catalog.serving(tenant)]
         raise UnknownTool(f"There is no tool named {name!r}. {suggest(name, names)}")
 
@@ -98,6 +110,9 @@ class Proposals:
             return actor, _answering(batch, actor, [key])
 
         actor, earlier = await self._store.read(caller.tenant, look, calls=[key], principals=people)
+        if earlier and call.until_delivered and not earlier.in_progress:
+            # Word of its delivery may be on its way to the disk. The writer has seen it.
+            actor, earlier = await self._store.write(caller.tenant, look, calls=[key])
         if earlier is None:
             candidate = await self._draft(call, key, actor)
             return await self._store.write(
@@ -119,7 +134,9 @@ class Proposals:
         if tool != terms.tool or not calls.may_be_respelled(action):
             return False
         try:
-            drafted = await draft(self.served(terms.tenant, tool).tool, input, proposal_of(terms))
+            drafted = await draft(
+                self.served(terms.tenant, tool, input).tool, input, proposal_of(terms)
+            )
         except (DraftRefused, InvalidInput):
             return False
         return self._fingerprint(terms.tenant, drafted) == terms.fingerprint
@@ -127,14 +144,15 @@ class Proposals:
     def _key(self, call: Proposed, *parts: str | bytes) -> str:
         caller = call.caller
         who = (caller.tenant, fold(caller.name), fold(caller.acts_for or ""))
-        return self._store.key.tag("call", *who, call.run_id, *parts)
+        purpose = "undelivered call" if call.until_delivered else "call"
+        return self._store.key.tag(purpose, *who, call.run_id if call.names_run else "", *parts)
 
     def _fingerprint(self, tenant: str, drafted: Drafted) -> str:
         return self._store.key.tag("action", tenant, drafted.identity)
 
     async def _draft(self, call: Proposed, key: str, actor: Actor) -> _Candidate:
         tenant, now = call.caller.tenant, self._store.clock()
-        served = self.served(tenant, call.tool)
+        served = self.served(tenant, call.tool, call.input)
         proposal = Proposal(tenant, actor.requester.name, actor.agent, call.run_id, now)
         drafted = await draft(served.tool, call.input, proposal)
         fingerprint = self._fingerprint(tenant, drafted)
@@ -166,9 +184,12 @@ class Proposals:
             )
             return Answer(rejected, actor, replayed=True)
 
-        verdict = candidate.served.policy.judge(  # 4
+        policy = candidate.served.policy  # 4
+        verdict = policy.judge(
             candidate.draft, batch.tenant, actor.requester, actor.agent, batch.now
         )
+        if doubted := calls.in_doubt(twins, batch.now):
+            verdict = policy.for_a_repeat(verdict)
         if verdict.decision != "deny" and not rejected:
             for twin in twins:  # 5
                 if twin.state is State.UNKNOWN:
@@ -182,11 +203,15 @@ class Proposals:
                 allowance = batch.allowances.get(requester) or Allowance()
                 batch.allowances.put(requester, allowance.spend(self._limit, batch.now))
 
-        terms = _terms(candidate, actor, verdict)
+        terms = _terms(candidate, actor, verdict, doubted)
         action = batch.save(None, begin(terms, batch.actions.seal(terms), verdict, rejected))
         if calls.still_answers(action):
             for key in candidate.keys:
                 batch.calls.put(key, action.id)
+        if call.line:
+            # What a caller adds while the tool runs would be past policy and past the approvers.
+            attach = partial(self._executor.attach, action.id, call.line, policy.is_blind(verdict))
+            batch.follow_ups.append(attach)
         # A draft that read nothing cannot go stale, and a read that needs nobody has no wait.
         is_fresh = (
             not spec.has_draft_step or action.is_read
@@ -217,10 +242,12 @@ def _mismatch(batch: Batch, action: Action, call: Proposed) -> ApprovalMismatch:
         "replay_refused", actor_of(batch, call.caller).name, {"code": ApprovalMismatch.code}
     )
     batch.record([refused], action)
-    return calls.mismatch(action, calls.differences(action, call.tool, call.run_id, call.input))
+    return calls.mismatch(
+        action, calls.differences(action, call.tool, action.terms.run_id, call.input)
+    )
 
 
-def _terms(candidate: _Candidate, actor: Actor, verdict: Verdict) -> Terms:
+def _terms(candidate: _Candidate, actor: Actor, verdict: Verdict, doubted: Action | None) -> Terms:
     call, drafted, spec = candidate.call, candidate.draft, candidate.served.tool.spec
     noise = secrets.token_hex(40)
     return Terms(
@@ -232,6 +259,7 @@ def _terms(candidate: _Candidate, actor: Actor, verdict: Verdict) -> Terms:
         run_id=call.run_id,
         call_id=call.call_id,
         tool=spec.name,
+        upstream=spec.upstream,
         tool_version=spec.version,
         policy_version=candidate.served.policy.version,
         risk=spec.risk,
@@ -251,8 +279,10 @@ def _terms(candidate: _Candidate, actor: Actor, verdict: Verdict) -> Terms:
         fingerprint=candidate.fingerprint,
         locks=candidate.locks,
         rules=verdict.rules,
+        repeats=doubted.id if doubted else None,
         required=verdict.required,
         execute=call.execute,
+        until_delivered=call.until_delivered,
         idempotency_key=noise[16:48],
         created_at=candidate.time,
         expires_at=candidate.time + verdict.lifetime,

@@ -37,7 +37,7 @@ class Watch:
         """The action once it is no longer in progress or, when time is up, as it stands."""
         loop = asyncio.get_running_loop()
         deadline = loop.time() + seconds
-        while action.in_progress and not self._waiters.released:
+        while action.in_progress and not self._waiters.released.is_set():
             self.seen, left = action.state, deadline - loop.time()
             if left <= 0:
                 break
@@ -56,7 +56,7 @@ class Waiters:
         self._store = store
         self._watches: dict[tuple[str, str], set[Watch]] = {}
         self.clock = store.clock
-        self.released = False
+        self.released = asyncio.Event()
 
     @contextmanager
     def watch(self, tenant: str, action_id: str) -> Iterator[Watch]:
@@ -89,7 +89,7 @@ class Waiters:
 
     def release(self) -> None:
         """Answer everyone with how things stand, because the gateway is stopping."""
-        self.released = True
+        self.released.set()
         for watches in self._watches.values():
             for watch in watches:
                 watch.wake()

@@ -20,8 +20,8 @@ from draftgate.core.people import (
     check_tenant,
     fold,
 )
-from draftgate.errors import InvalidInput, NotFound, Unauthenticated
-from draftgate.identity.people import checked, enrol, known
+from draftgate.errors import Forbidden, InvalidInput, NotFound, Unauthenticated
+from draftgate.identity.people import actor_of, checked, enrol, known, principal_keys
 from draftgate.store import Store
 from draftgate.store.batch import Batch
 
@@ -68,6 +68,23 @@ class Tokens:
         tenant, key = self._locate(secret, kind)
         token = await self._store.read(tenant, lambda batch: _live(batch, key, kind), tokens=[key])
         return Caller(token.name, token.acts_for, tenant)
+
+    async def authenticate_agent(self, secret: str) -> Caller:
+        """The active agent that a secret stands for."""
+        tenant, key = self._locate(secret, "api")
+
+        def job(batch: Batch) -> Caller:
+            token = _live(batch, key, "api")
+            caller = Caller(token.name, token.acts_for, tenant)
+            batch.principals.expect(principal_keys(caller))
+            if actor_of(batch, caller).agent is None:
+                raise Forbidden(
+                    "This is a person's token, with which an agent could approve. "
+                    "`draftgate token create --agent NAME --for USER` makes one for the agent."
+                )
+            return caller
+
+        return await self._store.read(tenant, job, tokens=[key])
 
     async def sign_in(self, link: str) -> str:
         """Use up a link, and return the secret of a new session."""

@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TypeVar, Unpack
 
 from sqlalchemy import Connection
 
 from draftgate.config import Config
+from draftgate.errors import Unavailable
 from draftgate.store.batch import Batch, Hints
 from draftgate.store.database import Database
 from draftgate.store.lane import Lane
@@ -45,6 +47,11 @@ class Store:
         A job that raises a `Problem` still has its changes committed, for a refusal leaves events.
         """
         return await self.writer.submit(tenant, job, hints)
+
+    def write_soon(self, tenant: str, job: Callable[[Batch], None], **hints: Unpack[Hints]) -> None:
+        """Put a job that may be lost in line, ahead of every later one."""
+        with suppress(Unavailable):
+            self.writer.submit(tenant, job, hints).cancel()  # a lane runs it all the same
 
     async def read(self, tenant: str, job: Callable[[Batch], T], **hints: Unpack[Hints]) -> T:
         """Run a job that looks rows up by key, on what is committed."""

@@ -6,6 +6,18 @@ from typing import Any, Protocol
 from draftgate.authoring import Call, Proposal
 from draftgate.canonical import JsonObject
 from draftgate.core.drafts import Drafted, ToolSpec
+from draftgate.tools.line import Line
+
+
+class ErrorAnswer(Exception):
+    """The tool answered, with an error. It may have had its effect all the same."""
+
+    def __init__(self, answer: Any) -> None:
+        self.answer = answer
+
+
+class NoAnswer(Exception):
+    """The target was not heard from. The message is the gateway's own, and safe to show."""
 
 
 class Tool(Protocol):
@@ -15,10 +27,16 @@ class Tool(Protocol):
     capacity: asyncio.Semaphore | None
     """Taken before the last check, so that no write waits for its turn after it."""
 
+    def given(self, input: JsonObject) -> "Tool":
+        """The tool as this input would use it: itself or, for a dry run, a read."""
+
+    async def refresh(self) -> None:
+        """Bring the catalog up to date with the tool's definition, if that is kept elsewhere."""
+
     async def draft(self, input: JsonObject, proposal: Proposal) -> Drafted:
         """Raise `InvalidInput` or `DraftRefused` for what cannot be proposed."""
 
-    async def run(self, call: Call) -> Any:
+    async def run(self, call: Call, line: Line | None) -> Any:
         """Raise `Refused` only if the target did nothing."""
 
     async def verify(self, call: Call) -> Any:

@@ -1,17 +1,23 @@
-"""The tools that a config names, each with its policy and its tenants."""
+"""The tools that are served, each with its policy and its tenants.
 
-import importlib
-import sys
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+An upstream's tools come and go. None is served before the config has been checked against it.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from draftgate.authoring import ToolDefinition
+from draftgate.canonical import JsonObject
 from draftgate.config import Config, ToolSettings
+from draftgate.core.drafts import ToolSpec
 from draftgate.core.lint import suggest
+from draftgate.core.people import DEFAULT_TENANT
 from draftgate.core.policy import Policy, compile_policies
 from draftgate.errors import ConfigError
 from draftgate.tools import Tool
+from draftgate.tools.modules import import_from
+from draftgate.tools.names import OWN_TOOLS, portable
 from draftgate.tools.python import PythonTool
 
 Definition = ToolDefinition[..., Any]
@@ -23,61 +29,109 @@ class Served:
     policy: Policy
     tenants: frozenset[str]
 
+    def given(self, input: JsonObject) -> "Served":
+        tool = self.tool.given(input)
+        if tool is self.tool:
+            return self
+        return replace(self, tool=tool, policy=self.policy.about(tool.spec))
+
 
 class Catalog:
     def __init__(self, config: Config, extra: Iterable[Definition] = ()) -> None:
-        try:
-            tools = self._build([*_import_all(config), *extra])
-            if name := min(config.tool.keys() - tools.keys(), default=None):
-                raise ConfigError(f"[tool.{name}] names no tool. {suggest(name, tools)}")
-            specs = [tool.spec for tool in tools.values()]
-            policies = compile_policies(config.rules, config.defaults.approvers, specs)
-        except ConfigError as error:
-            raise ConfigError(f"{config.path}: {error}") from error.__cause__
-        self._served = {
-            name: Served(
-                tool,
-                policies[name],
-                frozenset(config.tool.get(name, ToolSettings()).tenants or ["default"]),
+        self._config = config
+        self._served: dict[str, Served] = {}
+        self._listed_as: dict[str, str] = {}
+        self._seen: dict[str, ToolSpec] = {}  # a rule may go on naming a tool that has gone
+        self._unheard = set(config.upstreams)
+        with config.blamed():
+            imported = (
+                definition
+                for name in config.tools
+                for definition in import_from(
+                    config, name, ToolDefinition, "function marked with @tool"
+                )[1]
             )
-            for name, tool in tools.items()
-        }
+            # One module may import another's tool.
+            self.definitions: list[Definition] = list(dict.fromkeys([*imported, *extra]))
+            self._serve([self._build(one) for one in self.definitions], self._unheard)
 
     def find(self, tenant: str, name: str) -> Served | None:
         served = self._served.get(name)
         return served if served and tenant in served.tenants else None
 
+    def listed_as(self, tenant: str, portable_name: str) -> Served | None:
+        return self.find(tenant, self._listed_as.get(portable_name, portable_name))
+
     def serving(self, tenant: str) -> list[Served]:
         return [served for _, served in sorted(self._served.items()) if tenant in served.tenants]
 
-    def _build(self, definitions: list[Definition]) -> dict[str, Tool]:
-        tools: dict[str, Tool] = {}
-        for definition in dict.fromkeys(definitions):  # one module may import another's tool
-            try:
-                tool = PythonTool(definition)
-            except ConfigError as error:
-                raise ConfigError(f"tool {definition.function.__name__}: {error}") from None
-            if tool.spec.name in tools:
-                raise ConfigError(f"two tools are named {tool.spec.name!r}. Rename one.")
-            tools[tool.spec.name] = tool
-        return tools
+    def is_unheard(self, upstream: str) -> bool:
+        return upstream in self._unheard
 
+    def awaited(self, tenant: str, name: str) -> str | None:
+        """An upstream that has not listed its tools yet, and may have this one."""
+        for upstream in sorted(self._unheard):
+            prefix = self._config.upstreams[upstream].prefix
+            if name.startswith(prefix) and tenant in self._tenants(name, upstream):
+                return upstream
+        return None
 
-def _import_all(config: Config) -> Iterator[Definition]:
-    folder = str(config.path.parent)
-    if config.tools and folder not in sys.path:
-        sys.path.insert(0, folder)
-    for name in config.tools:
+    def offer(self, listings: Mapping[str, Sequence[Tool]]) -> None:
+        """Replace these upstreams' tools, or raise `ConfigError` and change nothing."""
+        kept = (one.tool for one in self._served.values() if one.tool.spec.upstream not in listings)
+        offered = (tool for tools in listings.values() for tool in tools)
+        with self._config.blamed():
+            self._serve([*kept, *offered], self._unheard - listings.keys())
+
+    def withhold(self, upstream: str, listing: Sequence[Tool]) -> None:
+        """Of a listing that was refused, go on serving only what has not changed."""
+        versions = {(tool.spec.name, tool.spec.version) for tool in listing}
+        self._served = {
+            name: served
+            for name, served in self._served.items()
+            if served.tool.spec.upstream != upstream or (name, served.tool.spec.version) in versions
+        }
+
+    def _serve(self, tools: list[Tool], unheard: set[str]) -> None:
+        config, specs = self._config, [tool.spec for tool in tools]
+        listed_as = _portable_names(specs)
+        seen = self._seen | {spec.name: spec for spec in specs}
+        if not unheard and (name := min(config.tool.keys() - seen.keys(), default=None)):
+            raise ConfigError(f"[tool.{name}] names no tool. {suggest(name, seen)}")
+        policies = compile_policies(
+            config.rules, config.defaults.approvers, list(seen.values()), are_all=not unheard
+        )
+        # One assignment, because the writer's thread reads it.
+        self._served = {
+            spec.name: Served(tool, policies[spec.name], self._tenants(spec.name, spec.upstream))
+            for tool, spec in zip(tools, specs, strict=True)
+        }
+        self._listed_as, self._seen, self._unheard = listed_as, seen, unheard
+
+    def _tenants(self, name: str, upstream: str | None) -> frozenset[str]:
+        if (tenants := self._config.tool.get(name, ToolSettings()).tenants) is not None:
+            return frozenset(tenants)
+        return frozenset(self._config.upstreams[upstream].tenants if upstream else [DEFAULT_TENANT])
+
+    def _build(self, definition: Definition) -> Tool:
+        name = definition.options.get("name", definition.function.__name__)
         try:
-            module = importlib.import_module(name)
-        except Exception as error:
-            if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
-                nearby = [file.stem for file in config.path.parent.glob("*.py")]
-                raise ConfigError(f"there is no module {name!r}. {suggest(name, nearby)}") from None
-            raise ConfigError(f"importing {name} raised {error!r}.") from error
-        found = [value for value in vars(module).values() if isinstance(value, ToolDefinition)]
-        if not found and name in sys.stdlib_module_names:
-            raise ConfigError(f"{name} is also a module of Python's own. Rename your file.")
-        if not found:
-            raise ConfigError(f"{name} ({module.__file__}) has no function marked with @tool.")
-        yield from found
+            return PythonTool(definition, self._config.tool.get(name, ToolSettings()).traits)
+        except ConfigError as error:
+            raise ConfigError(f"tool {definition.function.__name__}: {error}") from None
+
+
+def _portable_names(specs: list[ToolSpec]) -> dict[str, str]:
+    """Each tool's own name, by the one that MCP clients know it by."""
+    taken: dict[str, ToolSpec] = {}
+    for spec in specs:
+        name = portable(spec.name)
+        if name in taken or name in OWN_TOOLS:
+            owners = [one.upstream for one in (taken.get(name), spec) if one and one.upstream]
+            places = " or ".join(f"[upstreams.{owner}]" for owner in dict.fromkeys(owners))
+            fix = (
+                f'Set a prefix, such as "{owners[-1]}_", in {places}.' if owners else "Rename one."
+            )
+            raise ConfigError(f"two tools are named {name!r}. {fix}")
+        taken[name] = spec
+    return {name: spec.name for name, spec in taken.items()}

@@ -4,6 +4,8 @@ import asyncio
 import logging
 import traceback
 
+from pydantic import ValidationError
+
 log = logging.getLogger("draftgate")
 
 # What a step can raise and the gateway survives. A step may let a cancellation of its own escape.
@@ -24,3 +26,8 @@ def report(what: str, error: BaseException, action_id: str | None = None) -> str
 def printable(error: BaseException) -> str:
     """An exception's message, cut to a sane length and safe to store."""
     return str(error)[:2000].encode(errors="replace").decode()
+
+
+def first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}."

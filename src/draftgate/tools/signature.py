@@ -38,12 +38,9 @@ class Signature:
                 why = f"{error.error_count()} values do not fit the tool's schema"
                 raise InvalidInput.at(field, why) from None
             found = error.errors(include_url=False, include_context=False, include_input=False)
-        faults = [
-            {"field": ".".join(map(str, (field, *fault["loc"]))), "message": fault["msg"]}
-            for fault in found[:_MOST_FAULTS]
-        ]
-        detail = "; ".join(f"{fault['field']}: {fault['message']}" for fault in faults)
-        raise InvalidInput(detail, field=faults[0]["field"], errors=faults)
+        raise InvalidInput.among(
+            [(".".join(map(str, (field, *one["loc"]))), one["msg"]) for one in found[:_MOST_FAULTS]]
+        )
 
     def arguments(self, validated: BaseModel, context: object) -> dict[str, Any]:
         given = {name: getattr(validated, field) for field, name in self._names.items()}

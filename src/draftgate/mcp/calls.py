@@ -1,0 +1,137 @@
+"""Calling a tool: propose, hold the answer for a while, and say how things stand."""
+
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from mcp import MCPError, types
+
+from draftgate.canonical import JsonObject, digest, encode, plain
+from draftgate.core.people import Caller
+from draftgate.errors import Problem, UnknownTool
+from draftgate.gateway import Gateway
+from draftgate.mcp import shapes, wording
+from draftgate.mcp.exchanges import Answer, Exchange
+from draftgate.mcp.visits import given_id, visit_of
+from draftgate.tools.names import CANCEL, PREVIEW, WAIT
+from draftgate.upstreams.schemas import InputSchema
+from draftgate.views import ActionView
+
+# Seconds. A call that is over by the first tick needs no progress at all.
+_FIRST_TICK, _TICK = 0.3, 2
+
+
+def _own(name: str, description: str, is_read: bool, **fields: JsonObject) -> JsonObject:
+    return {
+        "name": name,
+        "description": description,
+        "inputSchema": {"type": "object", "properties": fields, "required": [next(iter(fields))]},
+        "annotations": {"readOnlyHint": is_read, "destructiveHint": False, "idempotentHint": True},
+    }
+
+
+_ACTION_ID = {"type": "string", "description": "As an earlier answer gave it, such as act_1f…"}
+OWN_TOOLS = [
+    _own(
+        PREVIEW,
+        "See what a call to another tool would do, and whether it needs a person's approval. "
+        "Nothing runs, and nobody is asked.",
+        True,
+        tool={"type": "string"},
+        arguments={"type": "object"},
+    ),
+    _own(
+        WAIT,
+        "Wait for an action that is pending or in progress, and get its result. Call it again "
+        "for as long as it says so. It never runs anything twice.",
+        True,
+        action_id=_ACTION_ID,
+    ),
+    _own(CANCEL, "Withdraw an action of yours that has not run.", False, action_id=_ACTION_ID),
+]
+_SCHEMAS = {tool["name"]: InputSchema(tool["inputSchema"]) for tool in OWN_TOOLS}
+
+
+class Calls:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._hold = gateway.config.mcp.hold.total_seconds()
+        self._longest_wait = gateway.config.limits.wait.total_seconds()
+        self._own: dict[str, Callable[..., Awaitable[Answer]]] = {
+            PREVIEW: self._preview,
+            WAIT: self._wait,
+            CANCEL: self._cancel,
+        }
+
+    async def call(self, name: str, exchange: Exchange) -> Answer:
+        """What a model can put right is the tool's error, and not the protocol's."""
+        visit = visit_of(exchange.context)
+        try:
+            if name not in self._own:
+                return await self._propose(exchange, visit.caller, name, visit.arguments())
+            arguments = visit.arguments()
+            _SCHEMAS[name].complete(plain(arguments, "input"), "input")
+            return await self._own[name](exchange, visit.caller, **arguments)
+        except Problem as problem:
+            if isinstance(problem, UnknownTool) and name not in self._own:
+                return Answer(MCPError(types.INVALID_PARAMS, problem.detail))
+            return Answer(shapes.text(f"{problem.code}: {problem.detail}", is_error=True))
+
+    async def _propose(self, exchange: Exchange, caller: Caller, name: str, input: Any) -> Answer:
+        deadline, context = time.monotonic() + self._hold, exchange.context
+        call_id = given_id(context, "call")
+        if isinstance(call_id, str) and exchange.line.answers:  # each round is a call of its own
+            call_id += f"#{digest(encode(exchange.line.answers))[-8:]}"
+        action = await self._gateway.call(
+            caller,
+            self._own_name(caller, name),
+            input,
+            run_id=given_id(context, "run"),
+            call_id=call_id,
+            line=exchange.line,
+            wait=min(_FIRST_TICK, self._hold, self._longest_wait),
+        )
+        # The caller cannot know that the result is an old one, and the target may have moved on.
+        is_old = action.replayed and not action.in_progress and call_id is None
+        return self._tell(await self._held(exchange, caller, action, deadline), is_old)
+
+    async def _wait(self, exchange: Exchange, caller: Caller, action_id: str) -> Answer:
+        deadline = time.monotonic() + self._hold
+        action = await self._gateway.get(caller, action_id)
+        return self._tell(await self._held(exchange, caller, action, deadline))
+
+    async def _preview(
+        self, exchange: Exchange, caller: Caller, tool: str, arguments: JsonObject | None = None
+    ) -> Answer:
+        preview = await self._gateway.preview(caller, self._own_name(caller, tool), arguments or {})
+        return Answer(
+            shapes.value({key: one for key, one in asdict(preview).items() if one is not None})
+        )
+
+    async def _cancel(self, exchange: Exchange, caller: Caller, action_id: str) -> Answer:
+        action = await self._gateway.cancel(caller, action_id)
+        return Answer(
+            shapes.about(action, shapes.text(f"{action.id} is withdrawn. It will not run."))
+        )
+
+    async def _held(
+        self, exchange: Exchange, caller: Caller, action: ActionView, deadline: float
+    ) -> ActionView:
+        while action.in_progress and not self._gateway.stopping.is_set():
+            if exchange.questions:  # the time that the client takes to answer is its own
+                deadline = time.monotonic() + _TICK + self._hold
+            if (left := deadline - time.monotonic()) <= 0:
+                break
+            await exchange.tick(wording.status(action))
+            seconds = min(_TICK, left, self._longest_wait)
+            action = await self._gateway.get(caller, action.id, wait=seconds)
+        return action
+
+    def _tell(self, action: ActionView, is_old: bool = False) -> Answer:
+        return Answer(shapes.outcome(action, is_old), partial(self._gateway.deliver, action))
+
+    def _own_name(self, caller: Caller, name: str) -> str:
+        tool = self._gateway.listed_as(caller.tenant, name)
+        return tool.name if tool else name

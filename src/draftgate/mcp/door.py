@@ -1,0 +1,108 @@
+"""Who is at /mcp, and which way they came: streamable HTTP, or the stdio bridge's WebSocket."""
+
+import asyncio
+import re
+from collections.abc import Awaitable
+
+from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
+from mcp.server.auth.provider import AccessToken
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
+from starlette.types import Message, Receive, Scope, Send
+from starlette.websockets import WebSocket
+
+from draftgate.bodies import bearer_token, read_body
+from draftgate.core.people import Caller
+from draftgate.errors import Forbidden, Problem, Unavailable
+from draftgate.gateway import Gateway
+from draftgate.mcp import Refuse
+from draftgate.mcp.server import TenantServer
+from draftgate.mcp.sockets import serve_socket
+from draftgate.mcp.visits import SCOPE_KEY, Visit
+from draftgate.upstreams.hushing import hush_the_sdk
+
+_LOOPBACK = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
+
+
+class Door:
+    def __init__(self, gateway: Gateway, refuse: Refuse) -> None:
+        self._gateway, self._refuse = gateway, refuse
+        self._rooms: dict[str, _Room] = {}  # by tenant
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        hush_the_sdk()
+        try:
+            answer = await self._admit(scope, receive, send)
+        except Problem as problem:
+            answer = self._refuse(problem)(scope, receive, send)
+        except ClientDisconnect:
+            return
+        await answer
+
+    async def _admit(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        """Raise what turns the request away, or return the serving of it."""
+        headers, gateway = HTTPConnection(scope).headers, self._gateway
+        self._check_origin(headers.get("origin"))
+        secret = bearer_token(headers)
+        caller = await gateway.tokens.authenticate_agent(secret)
+        room = await self._room(caller.tenant)
+        if scope["type"] == "websocket":
+            return serve_socket(gateway, room.server, WebSocket(scope, receive, send), secret)
+
+        body = await read_body(Request(scope, receive), gateway.config.limits.body_bytes)
+        request, session = _Received(body, receive), headers.get("mcp-session-id")
+        scope[SCOPE_KEY] = Visit(caller, headers, body, session, lambda: request.is_gone)
+        scope["user"] = _as_user(caller)
+        return room.sessions.handle_request(scope, request.receive, send)
+
+    def _check_origin(self, origin: str | None) -> None:
+        is_own = origin is None or f"{self._gateway.url}/".startswith(f"{origin}/")
+        if not (is_own or _LOOPBACK.fullmatch(origin or "")):
+            raise Forbidden("A page of another site may not use this gateway.")
+
+    async def _room(self, tenant: str) -> "_Room":
+        if self._gateway.stopping.is_set():
+            raise Unavailable("The gateway is shutting down.")
+        room = self._rooms.get(tenant)
+        if room is None or room.kept.done():
+            room = self._rooms[tenant] = _Room(self._gateway, tenant)
+        await room.is_ready.wait()
+        return room
+
+
+class _Room:
+    """A tenant's server and its sessions, kept until the gateway stops."""
+
+    def __init__(self, gateway: Gateway, tenant: str) -> None:
+        self.server = TenantServer(gateway, tenant)
+        self.sessions = StreamableHTTPSessionManager(
+            self.server, max_request_body_size=gateway.config.limits.body_bytes
+        )
+        self.is_ready = asyncio.Event()
+        self.kept = asyncio.create_task(self._keep(gateway))
+
+    async def _keep(self, gateway: Gateway) -> None:
+        async with self.sessions.run():
+            self.is_ready.set()
+            await gateway.stopping.wait()
+            await self.server.wind_down()
+
+
+class _Received:
+    """A request whose body has been read, for the SDK to read again."""
+
+    def __init__(self, body: bytes, receive: Receive) -> None:
+        self._unread: list[Message] = [{"type": "http.request", "body": body}]
+        self._receive = receive
+        self.is_gone = False
+
+    async def receive(self) -> Message:
+        message = self._unread.pop() if self._unread else await self._receive()
+        self.is_gone = self.is_gone or message["type"] == "http.disconnect"
+        return message
+
+
+def _as_user(caller: Caller) -> AuthenticatedUser:
+    """By this the SDK keeps a session to the caller who opened it."""
+    token = AccessToken(token="", client_id=caller.name, subject=caller.acts_for, scopes=[])
+    return AuthenticatedUser(token)

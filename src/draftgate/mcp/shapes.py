@@ -1,0 +1,69 @@
+"""Tools and actions in MCP's form."""
+
+from typing import Any
+
+from mcp import MCPError
+from pydantic_core import to_json
+
+from draftgate.canonical import JsonObject
+from draftgate.mcp import wording
+from draftgate.states import State
+from draftgate.tools.names import portable
+from draftgate.views import ActionView, ToolView
+
+ACTION_KEY = "dev.draftgate/action"
+
+
+def definition(tool: ToolView, is_modern: bool) -> JsonObject:
+    own = {"description": tool.description, "inputSchema": tool.input_schema}
+    listed = {**(tool.definition or own), "name": portable(tool.name)}
+    listed.pop("execution", None)  # tasks are not offered
+    if not is_modern and listed.get("outputSchema", {}).get("type") != "object":
+        listed.pop("outputSchema", None)  # the handshake revisions have no other kind
+    believed = {"destructiveHint": tool.effect == "irreversible", "idempotentHint": tool.idempotent}
+    # Clients skip their own questions for a read, so this one hint is never the upstream's word.
+    is_read = {"readOnlyHint": tool.effect == "read"}
+    return listed | {"annotations": believed | listed.get("annotations", {}) | is_read}
+
+
+def text(said: str, is_error: bool = False) -> JsonObject:
+    return {"content": [{"type": "text", "text": said}], "isError": is_error}
+
+
+def value(result: Any) -> JsonObject:
+    written = text(result if isinstance(result, str) else to_json(result).decode())
+    return written | {"structuredContent": result} if isinstance(result, dict) else written
+
+
+def outcome(action: ActionView, is_collected: bool = False) -> JsonObject | MCPError:
+    """How the action stands. Only a result of the tool's own is not marked as an error, for a
+    client holds any other answer against the tool's output schema."""
+    has_run = action.state in (State.EXECUTED, State.COMPLETED)
+    is_lost = action.result is None and bool(action.upstream or action.error)
+    if action.in_progress:
+        result = text(wording.in_progress(action), is_error=True)
+    elif not has_run or is_lost:
+        result = text(wording.ended(action), is_error=True)
+    elif not action.upstream:
+        result = text(f"{action.tool} has run.") if action.result is None else value(action.result)
+    elif "content" not in action.result and "error" in action.result:
+        return MCPError(**action.result["error"])
+    else:
+        result = dict(action.result)
+    if is_collected and result.get("content") is not None and not result.get("isError"):
+        result["content"] = [*result["content"], *text(wording.collected(action))["content"]]
+    return about(action, result)
+
+
+def about(action: ActionView, result: JsonObject) -> JsonObject:
+    facts = {"id": action.id, "state": action.state.value, "url": action.url}
+    facts |= {"code": action.code.value} if action.code else {}
+    return result | {"_meta": {**result.get("_meta", {}), ACTION_KEY: facts}}
+
+
+def for_the_wire(result: JsonObject, is_modern: bool) -> JsonObject:
+    if is_modern:
+        return {"resultType": "complete"} | result
+    if not isinstance(result.get("structuredContent", {}), dict):
+        return {key: member for key, member in result.items() if key != "structuredContent"}
+    return result

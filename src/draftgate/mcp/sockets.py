@@ -1,0 +1,100 @@
+"""The stdio protocol over a WebSocket, one message a frame, for `draftgate mcp` to relay."""
+
+import json
+import secrets
+from contextlib import suppress
+from typing import Any
+
+import anyio
+from anyio.streams.memory import MemoryObjectSendStream
+from mcp import types
+from mcp.shared.message import ServerMessageMetadata, SessionMessage
+from starlette.status import WS_1008_POLICY_VIOLATION, WS_1012_SERVICE_RESTART
+from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
+
+from draftgate.errors import Problem, TooLarge, Unauthenticated
+from draftgate.gateway import Gateway
+from draftgate.mcp.server import TenantServer
+from draftgate.mcp.visits import Visit
+
+_Incoming = SessionMessage | Exception
+
+
+async def serve_socket(
+    gateway: Gateway, server: TenantServer, socket: WebSocket, secret: str
+) -> None:
+    await socket.accept()
+    link = _Socket(gateway, socket, secret)
+    hear, heard = anyio.create_memory_object_stream[_Incoming](1)
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(link.listen, hear)
+        tasks.start_soon(link.close_after, server, tasks.cancel_scope)
+        await server.run(heard, link, server.create_initialization_options())
+        tasks.cancel_scope.cancel()
+
+
+class _Socket:
+    """Also the SDK's outgoing stream."""
+
+    def __init__(self, gateway: Gateway, socket: WebSocket, secret: str) -> None:
+        self._gateway, self._socket, self._secret = gateway, socket, secret
+        self._session = secrets.token_hex(16)
+
+    async def listen(self, hear: MemoryObjectSendStream[_Incoming]) -> None:
+        async with hear:
+            while (frame := await self._socket.receive())["type"] == "websocket.receive":
+                body = frame.get("bytes") or (frame.get("text") or "").encode()
+                try:
+                    await hear.send(await self._admit(body))
+                except Unauthenticated as problem:
+                    await self._close(WS_1008_POLICY_VIOLATION, problem.detail)
+                    return
+                except Problem as problem:
+                    await self._refuse(body, types.INTERNAL_ERROR, problem.detail)
+                except ValueError:
+                    await self._refuse(body, types.PARSE_ERROR, "This is not valid JSON-RPC.")
+
+    async def close_after(self, server: TenantServer, scope: anyio.CancelScope) -> None:
+        await server.wound_down.wait()
+        await self._close(WS_1012_SERVICE_RESTART, "The gateway is shutting down.")
+        scope.cancel()
+
+    async def send(self, item: SessionMessage, /) -> None:
+        await self._send(item.message.model_dump_json(by_alias=True, exclude_unset=True))
+
+    async def aclose(self) -> None:
+        pass
+
+    async def __aenter__(self) -> "_Socket":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        pass
+
+    def _is_gone(self) -> bool:
+        states = (self._socket.client_state, self._socket.application_state)
+        return WebSocketState.DISCONNECTED in states
+
+    async def _admit(self, body: bytes) -> SessionMessage:
+        if len(body) > (limit := self._gateway.config.limits.body_bytes):
+            raise TooLarge.body(limit)
+        # For each message, so that revoking the token takes effect at once.
+        caller = await self._gateway.tokens.authenticate_agent(self._secret)
+        message = types.jsonrpc_message_adapter.validate_json(body, by_name=False)
+        visit = Visit(caller, self._socket.headers, body, self._session, self._is_gone)
+        return SessionMessage(message, ServerMessageMetadata(request_context=visit))
+
+    async def _refuse(self, body: bytes, code: int, message: str) -> None:
+        request_id: Any = None
+        with suppress(ValueError, RecursionError, LookupError, TypeError):
+            request_id = json.loads(body)["id"]  # leniently, or its sender would wait for ever
+        error = {"code": code, "message": message}
+        await self._send(json.dumps({"jsonrpc": "2.0", "id": request_id, "error": error}))
+
+    async def _send(self, text: str) -> None:
+        with suppress(WebSocketDisconnect, RuntimeError):  # the client has gone
+            await self._socket.send_text(text)
+
+    async def _close(self, code: int, reason: str) -> None:
+        with suppress(WebSocketDisconnect, RuntimeError):
+            await self._socket.close(code, reason)

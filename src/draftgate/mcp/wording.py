@@ -1,0 +1,84 @@
+"""What a model is told about an action, in words that say what to do next."""
+
+import json
+
+from draftgate.errors import Problem
+from draftgate.states import Code, State
+from draftgate.tools.names import CANCEL, PREVIEW, WAIT
+from draftgate.views import ActionView
+
+INSTRUCTIONS = (
+    "These tools are behind draftgate, an approval gateway. Call them as usual. A call that needs "
+    f"a person's approval may answer PENDING: give the user its link, then call {WAIT} until it "
+    "is decided. You cannot approve anything yourself. Never get around a pending or rejected "
+    f"call by other means. {PREVIEW} shows what a call would do, and {CANCEL} withdraws one."
+)
+
+
+def status(action: ActionView) -> str:
+    """One line, for a client to show while it waits."""
+    if action.state is State.PENDING:
+        return f"Waiting for approval at {action.url}"
+    if action.blocked_by:
+        return f"Waiting for action {action.blocked_by}, which touches the same thing"
+    return action.error or "Running"
+
+
+def in_progress(action: ActionView) -> str:
+    wait = f"call {WAIT} with {json.dumps({'action_id': action.id})}"
+    if action.state is not State.PENDING:
+        return (
+            f"IN PROGRESS: {action.tool} is allowed, and has not finished.\n"
+            f"Status: {status(action)}\n"
+            f"{_reference(action)}\n"
+            f"Next: {wait} to get its result. Do not do it another way."
+        )
+    return (
+        f"PENDING: {action.tool} is waiting for a person's approval. It has not run, and it has "
+        "not failed.\n"
+        f"{_reference(action)}\n"
+        f"Next: tell the user to open the link and decide. Then {wait}, and again for as long as "
+        "it is pending. Once approved it runs once, by itself, even if you have stopped waiting. "
+        f"Do not open the link yourself, and do not do it another way. It expires at "
+        f"{action.expires_at:%Y-%m-%d %H:%M} UTC."
+    )
+
+
+def ended(action: ActionView) -> str:
+    """For an action that came to rest with no result to pass on."""
+    if action.code is Code.APPROVAL_DENIED:
+        told = (
+            f"REJECTED: {_rejection(action)} Nothing ran. Do not ask again, and do not do it "
+            "another way. Tell the user."
+        )
+    elif action.code is Code.EXECUTION_REFUSED:
+        told = f"FAILED: {action.error} The call had no effect."
+    elif action.code:
+        problem = Problem.for_action(action.id, action.code, action.error)
+        told = f"{action.state.upper()}: {problem.detail}"
+    elif action.effect == "read":
+        told = f"NO RESULT: {action.error or 'The result is no longer kept. Call the tool again.'}"
+    else:
+        lacks = action.error or "A person found that it happened, and there is no result."
+        told = f"EXECUTED: {action.tool} has run. Do not repeat it. {lacks}"
+    return f"{told}\n{_reference(action)}"
+
+
+def collected(action: ActionView) -> str:
+    return (
+        f"draftgate: this is the result of action {action.id}, which this same call began at "
+        f"{action.created_at:%Y-%m-%d %H:%M} UTC. Nothing was run again. Repeat the call only if "
+        "you want it done a second time."
+    )
+
+
+def _rejection(action: ActionView) -> str:
+    vote = next((vote for vote in action.approvals if vote.decision == "reject"), None)
+    if vote is None:  # it was an identical action that they rejected
+        return f"{action.error}"
+    note = f", with the note: {json.dumps(vote.note, ensure_ascii=False)}" if vote.note else ""
+    return f"{vote.by} rejected this {action.tool} call{note}."
+
+
+def _reference(action: ActionView) -> str:
+    return f"Action: {action.id}\nLink: {action.url}"

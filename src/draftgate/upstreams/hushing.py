@@ -1,0 +1,25 @@
+"""The SDK logs messages that it cannot parse, and its HTTP client logs URLs. Both may be secret."""
+
+import logging
+from contextvars import ContextVar
+from functools import cache
+
+_LIBRARIES = ("mcp.", "httpx2", "httpcore2", "sse_starlette")
+_is_ours = ContextVar("draftgate_is_hushed", default=False)
+
+
+def hush_the_sdk() -> None:
+    """Drop its logs in this task and those that it starts. A host program's own use is left be."""
+    _install(len(logging.root.manager.loggerDict))
+    _is_ours.set(True)
+
+
+@cache
+def _install(loggers: int) -> None:
+    for name in list(logging.root.manager.loggerDict):
+        if name == "client" or name.startswith(_LIBRARIES):  # "client" is the SDK's session
+            logging.getLogger(name).addFilter(_is_anothers)
+
+
+def _is_anothers(record: logging.LogRecord) -> bool:
+    return not _is_ours.get()

@@ -1,0 +1,96 @@
+"""Credentials for an upstream: filled in from the environment, and hidden in what it answers."""
+
+import json
+import os
+import re
+import tomllib
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote
+
+from draftgate.canonical import encode
+from draftgate.config import Config, UpstreamSettings
+from draftgate.errors import ConfigError
+
+HIDDEN = "[hidden by draftgate]"
+
+_VARIABLE = re.compile(r"\$\$\{|\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
+_SOUNDS_SECRET = re.compile(r"auth|cookie|credential|key|passw|secret|token", re.IGNORECASE)
+_SHORTEST = 8  # hiding "true" or "main" would garble answers, and keep no secret
+_NOT_SECRET = {"LANG", "LOGNAME", "PATH", "TERM", "USER", "USERNAME"}
+
+
+class Secrets:
+    def __init__(self, config: Config, settings: UpstreamSettings) -> None:
+        self._file = config.secrets_file
+        self._variables = ChainMap(dict(config.environ), self._stored())
+        self._values: set[str] = set()
+        self.filled = settings.model_copy(
+            update={
+                "command": settings.command and [self._fill(word) for word in settings.command],
+                "url": settings.url and self._fill(settings.url),
+                "env": self._fill_table(settings.env),
+                "headers": self._fill_table(settings.headers),
+            }
+        )
+        """The settings, with every `${NAME}` replaced."""
+        spellings = {
+            spelling
+            for value in self._values
+            if len(value) >= _SHORTEST and not (os.path.isabs(value) and os.path.exists(value))  # noqa: PTH110, PTH117
+            for spelling in (value, json.dumps(value)[1:-1], quote(value, safe=""))
+        }
+        # The longest first, for one secret may be part of another.
+        self._spellings = sorted(spellings, key=len, reverse=True)
+        self._in_json = [encode(spelling)[1:-1] for spelling in spellings]
+
+    def hide(self, value: Any) -> Any:
+        """Plain JSON with no secret in its text."""
+        if not self._in_json:
+            return value
+        written = encode(value)
+        return self._hide(value) if any(one in written for one in self._in_json) else value
+
+    def _hide(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self._hide(key): self._hide(member) for key, member in value.items()}
+        if isinstance(value, list):
+            return [self._hide(member) for member in value]
+        if isinstance(value, str):
+            for spelling in self._spellings:
+                value = value.replace(spelling, HIDDEN)
+        return value
+
+    def _fill_table(self, table: Mapping[str, str]) -> dict[str, str]:
+        filled = {key: self._fill(text) for key, text in table.items()}
+        for key, text in filled.items():
+            if _SOUNDS_SECRET.search(key):  # even if it was written into the config
+                self._values.add(re.sub(r"(?i)^(basic|bearer|token) +", "", text))
+        return filled
+
+    def _fill(self, text: str) -> str:
+        return _VARIABLE.sub(self._value_of, text)
+
+    def _value_of(self, variable: re.Match[str]) -> str:
+        name: str | None = variable["name"]
+        if name is None:
+            return "${"
+        if value := self._variables.get(name):
+            if name not in _NOT_SECRET:
+                self._values.add(value)
+            return value
+        if variable["default"] is None:
+            raise ConfigError(f"{name} is not set. Set it in the environment, or in {self._file}.")
+        return variable["default"]
+
+    def _stored(self) -> dict[str, str]:
+        try:
+            stored = tomllib.loads(self._file.read_text(encoding="utf-8-sig"))
+        except FileNotFoundError:
+            return {}
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"{self._file} cannot be read: {error}") from None
+        if name := next((name for name, one in stored.items() if not isinstance(one, str)), None):
+            raise ConfigError(f'{self._file}: write {name} = "value", with quotes.')
+        return stored

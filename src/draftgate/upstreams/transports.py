@@ -1,0 +1,94 @@
+"""Reaching an upstream: as a process of the gateway's, or by URL."""
+
+import re
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+import httpx2
+from mcp import StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from draftgate.config import UpstreamSettings
+from draftgate.errors import ConfigError
+
+_CONNECTING = 10  # seconds
+_LONGEST_LOG = 1024 * 1024
+_TURNED_AWAY = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS)
+
+
+class Bounced(httpx2.RequestError):
+    """An HTTP status that may come from something in front of the server, and so is no answer."""
+
+    def __init__(self, status: int) -> None:
+        super().__init__(f"HTTP {status}")
+        self.was_turned_away = status in _TURNED_AWAY
+
+
+def check(settings: UpstreamSettings) -> None:
+    """Refuse what could never be sent, without quoting it."""
+    if settings.url is not None and not re.fullmatch(r"https?://[^\s/]\S*", settings.url):
+        raise ConfigError("url must start with http:// or https://, and hold no space.")
+    for name, value in settings.headers.items():
+        if not (value.isascii() and value.isprintable() and value == value.strip()):
+            raise ConfigError(f"header {name} must be one line of ASCII, with no space around it.")
+
+
+@asynccontextmanager
+async def by_command(
+    settings: UpstreamSettings, folder: Path, log: Path, on_end: Callable[[], None]
+) -> AsyncIterator[Any]:
+    command, *args = settings.command or []
+    process = StdioServerParameters(command=command, args=args, env=settings.env, cwd=folder)
+    # What a server prints may hold parameters or credentials, so it stays in the private folder.
+    log.parent.parent.mkdir(mode=0o700, exist_ok=True)
+    log.parent.mkdir(exist_ok=True)
+    is_full = log.exists() and log.stat().st_size > _LONGEST_LOG
+    with log.open("w" if is_full else "a") as errors:
+        async with stdio_client(process, errors) as (incoming, outgoing):
+            yield _Watched(incoming, on_end), outgoing
+
+
+@asynccontextmanager
+async def by_url(settings: UpstreamSettings, on_end: Callable[[], None]) -> AsyncIterator[Any]:
+    http = httpx2.AsyncClient(
+        headers=settings.headers,
+        timeout=httpx2.Timeout(None, connect=_CONNECTING),  # each request has a limit of its own
+        limits=httpx2.Limits(max_connections=None),  # no write waits after its last check
+        event_hooks={"response": [_bounce]},
+    )
+    # One request's network error must not take the others' answers with it.
+    transport = streamable_http_client(
+        str(settings.url),
+        http_client=http,
+        max_sse_event_size=None,
+        keep_open_on_network_error=True,
+    )
+    async with http, transport as (incoming, outgoing):
+        yield _Watched(incoming, on_end), outgoing
+
+
+async def _bounce(response: httpx2.Response) -> None:
+    """The SDK would report these as if the server had answered with a JSON-RPC error."""
+    status = response.status_code
+    if response.is_server_error or status in (*_TURNED_AWAY, HTTPStatus.REQUEST_TIMEOUT):
+        raise Bounced(status)
+
+
+class _Watched:
+    """An incoming stream that says when it is over. The SDK tells only the next request."""
+
+    def __init__(self, stream: Any, on_end: Callable[[], None]) -> None:
+        self._stream, self._on_end = stream, on_end
+
+    def __aiter__(self) -> Any:
+        return self._stream
+
+    async def __aenter__(self) -> None:
+        pass
+
+    async def __aexit__(self, *_: object) -> None:
+        self._on_end()
+        await self._stream.aclose()
