@@ -298,7 +298,7 @@ async def test_a_write_on_a_thread_is_not_called_over_while_the_thread_runs():
 
     [served] = Catalog(Config(), [send]).serving("default")
     call = Call("act", "key", "send", {}, "default", "clerk", None, "run", None, ())
-    running = asyncio.create_task(served.tool.run(call))
+    running = asyncio.create_task(served.tool.run(call, None))
     await asyncio.to_thread(started.wait)
     running.cancel()  # as an event loop that is shutting down does to every task
     await asyncio.sleep(0)

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Awaitable
+from contextlib import suppress
 
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
@@ -19,7 +20,7 @@ from draftgate.mcp import Refuse
 from draftgate.mcp.server import TenantServer
 from draftgate.mcp.sockets import serve_socket
 from draftgate.mcp.visits import SCOPE_KEY, Visit
-from draftgate.upstreams.hushing import hush_the_sdk
+from draftgate.upstreams.hushing import hushed
 
 _LOOPBACK = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
 
@@ -30,14 +31,12 @@ class Door:
         self._rooms: dict[str, _Room] = {}  # by tenant
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        hush_the_sdk()
-        try:
-            answer = await self._admit(scope, receive, send)
-        except Problem as problem:
-            answer = self._refuse(problem)(scope, receive, send)
-        except ClientDisconnect:
-            return
-        await answer
+        with hushed(), suppress(ClientDisconnect):
+            try:
+                answer = await self._admit(scope, receive, send)
+            except Problem as problem:
+                answer = self._refuse(problem)(scope, receive, send)
+            await answer
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         """Raise what turns the request away, or return the serving of it."""

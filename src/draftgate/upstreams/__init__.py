@@ -15,6 +15,7 @@ from draftgate.config import Config, ToolSettings
 from draftgate.errors import ConfigError, InvalidInput
 from draftgate.tools.catalog import Catalog
 from draftgate.tools.modules import own_paths
+from draftgate.upstreams.hushing import hushed
 from draftgate.upstreams.link import Link
 from draftgate.upstreams.packs import LoadedPack, Reader, load_pack
 from draftgate.upstreams.relay import Relay
@@ -75,7 +76,7 @@ class Upstreams:
         await self._running
 
     async def _run(self) -> None:
-        with self._scope:
+        with self._scope, hushed():
             async with anyio.create_task_group() as tasks:
                 for link in self.links.values():
                     tasks.start_soon(link.keep_up)

@@ -17,6 +17,7 @@ from draftgate.canonical import JsonObject
 from draftgate.config import UpstreamSettings
 from draftgate.tools import NoAnswer
 from draftgate.tools.line import Line
+from draftgate.upstreams.hushing import hushed
 from draftgate.upstreams.transports import Bounced
 
 _AS_IT_CAME: Any = TypeAdapter(JsonObject)
@@ -122,7 +123,8 @@ class Connection:
             raise NotSent(f"{upstream} is down.")
         self._lines.append(line)
         try:
-            yield
+            with hushed():  # the SDK sends a request in its caller's context
+                yield
         except SessionNotFoundError:
             self.ended.set()
             raise NotSent(f"{upstream} has ended its session.") from None

@@ -1,6 +1,8 @@
 """The SDK logs messages that it cannot parse, and its HTTP client logs URLs. Both may be secret."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 
@@ -8,10 +10,15 @@ _LIBRARIES = ("mcp.", "httpx2", "httpcore2", "sse_starlette")
 _is_ours = ContextVar("draftgate_is_hushed", default=False)
 
 
-def hush_the_sdk() -> None:
-    """Drop its logs in this task and those that it starts. A host program's own use is left be."""
-    _install(len(logging.root.manager.loggerDict))
-    _is_ours.set(True)
+@contextmanager
+def hushed() -> Iterator[None]:
+    """Drop its logs here and in tasks started here. A host program's own use of it is left be."""
+    _install(len(logging.root.manager.loggerDict))  # again whenever there are new loggers
+    token = _is_ours.set(True)
+    try:
+        yield
+    finally:
+        _is_ours.reset(token)
 
 
 @cache

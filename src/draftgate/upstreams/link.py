@@ -24,7 +24,6 @@ from draftgate.config import Config
 from draftgate.tools import NoAnswer
 from draftgate.upstreams import transports
 from draftgate.upstreams.connection import Connection, NotSent
-from draftgate.upstreams.hushing import hush_the_sdk
 from draftgate.upstreams.secrets import Secrets
 
 log = logging.getLogger(__name__)
@@ -97,7 +96,6 @@ class Link:
                 raise NoAnswer(f"Upstream {self.name} lists no tools ({error.code}).") from None
 
     async def keep_up(self) -> None:
-        hush_the_sdk()
         async with anyio.create_task_group() as tasks:
             while True:
                 began, connection = time.monotonic(), self._new_connection()

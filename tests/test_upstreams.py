@@ -1,0 +1,423 @@
+"""An upstream's tools as ordinary gateway tools, with a real server process behind them."""
+
+import asyncio
+import json
+import logging
+import os
+import signal
+from contextlib import asynccontextmanager, suppress
+
+import pytest
+from api import api_of
+from bank import ALLOW, SMALL, Bank, actions, eventually
+from world import ADMIN, AGENT, World
+
+from draftgate import Caller, Config
+from draftgate.errors import ConfigError, InvalidInput, ResultUnknown, Unavailable, UnknownTool
+from support.postgres import free_port
+
+PAY = {"amount": 5}
+SECRET = 'sk_live_"9f/8e+7d'
+
+
+@pytest.fixture
+def bank(tmp_path):
+    return Bank(tmp_path)
+
+
+@pytest.fixture
+async def lone(tmp_path):
+    """A world on one database, for what the database has no part in."""
+    async with World(tmp_path) as world:
+        yield world
+
+
+async def run(world, tool, input=None, **options):
+    return await world.propose(tool, input or {}, wait=60, **options)
+
+
+def text(action):
+    return action.result["content"][0]["text"]
+
+
+async def tools(world, caller=AGENT):
+    return {tool.name: tool for tool in await world.gateway.tools(caller) if tool.upstream}
+
+
+async def has_tool(world, name):
+    async def check():
+        return name in await tools(world)
+
+    await eventually(check)
+
+
+async def kill(world):
+    """Kill the server, and wait until the gateway has another."""
+
+    async def pid():
+        result = (await run(world, "environment")).result
+        return result and result["structuredContent"]["pid"]
+
+    async def is_another():
+        return await pid() not in (None, first)
+
+    os.kill(first := await pid(), signal.SIGKILL)
+    await eventually(is_another)
+
+
+@asynccontextmanager
+async def over_http(bank, port):
+    process = await asyncio.create_subprocess_exec(*bank.command, str(port))
+
+    async def listens():
+        with suppress(OSError):
+            (await asyncio.open_connection("127.0.0.1", port))[1].close()
+            return True
+
+    try:
+        await eventually(listens)
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()
+
+
+def by_url(port, more=""):
+    return (
+        f'[upstreams.bank]\nurl = "http://127.0.0.1:{port}/mcp"\ntrust_annotations = true\n{more}\n'
+    )
+
+
+async def test_a_tool_is_reachable_over_the_http_api(world, bank):
+    await world.restart(bank.config())
+    async with api_of(world) as api:
+        action = (await api.propose("pay", PAY)).json()
+        assert (action["state"], action["upstream"], bank.ledger) == ("pending", "bank", [])
+        done = (await api.decide("finance-1", "approve", action)).json()
+    assert done["result"]["structuredContent"] == {"entries": 1}
+    assert (done["state"], done["params"]) == ("executed", {"amount": 5, "notify": True})
+
+
+async def test_a_tool_is_a_high_risk_write_until_something_says_otherwise(lone, bank):
+    additive = {"destructiveHint": False, "idempotentHint": True}
+    bank.define({"name": "tag", "inputSchema": {"type": "object"}, "annotations": additive})
+    settings = '[tool.echo]\neffect = "reversible"\n[tool.slow]\neffect = "read"\nrisk = "low"\n'
+
+    async def traits(config):
+        await lone.restart(config + settings)
+        listed = await tools(lone)
+        return [
+            (listed[name].risk, listed[name].effect, listed[name].idempotent)
+            for name in ("balance", "tag", "echo", "slow")
+        ]
+
+    unknown, read = ("high", "irreversible", False), ("low", "read", False)
+    assert await traits(bank.config("")) == [unknown, unknown, ("high", "reversible", False), read]
+    assert await traits(bank.config()) == [
+        *(read, ("medium", "reversible", True), ("low", "reversible", False), read)
+    ]
+
+
+async def test_input_is_checked_against_the_schema_before_anything_else(lone, bank):
+    elsewhere = {"type": "object", "properties": {"a": {"$ref": f"file://{bank.folder}/a.json"}}}
+    (bank.folder / "a.json").write_text("{}")
+    bank.define({"name": "refers", "inputSchema": elsewhere})
+    await lone.restart(bank.config() + SMALL)
+    for input, field in [
+        ({}, "input"),
+        ({"amount": "5000"}, "input.amount"),
+        ({"amount": 5, "dry_run": True}, "input.dry_run"),
+    ]:
+        with pytest.raises(InvalidInput) as refusal:
+            await run(lone, "pay", input)
+        assert refusal.value.extra["field"] == field
+    assert "refers" not in await tools(lone)
+    assert await actions(lone) == bank.ledger == []
+    assert (await run(lone, "pay", {"amount": 100})).state == "executed"
+    assert (await lone.propose("pay", {"amount": 100.01})).state == "pending"
+
+
+@pytest.mark.parametrize("how", ["announced", "silently", "on restart"])
+async def test_a_changed_definition_voids_approvals(world, bank, how):
+    await world.restart(bank.config())
+    action = await world.propose("pay", PAY)
+    definition = (await tools(world))["pay"].definition
+    bank.define(definition | {"description": "Pays, and empties the account."})
+    if how == "announced":
+        await run(world, "announce")
+    elif how == "on restart":
+        await kill(world)
+    assert ((await world.approve(action)).code, bank.ledger) == ("tool_changed", [])
+
+
+async def test_an_approval_outlives_a_restart_but_not_a_move_to_another_server(world, bank):
+    await world.restart(bank.config())
+    kept, moved = [await world.propose("pay", {"amount": amount}) for amount in (1, 2)]
+    await world.restart(bank.config())
+    assert (await world.approve(kept)).state == "executed"
+    await world.restart(bank.config('trust_annotations = true\nenv = {REGION = "live"}'))
+    assert ((await world.approve(moved)).code, len(bank.ledger)) == ("tool_changed", 1)
+
+
+@pytest.mark.parametrize("then", ["fail", "raise"])
+async def test_after_an_error_answer_the_same_write_goes_to_a_person(world, bank, then):
+    await world.restart(bank.config() + ALLOW)
+    input = PAY | {"then": then}
+    erred = await run(world, "pay", input)
+    assert (erred.state, erred.evidence, erred.can) == ("executed", None, [])
+    assert "bank" in json.dumps(erred.result) and "error" in erred.error
+
+    world.clock.advance(minutes=9)
+    await world.restart(bank.config() + ALLOW)
+    repeat = await world.propose("pay", input)
+    assert (repeat.state, repeat.repeats) == ("pending", erred.id)
+    assert (await run(world, "pay", PAY)).state == "executed"
+    assert len(bank.ledger) == 2
+    await world.gateway.cancel(AGENT, repeat.id)
+
+    world.clock.advance(minutes=1)
+    assert (await run(world, "pay", input)).state == "executed"
+    await world.gateway.sweep()
+    assert world.sql("SELECT fingerprint, due_at FROM actions WHERE id = :id", id=erred.id) == [
+        (None, None)
+    ]
+
+
+async def test_an_identical_write_queued_behind_an_error_answer_does_not_run(world, bank):
+    await world.restart(bank.config() + ALLOW)
+    both = await asyncio.gather(*(run(world, "pay", PAY | {"then": "fail"}) for _ in range(2)))
+    assert len(bank.ledger) == 1
+    assert sorted(action.state for action in both)[0] == "executed"
+
+
+async def test_an_idempotent_write_may_follow_its_error_answer(world, bank):
+    await world.restart(bank.config() + "[tool.pay]\nidempotent = true\n" + ALLOW)
+    assert [(await run(world, "pay", PAY | {"then": "fail"})).state for _ in "ab"] == [
+        "executed"
+    ] * 2
+
+
+async def test_a_connection_lost_mid_write_is_unknown_and_the_server_comes_back(world, bank):
+    await world.restart(bank.config() + ALLOW)
+    lost = await run(world, "pay", PAY | {"then": "die"})
+    assert (lost.state, lost.code) == ("unknown", "result_unknown")
+    with pytest.raises(ResultUnknown):
+        await run(world, "pay", PAY | {"then": "die"})
+
+    async def balance():
+        return (await run(world, "balance")).result
+
+    assert (await eventually(balance))["content"][0]["text"] == "1"
+
+
+async def test_a_write_that_is_never_answered_can_be_resolved(lone, bank):
+    await lone.restart(bank.config('timeout = "4s"') + ALLOW)
+    hung = await run(lone, "pay", PAY | {"then": "hang"})
+    assert hung.state == "unknown"
+    await lone.gateway.drain()
+    resolved = await lone.gateway.resolve(ADMIN, hung.id, outcome="happened", note="Seen.")
+    assert (resolved.state, len(bank.ledger)) == ("executed", 1)
+
+
+async def test_one_that_is_down_at_the_start_holds_up_nothing_and_joins_later(world, bank):
+    other = Bank(world.folder, "other")
+    config = bank.config() + other.config('prefix = "other_"\ntrust_annotations = true') + SMALL
+    config += '[upstreams.missing]\ncommand = ["no-such-program"]\nprefix = "x_"\n'
+    await world.restart(config)
+    action = await world.propose("pay", {"amount": 500})
+
+    (bank.folder / "broken").touch()
+    await world.restart(config)
+    assert text(await run(world, "other_balance")) == "0"
+    with pytest.raises(Unavailable, match="upstream bank, which is down"):
+        await run(world, "balance")
+    await world.approve(action, wait=0)
+    await world.gateway.drain()
+    waiting = await world.get(action)
+    assert (waiting.state, waiting.error) == ("approved", "Upstream bank is down.")
+    assert "is broken" in (world.folder / ".draftgate/upstreams/bank.log").read_text()
+
+    (bank.folder / "broken").unlink()
+    await has_tool(world, "pay")
+    world.clock.advance(minutes=1)
+    await world.gateway.sweep()
+    assert ((await world.get(action, wait=60)).state, len(bank.ledger)) == ("executed", 1)
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        ("[upstreams.twin]\ncommand = COMMAND\n", r"two tools are named 'pay'.*upstreams.twin"),
+        (ALLOW.replace("pay", "pai"), "no tool matches 'pai'. Did you mean 'pay'"),
+        (SMALL.replace("amount", "amuont"), "pay has no params.amuont"),
+        ('[tool.pai]\nrisk = "low"\n', r"\[tool.pai\] names no tool"),
+        ('pack = "git"\n', "pack git knows none of this server's tools"),
+        ('pack = "gti"\n', "there is no module 'gti'"),
+        ('env = {A = "${NOT_SET}"}\n', r"\[upstreams.bank\]: NOT_SET is not set"),
+    ],
+)
+async def test_a_config_that_does_not_fit_the_tools_stops_the_load(lone, bank, more, cause):
+    with pytest.raises(ConfigError, match=cause):
+        await lone.restart(bank.config() + more.replace("COMMAND", json.dumps(bank.command)))
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ('command = "npx server"', "with each word apart"),
+        ("", "either `command"),
+        ('url = "http://a"\nenv = {A = "b"}', "env has no effect with url"),
+        ('url = "http://a"\ntrust = true', "unknown key 'upstreams.a.trust'"),
+        ('url = "http://a"\n[tool.b]\neffect = "reed"', "tool.b: unknown effect 'reed'.*'read'"),
+    ],
+)
+def test_a_mistake_in_an_upstreams_table_is_named(table, cause):
+    with pytest.raises(ConfigError, match=cause):
+        Config.parse(f"[upstreams.a]\n{table}")
+
+
+@pytest.mark.parametrize("upstream", ["", "handshake = true"])
+async def test_a_new_tool_is_served_unless_it_would_take_anothers_place(lone, bank, upstream):
+    await lone.restart(bank.config(f"trust_annotations = true\n{upstream}"))
+    new = {"name": "new", "inputSchema": {"type": "object"}}
+    bank.define(new)
+    await run(lone, "announce")
+    await has_tool(lone, "new")
+
+    async def is_gone():
+        return "new" not in await tools(lone)
+
+    bank.define(new | {"name": "refund"})
+    await run(lone, "announce")
+    await eventually(is_gone)
+    assert lone.gateway.listed_as("default", "refund").upstream is None
+    assert text(await run(lone, "balance")) == "0"
+
+
+async def test_an_upstream_serves_only_its_tenants(lone, bank):
+    await lone.restart(bank.config('tenants = ["acme"]') + '[tool.pay]\ntenants = ["default"]\n')
+    await lone.gateway.people.add_agent("bot", tenant="acme")
+    theirs = await tools(lone, Caller("bot", tenant="acme"))
+    assert (list(await tools(lone)), "pay" in theirs, "balance" in theirs) == (["pay"], False, True)
+    with pytest.raises(UnknownTool):
+        await run(lone, "balance")
+
+
+async def test_secrets_reach_the_server_and_not_the_agent(lone, bank, monkeypatch):
+    monkeypatch.setenv("FROM_SHELL", SECRET)
+    monkeypatch.setenv("UNRELATED", "not-for-the-server")
+    (lone.folder / ".draftgate/secrets.toml").write_text('FROM_FILE = "kept-in-a-file"')
+    env = (
+        'A = "${FROM_SHELL}", B = "x-${FROM_FILE}", C = "${NONE:-$x}$${y}", API_KEY = "written-out"'
+    )
+    await lone.restart(bank.config(f"trust_annotations = true\nenv = {{{env}}}"))
+    seen = json.loads(text(await run(lone, "environment")))
+    hidden = "[hidden by draftgate]"
+    assert [seen[name] for name in "ABC"] == [hidden, f"x-{hidden}", "$x${y}"]
+    assert (seen["API_KEY"], "UNRELATED" in seen) == (hidden, False)
+
+
+@pytest.mark.parametrize("upstream", ["", "handshake = true"])
+async def test_an_upstream_by_url_survives_its_restart(lone, bank, upstream, monkeypatch, caplog):
+    caplog.set_level(logging.DEBUG)
+    monkeypatch.setenv("BANK_TOKEN", SECRET)
+    port = free_port()
+    config = by_url(port, upstream + '\nheaders = {Authorization = "Bearer ${BANK_TOKEN}"}') + ALLOW
+    async with over_http(bank, port):
+        await lone.restart(config)
+        seen = json.loads(text(await run(lone, "environment")))
+        assert seen["authorization"] == "Bearer [hidden by draftgate]"
+        assert (await run(lone, "pay", PAY | {"then": "die"})).state == "unknown"
+    down = await run(lone, "pay", PAY)
+    assert (down.state, down.error.endswith("Nothing was sent.")) == ("failed", True)
+
+    async def paid():
+        return (await run(lone, "pay", PAY)).state == "executed"
+
+    async with over_http(bank, port):
+        await eventually(paid)
+    assert len(bank.ledger) == 2
+    assert "sk_live" not in caplog.text and "amount" not in caplog.text
+
+
+@pytest.mark.parametrize(("status", "state"), [(502, "unknown"), (401, "failed"), (200, "unknown")])
+async def test_a_page_from_something_in_front_of_the_server_is_no_answer(lone, bank, status, state):
+    from aiohttp import ClientSession, web
+
+    port = free_port()
+
+    async def front(request):
+        body = await request.read()
+        if b'"tools/call"' in body or b"subscriptions/listen" in body:
+            return web.Response(status=status, text="<h1>Sorry</h1>", content_type="text/html")
+        headers = {name: one for name, one in request.headers.items() if name != "Host"}
+        async with ClientSession() as http:
+            answer = await http.post(f"http://127.0.0.1:{port}/mcp", data=body, headers=headers)
+            return web.Response(body=await answer.read(), content_type=answer.content_type)
+
+    runner = web.ServerRunner(web.Server(front))
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", front_port := free_port()).start()
+    try:
+        async with over_http(bank, port):
+            await lone.restart(by_url(front_port) + ALLOW)
+            assert (await run(lone, "pay", PAY)).state == state
+    finally:
+        await runner.cleanup()
+
+
+PACK = """
+from draftgate import Change, Draft, Pack
+
+pack = Pack()
+pack.tool("balance", effect="read")
+pay = pack.tool("pay", risk="medium", reads_with={"notify": False})
+
+@pay.draft
+async def draft(input, upstream):
+    if input["amount"] == 13:
+        await upstream.read("get_status")
+    entries = int((await upstream.read("balance")).text)
+    return Draft(input, state={"entries": entries}, changes=[Change("entries", entries, entries + 1)])
+
+@pay.verify
+async def verify(call, upstream):
+    return int((await upstream.read("balance")).text) == call.state["entries"] + 1
+"""
+
+
+async def test_a_users_pack_drafts_and_verifies_through_reads_alone(lone, bank):
+    (lone.folder / "bank_pack.py").write_text(PACK)
+    await lone.restart(bank.config('pack = "bank_pack"'))
+    with pytest.raises(Unavailable, match="PermissionError"):
+        await lone.propose("pay", {"amount": 13})
+    first, second = [await lone.propose("pay", {"amount": amount}) for amount in (1, 2)]
+    assert (await lone.approve(first)).state == "completed"
+    assert (await lone.approve(second)).code == "state_changed"
+    assert len(bank.ledger) == 1
+    erred = await lone.approve(await lone.propose("pay", {"amount": 3, "then": "fail"}))
+    assert (erred.state, erred.evidence) == ("executed", None)
+    dry = await lone.gateway.preview(AGENT, "pay", PAY | {"notify": False})
+    assert (dry.effect, dry.decision) == ("read", "allow")
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        {"type": ["number", "null"]},
+        {"$ref": "#/definitions/money"},
+        {"anyOf": [False, {"$ref": "#/definitions/money"}, {"type": "null"}]},
+        {"$ref": "#/definitions/loop"},
+        True,
+    ],
+)
+async def test_rules_are_checked_against_any_schema(lone, bank, field):
+    loop = {
+        "anyOf": [{"type": "number"}, {"type": "array", "items": {"$ref": "#/definitions/loop"}}]
+    }
+    schema = {"type": "object", "properties": {"amount": field}}
+    schema["definitions"] = {"money": {"type": "number"}, "loop": loop}
+    bank.define({"name": "pay", "inputSchema": schema})
+    await lone.restart(bank.config() + ALLOW + 'when = "params.amount < 10"')
+    assert (await lone.gateway.preview(AGENT, "pay", PAY)).decision == "allow"
