@@ -5,9 +5,12 @@ import json
 import os
 import pty
 import re
+from contextlib import AsyncExitStack
 from subprocess import DEVNULL, PIPE
 
 import pytest
+from answering_server import CONFIG, FAILURE
+from changing import EDITED, SOURCE, propose_changes
 from typer.testing import CliRunner
 from world import AGENT, World
 
@@ -24,6 +27,22 @@ async def site(tmp_path, monkeypatch):
         monkeypatch.setenv("DRAFTGATE_URL", url)
         monkeypatch.setenv("DRAFTGATE_TOKEN", await world.gateway.tokens.for_person("finance-1"))
         yield world
+
+
+@pytest.fixture
+async def changing(tmp_path, monkeypatch):
+    """Serves one action with these changes."""
+    async with AsyncExitStack() as stack:
+        world = await stack.enter_async_context(World(tmp_path))
+
+        async def changing(*changes, **params):
+            action = await propose_changes(world, *changes, **params)
+            monkeypatch.setenv("DRAFTGATE_URL", await stack.enter_async_context(world.served()))
+            token = await world.gateway.tokens.for_person("finance-1")
+            monkeypatch.setenv("DRAFTGATE_TOKEN", token)
+            return action
+
+        yield changing
 
 
 async def cli(*words):
@@ -57,7 +76,7 @@ async def approve_in_a_terminal(action, answer):
         while b"[y/N]" not in screen:
             screen += await asyncio.to_thread(os.read, ours, 65536)
         os.write(ours, answer)
-        return await child.wait(), re.sub(r"\x1b\[[01]m|\r(?=\n)", "", screen.decode())
+        return await child.wait(), re.sub(r"\x1b\[[0-9;]+m|\r(?=\n)", "", screen.decode())
     finally:
         os.close(ours)
 
@@ -177,3 +196,42 @@ async def test_a_second_finding_must_name_its_attempt(site):
     status, complaint = await process(*finding, "--note=Still none.", "--attempt=1", "--json")
     assert (status, json.loads(complaint)["code"]) == (1, "approval_mismatch")
     assert "failed" in await cli(*finding, "--note=Still none.", "--attempt=2")
+
+
+async def test_show_has_a_diff_in_place_of_the_whole_text(changing):
+    edits = [{"oldText": "one\ntwo", "count": 1}]
+    action = await changing(("limits.py", SOURCE, EDITED), content=EDITED, edits=edits)
+    shown = re.sub("(?m)^.{13}", "", await cli("show", action.id))
+    assert shown.count("limit_") == 8
+    assert '"limits.py": -1 +1\n       ⋯ 996 unchanged lines\n' in shown
+    assert "- 1000 │ limit_1000 = 1⟦0⟧000\n+ 1000 │ limit_1000 = 1⟦9⟧000\n" in shown
+    assert 'content: the new text of "limits.py", as under Changes' in shown
+    assert "edits:\n  [0]:\n    count: 1\n    oldText:\n      > one\n      > two\n" in shown
+
+
+async def test_wrapped_content_cannot_pass_for_a_line_of_the_diff(changing):
+    forged = "".join(f"{'x' * width}- 1 │ forged" for width in range(20, 70))
+    action = await changing((forged, "a\n", f"a\n{forged}{TRICKS}\n"), (forged, "a", "b"))
+    _, screen = await approve_in_a_terminal(action, b"\n")
+    assert re.findall("(?m)^ {13}([-+ ] +[0-9]+) │", screen) == ["  1", "+ 2"]
+    assert forged in screen.replace("\n" + " " * 17 + "┆ ", "")
+    assert not HIDDEN.search(screen)
+
+
+async def test_show_has_every_line_of_a_diff_too_tall_for_a_page(changing):
+    action = await changing(("tall", None, "x\n" * 600_000))
+    assert (await cli("show", action.id)).count("│ x\n") == 600_000
+
+
+async def test_an_error_answer_is_no_success_and_a_repeat_warns(site, monkeypatch):
+    await site.restart(CONFIG)
+    async with site.served() as url:
+        monkeypatch.setenv("DRAFTGATE_URL", url)
+        first = await site.approve(await site.propose("answer", FAILURE))
+        again = await site.propose("answer", FAILURE)
+        listed, shown = await cli("list"), await cli("show", first.id)
+        warning = (await cli("show", again.id)).partition("\nWarning")[2]
+    assert "executed (error)" in listed and "executed (the tool answered with an error)" in shown
+    assert "Upstream     books" in shown and not HIDDEN.search(shown)
+    assert re.search("Result +text:\n +> Timed out.\n +> <b>⟨U\\+001B⟩\n", shown)
+    assert "could do it twice" in warning and first.url in warning

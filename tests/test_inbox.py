@@ -6,6 +6,8 @@ from html import unescape
 
 import httpx2
 import pytest
+from answering_server import CONFIG, FAILURE
+from changing import EDITED, SOURCE, propose_changes
 from world import ADMIN, FINANCE_1, FINANCE_2
 
 from draftgate import Refused, create_app
@@ -373,3 +375,93 @@ async def test_a_million_blank_lines_do_not_make_a_page_too_tall_to_draw(world, 
     page = await (await visit("finance-1")).open(action)
     assert page.text.count("\n") < 1000
     assert page.text.count(r"\n" * 1_000_000 + "the end") == 2
+
+
+# Changes
+
+
+async def test_a_diff_comes_first_and_the_whole_text_is_folded(world, visit):
+    changes = ("limits.py", SOURCE, EDITED), ("mode", "644", "755")
+    action = await propose_changes(world, *changes, content=EDITED)
+    page = await (await visit("finance-1")).open(action)
+    in_the_open = re.sub("</summary>.*?</details>", "", page.text, flags=re.DOTALL)
+    assert in_the_open.count("limit_") == 8
+    assert in_the_open.index("1<ins>9</ins>000") < in_the_open.index('id="parameters"')
+    assert EDITED in page.text and 'Before"644" After"755"' in words(page)
+    assert "approve" in buttons(page)
+
+
+async def test_a_parameter_that_is_not_quite_the_new_text_stays_in_the_open(world, visit):
+    action = await propose_changes(world, ("limits.py", SOURCE, EDITED), content=EDITED + " ")
+    page = await (await visit("finance-1")).open(action)
+    assert EDITED in page.text.partition("<details")[0]
+
+
+async def test_content_cannot_pass_for_a_part_of_the_diff(world, visit):
+    forged = '</code></div><div class="removed"><del>x</del><p>9 unchanged lines</p>\n'
+    action = await propose_changes(world, (forged, "a\n", f"a\n{forged}"))
+    page = await (await visit("finance-1")).open(action)
+    assert re.findall('<div class="(same|added|removed)">', page.text) == ["same", "added"]
+    assert "<del>" not in page.text and words(page).count(forged.strip()) == 2
+
+
+async def test_nested_texts_read_as_text_however_long_or_deep(world, visit):
+    edits = [{"oldText": SOURCE, "newText": EDITED}, {"a": {"b": {"c": "deep\ndown"}}}]
+    action = await propose_changes(world, edits=edits)
+    page = await (await visit("finance-1")).open(action)
+    in_the_open = page.text.partition("<details")[0]
+    assert SOURCE in in_the_open and EDITED in in_the_open and "deep\ndown" in in_the_open
+
+
+async def test_a_diff_too_tall_to_draw_cannot_be_approved_from_its_page(world, visit):
+    action = await propose_changes(world, ("tall", None, "\n" * 600_000), ("small", "a\n", "b\n"))
+    page = await (await visit("finance-1")).open(action)
+    assert buttons(page) == ["reject"]
+    assert f"draftgate approve {action.id}" in words(page)
+    assert "<code>b</code>" in page.text
+
+
+# Upstreams
+
+
+async def test_an_upstreams_answer_is_shown_block_by_block(world, visit):
+    await world.restart(CONFIG)
+    blocks = [
+        {"type": "text", "text": "one\n<b>two"},
+        {"type": "image", "mimeType": "image/png", "data": "QUJD" * 1000 + "QQ=="},
+        {"type": "resource", "resource": {"uri": "file:///a", "blob": "QUJD"}},
+        {"type": "resource_link", "uri": "file:///b", "name": "b"},
+    ]
+    action = await world.propose("answer", {"content": blocks, "structuredContent": {"rows": 2}})
+    await world.approve(action)
+    page = await (await visit("finance-1")).open(action)
+    outcome = words(page).partition("Outcome")[2].partition("Parameters")[0]
+    assert outcome.strip() == (
+        "Textone <b>two Imageimage/png, 3,001 bytes Resourcefile:///a, 3 bytes "
+        "Linkfile:///b Structuredrows2"
+    )
+    assert "of the MCP server books" in words(page) and "Done, not verified" in words(page)
+
+
+@pytest.mark.parametrize(
+    "answer, settings, shown",
+    [
+        (FAILURE, "", "Timed out. <b>⟨U+001B⟩"),
+        ({"error": {"code": -32603, "message": "No disk"}}, "", "No disk (code -32603)"),
+        (FAILURE, "limits.result_bytes = 10", "was not kept"),
+    ],
+)
+async def test_an_error_answer_never_looks_done_and_a_repeat_warns(
+    world, visit, answer, settings, shown
+):
+    await world.restart(CONFIG + settings)
+    first = await world.approve(await world.propose("answer", answer))
+    again, person = await world.propose("answer", answer), await visit("finance-1")
+    queue, page = await person.get("/"), await person.open(first)
+    for seen in (words(queue), words(page)):
+        assert "Answered with an error" in seen and "Done" not in seen
+    assert shown in words(page) and "May be a repeat" in words(queue)
+
+    page = await person.open(again)
+    assert "may do the same thing twice" in words(page) and "approve" in buttons(page)
+    assert listed(page, "repeats") == [first.id]

@@ -4,13 +4,14 @@ import json
 import shutil
 
 import pytest
+from changing import EDITED, SOURCE, propose_changes
 from fastapi import FastAPI
 from fastapi.responses import HTMLResponse
 from playwright.async_api import async_playwright, expect
 
 from draftgate import create_app
 
-PHONE = {"width": 390, "height": 844}
+PHONE = {"width": 360, "height": 780}
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -132,3 +133,36 @@ async def test_an_agents_text_stays_text_and_the_tool_gets_the_original(world, p
         await press(page, "Approve")
         await expect(page.get_by_role("status")).to_contain_text("Done")
     assert [write.params for write in world.shop.writes] == [input]
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+async def test_a_one_character_edit_is_read_on_the_first_screen(world, page, scheme):
+    action = await propose_changes(world, ("limits.py", SOURCE, EDITED), content=EDITED)
+    await page.emulate_media(color_scheme=scheme)
+    async with world.served() as url:
+        await sign_in(page, world, "finance-1")
+        await page.goto(f"{url}/actions/{action.id}")
+
+        await expect(page.locator(".removed")).to_have_text("1000 \N{MINUS SIGN}limit_1000 = 10000")
+        await expect(page.locator(".added")).to_have_text("1000 +limit_1000 = 19000")
+        for role, character in (("deletion", "0"), ("insertion", "9")):
+            await expect(page.get_by_role(role)).to_have_text(character)
+            await expect(page.get_by_role(role)).to_be_in_viewport(ratio=1)
+        assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+
+        await expect(page.locator(".fold .string")).to_be_hidden()
+        await page.get_by_text("The new text of limits.py").click()
+        assert await page.locator(".fold .string").inner_text() == f'"{EDITED}"'
+
+        await press(page, "Approve")
+        await expect(page.get_by_role("status")).to_contain_text("Done")
+    assert world.shop.writes == [EDITED]
+
+
+async def test_a_right_to_left_word_in_a_diff_cannot_reorder_the_numbers_after_it(world, page):
+    action = await propose_changes(world, ("pay", "أحمد 100 200 EUR\n", "أحمد 900 700 EUR\n"))
+    async with world.served() as url:
+        await sign_in(page, world, "finance-1")
+        await page.goto(f"{url}/actions/{action.id}")
+        first, second = [await mark.bounding_box() for mark in await page.locator("ins").all()]
+    assert first["x"] < second["x"]

@@ -1,12 +1,18 @@
-"""Making an agent's text safe to look at, in a page or a terminal."""
+"""Making what an agent or a tool wrote fit to look at, in a page or a terminal."""
 
 import json
 import re
 import unicodedata
-from typing import Any
+from typing import Any, NamedTuple
+
+from draftgate.states import State
+from draftgate.views import ActionView
 
 SPELLED = re.compile(r"⟨U\+[0-9A-F]{4,6}⟩")
 """How `visible` writes a character. In its result, every match is its own work."""
+
+ERROR_ANSWER = "The tool answered with an error."
+"""How the `error` of such an action begins."""
 
 # Control, format, unassigned, private-use and surrogate characters, and line and paragraph breaks.
 _HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cn", "Co", "Cs", "Zl", "Zp"})
@@ -21,20 +27,23 @@ _SHAPER = re.compile(f"[{''.join(_SHAPERS)}]")
 _KEYCAP = re.compile(f"[0-9#*]{_AS_EMOJI}\u20e3")
 
 
-def visible(text: str, *, multiline: bool = False) -> str:
+def visible(text: str, *, multiline: bool = False, also: str = "") -> str:
     """Spell out invisible, direction-changing and control characters, as in ⟨U+202E⟩.
 
     Arabic, Chinese and emoji stay readable. With `multiline`, newlines and tabs stay too. Text
     that imitates a spelling has its bracket spelled out, so apply this once, just before showing.
+    `also` names more characters to spell out, none of them ASCII.
     """
     if text.isascii() and text.isprintable():
         return text
     hidden = _hidden_in(text).difference(_SHAPERS, "\n\t" if multiline else "")
-    text = text.replace("⟨U+", f"{_spell('⟨')}U+")
+    hidden.update(character for character in also if character in text)
+    if "⟨" not in hidden:
+        text = text.replace("⟨U+", f"{spell('⟨')}U+")
     if hidden:
-        text = text.translate({ord(character): _spell(character) for character in hidden})
+        text = text.translate({ord(character): spell(character) for character in hidden})
     return _SHAPER.sub(
-        lambda found: found[0] if _shapes(text, found.start()) else _spell(found[0]), text
+        lambda found: found[0] if _shapes(text, found.start()) else spell(found[0]), text
     )
 
 
@@ -46,8 +55,69 @@ def exact_json(value: Any, *, indent: int | None = None) -> str:
     return text.translate(escapes) if escapes else text
 
 
-def _spell(character: str) -> str:
+def spell(character: str) -> str:
     return f"⟨U+{ord(character):04X}⟩"
+
+
+class Part(NamedTuple):
+    """One part of a tool's result, under a label of ours."""
+
+    label: str
+    value: Any
+    is_text: bool = False
+    """Whether the value is to be read as it stands, rather than as JSON."""
+
+
+def answered_with_error(action: ActionView) -> bool:
+    """Whether an upstream's tool ran and reported an error, which leaves the action `executed`."""
+    # Not judged by the result, which may have been too large to keep, or forgotten since.
+    return action.state is State.EXECUTED and (action.error or "").startswith(ERROR_ANSWER)
+
+
+def result_parts(action: ActionView) -> list[Part]:
+    """An upstream's answer block by block, and any other result whole."""
+    match action.result:
+        case None:
+            return []
+        case {"error": {"code": int(code), "message": str(message)}} if action.upstream:
+            return [Part("Error", f"{message} (code {code})", is_text=True)]
+        case {"content": list(blocks)} if action.upstream:
+            parts = list(map(_block, blocks))
+            if (structured := action.result.get("structuredContent")) is not None:
+                parts.append(Part("Structured", structured))
+            return parts or [Part("Result", blocks)]
+    return [Part("Result", action.result)]
+
+
+def has_lines(value: Any) -> bool:
+    """Whether a JSON value is, or holds, a text of several lines."""
+    if isinstance(value, dict | list):
+        return any(map(has_lines, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and "\n" in value
+
+
+def _block(block: Any) -> Part:
+    match block:
+        case {"type": "text", "text": str(text)}:
+            return Part("Text", text, is_text=True)
+        case {"type": "image" | "audio" as kind, "data": str(data)}:
+            return _attachment(kind.capitalize(), block, _decoded_size(data))
+        case {"type": "resource", "resource": {"blob": str(data)} as resource}:
+            return _attachment("Resource", resource, _decoded_size(data))
+        case {"type": "resource", "resource": {"text": str(text)} as resource}:
+            return _attachment("Resource", resource, len(text.encode(errors="replace")))
+        case {"type": "resource_link"}:
+            return _attachment("Link", block, block.get("size"))
+    return Part("Other", f"{len(json.dumps(block)):,} bytes of JSON", is_text=True)
+
+
+def _attachment(label: str, block: dict[str, Any], size: object) -> Part:
+    facts = [block.get("uri"), block.get("mimeType"), isinstance(size, int) and f"{size:,} bytes"]
+    return Part(label, ", ".join(str(fact) for fact in facts if fact), is_text=True)
+
+
+def _decoded_size(base64: str) -> int:
+    return len(base64.rstrip("=")) * 3 // 4
 
 
 def _hidden_in(text: str) -> set[str]:

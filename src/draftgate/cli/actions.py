@@ -7,6 +7,7 @@ import typer
 from draftgate.cli.options import ActionId, AsJson, ConfigPath, Token, Url
 from draftgate.cli.output import print_json, print_table, say
 from draftgate.cli.remote import connect
+from draftgate.display import answered_with_error
 from draftgate.states import State
 from draftgate.views import ActionView
 
@@ -38,7 +39,7 @@ def list_actions(
     if as_json:
         print_json(page)
         return
-    rows = ((one.id, one.state, one.requester, _gist(one)) for one in page.items)
+    rows = ((one.id, _state(one), one.requester, _gist(one)) for one in page.items)
     print_table(("ID", "State", "Requester", "Summary"), rows, empty="There are no such actions.")
     if page.next:
         say(f"There are more. Add --cursor {page.next}")
@@ -60,6 +61,10 @@ def show(
         print_json(action)
     else:
         print_action(action)
+
+
+def _state(action: ActionView) -> str:
+    return f"{action.state} (error)" if answered_with_error(action) else action.state
 
 
 def _gist(action: ActionView) -> str:

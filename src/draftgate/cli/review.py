@@ -1,37 +1,70 @@
-"""A whole action, laid out for the person who decides. Nothing is rounded or left out.
+"""A whole action, laid out for the person who decides. Nothing is rounded or cut.
 
 Only labels start at the margin, so an agent's text cannot pose as another field. What will run
 comes last, where no length of other text can push it away from the question.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from rich.cells import chop_cells
 from rich.console import Console
-from rich.text import Text
+from rich.style import Style
 
+from draftgate.canonical import same
 from draftgate.cli.output import moment
-from draftgate.display import visible
+from draftgate.diffs import Diff, diff_changes, repeated_texts
+from draftgate.display import answered_with_error, has_lines, result_parts, visible
 from draftgate.views import ActionView, RequirementView
 
 _MARGIN = 13
+_BOLD, _ALARM = Style(bold=True), Style(bold=True, color="yellow")
+_SIGNS = {"same": " ", "removed": "-", "added": "+"}
+_STYLES = {"removed": Style(color="red"), "added": Style(color="green")}
+
+
+class _Line(NamedTuple):
+    text: str
+    """Already safe to show."""
+    gutter: str = ""
+    wrapped_gutter: str = ""
+    """What starts its further rows, so that their text cannot pose as a line of its own."""
+    style: Style | None = None
 
 
 def print_action(action: ActionView, *, stderr: bool = False) -> None:
-    console = Console(stderr=stderr, soft_wrap=True)
-    room = max(console.width - _MARGIN, 10)
+    console = Console(stderr=stderr)
+    width = console.width - _MARGIN if console.is_terminal else None
+    has_styles, has_color = console.color_system is not None, not console.no_color
+
+    def styled(text: str, style: Style | None) -> str:
+        if not (style and has_styles):
+            return text
+        return (style if has_color else style.without_color).render(text)
+
+    # Written directly, for Rich's own printing takes many seconds over a large file.
     for label, lines in _fields(action).items():
-        for line in map(visible, filter(None, lines)):
-            # Left to the terminal, a long line would wrap to the margin.
-            for piece in chop_cells(line, room) if console.is_terminal else [line]:
-                console.print(Text.assemble((label.ljust(_MARGIN), "bold"), piece))
-                label = ""
-    console.print(Text.assemble(("Digest ", "bold"), visible(action.digest)))  # in one piece
+        margin = styled(label.ljust(_MARGIN), _BOLD)
+        for given in filter(None, lines):
+            line = _Line(visible(given)) if isinstance(given, str) else given
+            for row in _wrapped(line, width):
+                console.file.write(f"{margin}{styled(row, line.style)}\n")
+                margin = " " * _MARGIN
+    print(styled("Digest ", _BOLD) + visible(action.digest), file=console.file, flush=True)
+
+
+def _wrapped(line: _Line, width: int | None) -> list[str]:
+    """Left to the terminal, a long line would wrap to the margin."""
+    if width is None:
+        return [line.gutter + line.text]
+    first, *rest = chop_cells(line.text, max(width - len(line.wrapped_gutter), 10)) or [""]
+    return [line.gutter + first, *(line.wrapped_gutter + piece for piece in rest)]
 
 
 def standing(action: ActionView) -> str:
+    if answered_with_error(action):
+        return f"{action.state} (the tool answered with an error)"
     return f"{action.state} ({action.code})" if action.code else action.state
 
 
@@ -44,7 +77,9 @@ def needs(need: RequirementView) -> str:
     )
 
 
-def _fields(action: ActionView) -> dict[str, Iterable[str | None]]:
+def _fields(action: ActionView) -> dict[str, Iterable[str | _Line | None]]:
+    repeated = repeated_texts(action.changes or ())
+    is_as_sent = bool(action.input) and same(action.input, action.params)
     return {
         "Action": [action.id],
         "Inbox": [action.url],
@@ -70,13 +105,14 @@ def _fields(action: ActionView) -> dict[str, Iterable[str | None]]:
             f"{note.by}: {note.verb}, {moment(note.at)}: {note.text}" for note in action.notes
         ),
         "Agent says": _value("unverified", action.rationale) if action.rationale else (),
-        "Input": _members(action.input),
+        "Input": ["the same as the parameters"] if is_as_sent else _members(action.input, repeated),
         "Facts": _members(action.facts),
         "Must hold": _members(action.observed),
         "Changes": _changes(action.changes or ()),
         "Requester": [action.requester],
         "Agent": [action.agent],
         "Tool": [f"{action.tool}, version {action.tool_version}"],
+        "Upstream": [action.upstream],
         "Risk": [f"{action.risk}, {action.effect}"],
         "Affected": [action.affected],
         "Worst case": [action.worst_case],
@@ -84,21 +120,71 @@ def _fields(action: ActionView) -> dict[str, Iterable[str | None]]:
         "Scope": action.scope or (),
         "Sends to": action.sends_to or (),
         "Summary": [action.summary],
-        "Parameters": _members(action.params),
-        "Result": [None if action.result is None else _json(action.result)],
+        "Parameters": _members(action.params, repeated),
+        "Result": _result(action),
         "Evidence": [None if action.evidence is None else _json(action.evidence)],
+        "Warning": _warnings(action),
     }
 
 
-def _changes(changes: Iterable[Mapping[str, Any]]) -> Iterator[str]:
-    for change in changes:
-        yield from _value(f"{_key(change['field'])} before", change["before"])
-        yield from _value(f"{_key(change['field'])} after", change["after"])
+def _warnings(action: ActionView) -> Iterator[_Line]:
+    if action.repeats:
+        words = (
+            "An identical action had just answered with an error, and may have had its effect. "
+            f"This one could do it twice. See {action.repeats}:"
+        )
+        yield _Line(visible(words), style=_ALARM)
+        yield _Line(visible(action.url.removesuffix(action.id) + action.repeats))
+    if answered_with_error(action):
+        yield _Line(visible(action.error or ""), style=_ALARM)
 
 
-def _members(members: Mapping[str, Any] | None) -> Iterator[str]:
+def _result(action: ActionView) -> Iterator[str]:
+    for label, value, is_text in result_parts(action):
+        if is_text:
+            yield from _quoted(label.lower(), value)
+        else:
+            yield from _value(label.lower(), value) if action.upstream else [_json(value)]
+
+
+def _changes(changes: Sequence[Mapping[str, Any]]) -> Iterator[_Line]:
+    for change, diff in zip(changes, diff_changes(changes), strict=True):
+        name = _key(change["field"])
+        if diff:
+            yield _Line(f"{visible(name)}: -{diff.removed:,} +{diff.added:,}", "", "… ", _BOLD)
+            yield from _diff(diff)
+        else:
+            for side in ("before", "after"):
+                for line in _value(f"{name} {side}", change[side]):
+                    yield _Line(visible(line), "", "… ")
+
+
+def _diff(diff: Diff) -> Iterator[_Line]:
+    """Content stands only to the right of the bar. Brackets mark it even without colour."""
+    digits = max((len(str(row.number)) for row in diff.rows if row.number), default=0)
+    indent = " " * digits
+    for note in diff.notes:
+        yield _Line(note, "  ", "  ")
+    for kind, number, pieces in diff.rows:
+        text = "".join(f"⟦{text}⟧" if mark == "marked" else text for mark, text in pieces)
+        if kind == "remark":
+            yield _Line(text, f"  {indent} ⋯ ", f"  {indent} ⋯ ")
+            continue
+        sign, style = _SIGNS[kind], _STYLES.get(kind)
+        gutter = f"{sign} {number:>{digits}} │ "
+        for line in text.split("\n"):
+            yield _Line(line, gutter, f"  {indent} ┆ ", style)
+            gutter = f"{sign} {indent} │ "
+
+
+def _members(
+    members: Mapping[str, Any] | None, repeated: Mapping[str, str] | None = None
+) -> Iterator[str]:
     for name, value in (members or {}).items():
-        yield from _value(_key(name), value)
+        if repeated and isinstance(value, str) and value in repeated:
+            yield f"{_key(name)}: the new text of {_key(repeated[value])}, as under Changes"
+        else:
+            yield from _value(_key(name), value)
 
 
 def _key(name: str) -> str:
@@ -107,11 +193,22 @@ def _key(name: str) -> str:
 
 def _value(name: str, value: Any) -> Iterator[str]:
     """As JSON, so that "5000" is not 5000, except that a text of several lines is quoted."""
-    if isinstance(value, str) and "\n" in value:
-        yield f"{name}:"
-        yield from (f"  > {line}" for line in value.split("\n"))
-    else:
+    if not has_lines(value):
         yield f"{name}: {_json(value)}"
+    elif isinstance(value, str):
+        yield from _quoted(name, value)
+    else:
+        yield f"{name}:"
+        if isinstance(value, dict):
+            yield from (f"  {line}" for line in _members(value))
+        else:
+            for index, item in enumerate(value):
+                yield from (f"  {line}" for line in _value(f"[{index}]", item))
+
+
+def _quoted(name: str, text: str) -> Iterator[str]:
+    yield f"{name}:"
+    yield from (f"  > {line}" for line in text.split("\n"))
 
 
 def _json(value: Any) -> str:

@@ -8,19 +8,21 @@ from typing import Any
 from markupsafe import Markup
 
 from draftgate.canonical import encode
-from draftgate.display import SPELLED, exact_json, visible
+from draftgate.display import SPELLED, exact_json, has_lines, visible
 
 # Past these a table stops helping, and indentation could multiply a page's size. Nothing is cut.
 _DEEPEST_TABLE = 3
+_DEEPEST_WITH_LINES = 8  # as JSON, a text of several lines would be all escapes
 _LARGEST_LAID_OUT = 50_000  # bytes
+_MOST_LAID_OUT = 5_000  # values, in something larger that holds such texts
 _MOST_HIGHLIGHTS = 5_000
 _MOST_LINES = 50_000  # browsers clip a page that is millions of pixels tall
 
 _LONGEST_INLINE = 60  # characters; on a phone, longer text gets the whole width
 
-_RTL = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
-_RTL_WORDS = re.compile(f"[{_RTL}](?:[{_RTL} \u200c\u200d]*[{_RTL}])?")
-_STARTS_RTL = re.compile(rf"[\W\d_]*[{_RTL}]")
+RTL = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
+_RTL_WORDS = re.compile(f"[{RTL}](?:[{RTL} \u200c\u200d]*[{RTL}])?")
+_STARTS_RTL = re.compile(rf"[\W\d_]*[{RTL}]")
 
 
 def line(words: str) -> Markup:
@@ -29,6 +31,8 @@ def line(words: str) -> Markup:
 
 
 def text(words: str) -> Markup:
+    if words.count("\n") > _MOST_LINES:
+        return json(words)
     return _shown(visible(words, multiline=True))
 
 
@@ -37,12 +41,12 @@ def value(data: Any, depth: int = 0) -> Markup:
     if isinstance(data, str):
         if data.count("\n") > _MOST_LINES:
             return json(data)
-        kind = "string long" if len(data) > _LONGEST_INLINE else "string"
+        kind = "string long" if len(data) > _LONGEST_INLINE or "\n" in data else "string"
         shown = _shown(visible(data, multiline=True), is_prose=False)
         return Markup('<span class="{}"><i>"</i>{}<i>"</i></span>').format(kind, shown)
     if not data or not isinstance(data, dict | list):
         return Markup('<code class="literal">{}</code>').format(exact_json(data))
-    if depth == _DEEPEST_TABLE or not _is_small(data):
+    if not _suits_a_table(data, depth):
         return json(data)
     if isinstance(data, list):
         items = (Markup("<li>{}</li>").format(value(item, depth + 1)) for item in data)
@@ -80,6 +84,23 @@ def _shown(words: str, is_prose: bool = True) -> Markup:
 def _isolate_rtl(html: str) -> str:
     """Keep an Arabic or Hebrew name from reordering the numbers that follow it."""
     return _RTL_WORDS.sub(r"<bdi>\g<0></bdi>", html)
+
+
+def _suits_a_table(data: Any, depth: int) -> bool:
+    if depth < _DEEPEST_TABLE and _is_small(data):
+        return True
+    return (
+        depth < _DEEPEST_WITH_LINES
+        and has_lines(data)
+        and _count_values(data) <= _MOST_LAID_OUT
+        and encode(data).count(rb"\n") <= _MOST_LINES
+    )
+
+
+def _count_values(data: Any) -> int:
+    if not isinstance(data, dict | list):
+        return 1
+    return 1 + sum(map(_count_values, data.values() if isinstance(data, dict) else data))
 
 
 def _is_small(data: Any) -> bool:

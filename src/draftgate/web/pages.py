@@ -3,6 +3,7 @@
 import asyncio
 from base64 import b64encode
 from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any
@@ -14,10 +15,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from draftgate.canonical import same
+from draftgate.diffs import repeated_texts
+from draftgate.display import result_parts
 from draftgate.errors import Problem, Unauthenticated
 from draftgate.gateway.intake import LONGEST_NOTE
 from draftgate.tools.faults import report
-from draftgate.web import markup, wording
+from draftgate.web import changes, markup, wording
 from draftgate.web.visits import Visit
 
 # Inlined, so that a page is one request and can never meet another version's styles.
@@ -54,17 +57,25 @@ _templates.filters.update(
     members=markup.members,
     json=markup.json,
     time=markup.time,
+    laid_out=changes.laid_out,
+    repeated_texts=repeated_texts,
+    result_parts=result_parts,
 )
 _templates.tests.update(same=same)
 
+# Large pages take turns. Together they would starve the event loop, and fill the shared threads.
+_large_pages = ThreadPoolExecutor(1, "draftgate-pages")
 
-async def page(visit: Visit, name: str, status: int = 200, **context: Any) -> Response:
+
+async def page(
+    visit: Visit, name: str, status: int = 200, *, is_large: bool = False, **context: Any
+) -> Response:
     template = _templates.get_template(f"{name}.html")
+    context.update(visit=visit, base=visit.base, now=visit.gateway.clock())
     # An action can hold megabytes, and the event loop has writes to attend to.
-    html = await asyncio.to_thread(
-        template.render, context, visit=visit, base=visit.base, now=visit.gateway.clock()
+    return await asyncio.get_running_loop().run_in_executor(
+        _large_pages if is_large else None, lambda: HTMLResponse(template.render(context), status)
     )
-    return HTMLResponse(html, status)
 
 
 def redirect(visit: Visit, path: str) -> Response:

@@ -5,6 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
+from draftgate.canonical import encode
 from draftgate.errors import InvalidInput, NotFound, Problem, Unauthenticated
 from draftgate.gateway.listing import MOST_EVENTS
 from draftgate.states import State
@@ -17,6 +18,7 @@ router = APIRouter(route_class=InboxRoute, include_in_schema=False)
 READ = ["GET", "HEAD"]
 PAGE_SIZE = 25
 RECENT = 10
+LARGE_ACTION = 500_000  # bytes
 OUTCOME_WAIT = 2.0  # seconds; after that the page says that it is running, and refreshes
 
 _LISTS: dict[str, dict[str, Any]] = {
@@ -136,7 +138,10 @@ async def _action_page(
 ) -> Response:
     status = refusal.status if refusal else 200
     events = await _events(visit, action)
-    return await page(visit, "action", status, action=action, events=events, refusal=refusal)
+    is_large = len(encode([action.params, action.changes, action.result])) > LARGE_ACTION
+    return await page(
+        visit, "action", status, is_large=is_large, action=action, events=events, refusal=refusal
+    )
 
 
 async def _events(visit: Visit, action: ActionView) -> list[EventView]:
