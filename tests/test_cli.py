@@ -49,8 +49,9 @@ def test_help_loads_no_server_library():
         "atexit.register(lambda: print(*sys.modules)); main()"
     )
     printed = subprocess.check_output([sys.executable, "-c", code, "--help"], text=True).split()
-    assert {"init", "serve", "demo", "approve", "user", "token"} <= set(printed)
+    assert {"init", "serve", "demo", "approve", "user", "token", "mcp", "inbox"} <= set(printed)
     assert not {"fastapi", "sqlalchemy", "uvicorn", "httpx2", "cel_expr_python"} & set(printed)
+    assert not {"mcp_types", "tomlkit", "websockets"} & set(printed)
 
 
 def test_what_init_prints_works(tmp_path):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import typer
 
-from draftgate.cli import actions, decisions, init, serve, tokens, users
+from draftgate.cli import actions, decisions, inbox, init, mcp, serve, tokens, users
 from draftgate.cli.options import takes_config
 from draftgate.display import visible
 from draftgate.errors import ConfigError, DraftgateError, Problem
@@ -21,8 +21,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they can print local variables, and so tokens
 )
-for command in (init.init, serve.serve, serve.demo):
+for command in (init.init, serve.serve, serve.stop, serve.demo):
     app.command(rich_help_panel="Run a gateway")(command)
+app.add_typer(mcp.app, name="mcp", rich_help_panel="Run a gateway")
+app.command(rich_help_panel="Work with actions")(inbox.inbox)
 app.command("list", rich_help_panel="Work with actions")(actions.list_actions)
 for request in (
     actions.show,

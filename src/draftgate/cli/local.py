@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
+    from draftgate.config import Config
     from draftgate.store import Store
 
 T = TypeVar("T")
 
 
-def with_store(config: Path | None, work: Callable[["Store"], Awaitable[T]]) -> T:
+def with_store(config: "Config | Path | None", work: Callable[["Store"], Awaitable[T]]) -> T:
     """Open the database without importing any tool."""
     import asyncio
 
@@ -18,7 +19,7 @@ def with_store(config: Path | None, work: Callable[["Store"], Awaitable[T]]) -> 
     from draftgate.store import Store
 
     async def run() -> T:
-        store = Store(Config.load(config))
+        store = Store(config if isinstance(config, Config) else Config.load(config))
         try:
             return await work(store)
         finally:

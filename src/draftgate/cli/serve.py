@@ -1,6 +1,9 @@
-"""`draftgate serve` and `draftgate demo`."""
+"""`draftgate serve`, `draftgate stop` and `draftgate demo`."""
 
-from typing import Annotated
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -8,15 +11,24 @@ from draftgate.cli.options import ConfigPath
 from draftgate.cli.output import say
 from draftgate.errors import ConfigError
 
+if TYPE_CHECKING:
+    from draftgate.cli.presence import Running
+
 _PORT = typer.Option(min=0, max=65535, help="The port to listen on. 0 takes a free one.")
 
 
 def serve(
     port: Annotated[int | None, _PORT] = None,
     host: Annotated[str | None, typer.Option(help="The address to listen on.")] = None,
+    in_background: Annotated[bool, typer.Option("--background", hidden=True)] = False,
     config: ConfigPath = None,
 ) -> None:
-    """Run the API, the inbox and the workers, on loopback unless told otherwise."""
+    """Run the API, the inbox, MCP and the workers, on loopback unless told otherwise."""
+    from draftgate.cli import background
+    from draftgate.cli.presence import Presence, Running
+
+    tell_starter = background.detach() if in_background else lambda: None
+
     import logging
     import signal
 
@@ -27,17 +39,62 @@ def serve(
     # A second Ctrl-C ends the process, threads and all. KeyboardInterrupt would leave them writing.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     gateway = Gateway(config)
-    settings = gateway.config.server
-    if not gateway.config.tools:
-        raise ConfigError(f'{gateway.config.path} names no tools. Add: tools = ["your_module"]')
-    server.run(
-        server.serve(
-            gateway,
-            host or settings.host,
-            settings.port if port is None else port,
-            on_ready=lambda: say(f"draftgate is ready at {gateway.url}"),
+    settings = gateway.config
+    if not settings.tools and not settings.upstreams:
+        raise ConfigError(
+            f'{settings.path} names no tools. Add: tools = ["your_module"], '
+            "or run `draftgate mcp add`."
         )
-    )
+    address = host or settings.server.host
+    port = settings.server.port if port is None else port
+
+    presence = Presence(settings.path)
+    with suppress(OSError):  # a server's folder may be read-only, and then no command looks there
+        if not presence.claim():
+            if in_background:
+                return
+            _refuse_a_taken_port(presence.last(), port)
+    if in_background:  # the port that it had before keeps links and sign-ins working
+        last = presence.last()
+        port = background.free_port(address, [port, last.port] if last else [port])
+
+    def on_ready() -> None:
+        bound, limit = gateway.port or port, settings.limits.body_bytes
+        presence.announce(Running(os.getpid(), address, bound, gateway.url, limit, in_background))
+        say(f"draftgate is ready at {gateway.url}")
+        tell_starter()
+
+    server.run(server.serve(gateway, address, port, on_ready, presence.withdraw))
+
+
+def _refuse_a_taken_port(other: "Running | None", port: int) -> None:
+    if other and other.in_background and other.port == port:
+        raise ConfigError(
+            f"This config's gateway already runs in the background, at {other.inbox}. "
+            "Run `draftgate stop` first."
+        )
+
+
+def stop(config: ConfigPath = None) -> None:
+    """Stop the gateway that runs in the background, once its running writes have ended."""
+    from draftgate.config import find
+
+    match stop_background(find(config)):
+        case None:
+            say("No gateway is running for this config.")
+        case running if running.in_background:
+            say("The gateway has stopped. A client's next call starts it again.")
+        case running:
+            raise ConfigError(
+                f"That gateway was started with `draftgate serve`, as process {running.pid}. "
+                "Stop it where it was started."
+            )
+
+
+def stop_background(config: Path) -> "Running | None":
+    from draftgate.cli import background
+
+    return background.stop(config, lambda: say("Waiting for the gateway's running writes to end."))
 
 
 def demo(

@@ -1,5 +1,6 @@
 """`draftgate user`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -88,13 +89,16 @@ def link(
     name: Name, url: Url = None, tenant: Tenant = "default", config: ConfigPath = None
 ) -> None:
     """Print a link that signs a person in to the inbox, once, within 15 minutes."""
+    typer.echo(sign_in_link(name, url or gateway_url(config), tenant, config))
+
+
+def sign_in_link(name: str, url: str, tenant: str, config: Path | None) -> str:
     from draftgate.identity import Tokens
 
-    base = (url or gateway_url(config)).rstrip("/")
-    if not base.startswith(("http://", "https://")):
+    if not url.startswith(("http://", "https://")):
         raise typer.BadParameter("the URL must start with http:// or https://.")
     secret = with_store(config, lambda store: Tokens(store).link(name, tenant=tenant))
-    typer.echo(f"{base}/signin/{secret}")
+    return f"{url.rstrip('/')}/signin/{secret}"
 
 
 def _status(principal: "Principal") -> str:

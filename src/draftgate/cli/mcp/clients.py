@@ -1,0 +1,71 @@
+"""What a person pastes into their MCP client."""
+
+import json
+import re
+import shlex
+import sys
+from pathlib import Path
+
+from draftgate.config import Config
+
+_TEXT = """\
+Claude Code:
+
+  claude mcp add --scope user draftgate -- {command}
+
+Claude Desktop, Cursor and others, in their mcpServers JSON:
+
+{servers}
+
+An agent with a shell in your account could approve for itself. Add these rules to Claude Code's
+~/.claude/settings.json. They stop its ordinary tools, and not a script that it writes: the real
+boundary is a gateway under an account of its own, as in docs/mcp-setup.md.
+
+{rules}
+
+To see and approve what waits:
+
+  {inbox}\
+"""
+
+
+def instructions(config: Config, *, is_found: bool) -> str:
+    # Absolute, because a desktop client has neither this shell's PATH nor its working folder.
+    program, *arguments = command = [*_draftgate(), "mcp", "--config", str(config.path)]
+    return _TEXT.format(
+        command=shlex.join(command),
+        servers=_json({"mcpServers": {"draftgate": {"command": program, "args": arguments}}}),
+        rules=_json({"permissions": {"deny": _deny_rules(config)}}),
+        inbox="draftgate inbox"
+        + ("" if is_found else f" --config {shlex.quote(str(config.path))}"),
+    )
+
+
+def _draftgate() -> list[str]:
+    script = Path(sys.argv[0]).absolute()
+    if script.stem == "draftgate" and script.is_file():
+        return [str(script)]
+    return [sys.executable, "-P", "-m", "draftgate.cli"]
+
+
+def _deny_rules(config: Config) -> list[str]:
+    """Claude Code consults Read and Edit for every tool that touches files, and Write for none."""
+    files = [f"{_pattern(config.state_folder)}/**", _pattern(config.path)]
+    if config.key_file.parent != config.state_folder:
+        files.append(_pattern(config.key_file.absolute()))
+    return [
+        "Bash(draftgate *)",
+        "Bash(*/draftgate *)",
+        "Bash(* -m draftgate*)",
+        "Bash(*.draftgate*)",
+        *(f"{tool}({file})" for file in files for tool in ("Read", "Edit")),
+    ]
+
+
+def _pattern(path: Path) -> str:
+    """As in .gitignore. It takes two slashes to start from the root."""
+    return "/" + re.sub(r"([*?\[\]])", r"\\\1", path.as_posix())
+
+
+def _json(value: object) -> str:
+    return "\n".join(f"  {line}" for line in json.dumps(value, indent=2).splitlines())

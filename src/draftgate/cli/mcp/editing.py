@@ -1,0 +1,86 @@
+"""Changing the config and the secrets file, and leaving the rest of each as it was written."""
+
+import codecs
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import InlineTable
+
+from draftgate.cli import private
+from draftgate.errors import ConfigError
+
+_BOM = codecs.BOM_UTF8.decode()
+
+
+class TomlFile:
+    """Held in memory until `save`. A file that does not exist is empty."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            saved = path.read_bytes().decode() if path.exists() else ""
+            self._document = tomlkit.parse(saved.removeprefix(_BOM).replace("\r\n", "\n"))
+        except (UnicodeDecodeError, TOMLKitError) as error:
+            raise ConfigError(f"{path}: not valid TOML in UTF-8: {error}") from None
+        self._bom = _BOM if saved.startswith(_BOM) else ""
+        self._newline = "\r\n" if "\r\n" in saved else "\n"
+        self._saved = self.text
+
+    @property
+    def text(self) -> str:
+        return self._document.as_string()
+
+    def get(self, *keys: str) -> Any:
+        found: Any = tomllib.loads(self.text)
+        for key in keys:
+            found = found.get(key) if found else None
+        return found
+
+    def put(self, section: str | None, key: str, value: Any) -> None:
+        """Set a value, or remove it with None."""
+        meant = self.get()
+        _assign(meant.setdefault(section, {}) if section else meant, key, value)
+        table: Any = self._document.get(section) if section else self._document
+        if isinstance(table, InlineTable):
+            _assign(table, key, _inline(value))
+        elif section and (table is None or isinstance(value, dict)):
+            # At the end, for among dotted keys a new [table] would take in those after it.
+            addition = tomlkit.dumps({section: {key: value}})
+            gap = "\n" if self.text.endswith("\n") else "\n\n"
+            self._document = tomlkit.parse(self.text + gap + addition if self.text else addition)
+        else:
+            _assign(table, key, value)
+        if _pruned(self.get()) != _pruned(meant):
+            raise ConfigError(f"{self.path} is laid out so that {key} must be edited by hand.")
+
+    def save(self, *, keep_mode: bool) -> bool:
+        """Returns whether anything had changed."""
+        if self.text == self._saved:
+            return False
+        text = self._bom + self.text.replace("\n", self._newline)
+        private.replace(self.path, text, keep_mode=keep_mode)
+        return True
+
+
+def _inline(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    table = tomlkit.inline_table()
+    table.update({key: _inline(inner) for key, inner in value.items()})
+    return table
+
+
+def _assign(table: Any, key: str, value: Any) -> None:
+    if value is None:
+        del table[key]
+    elif isinstance(value, list) and key in table and value[: len(table[key])] == table[key]:
+        table[key].extend(value[len(table[key]) :])  # which keeps the comments inside it
+    else:
+        table[key] = value
+
+
+def _pruned(document: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in document.items() if value != {}}

@@ -1,0 +1,68 @@
+"""The person who runs `mcp add`, and the agent that acts for them."""
+
+import getpass
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from draftgate.cli import private
+from draftgate.cli.presence import Presence
+from draftgate.config import Config
+from draftgate.core.people import ADMIN, DEFAULT_TENANT, fold
+from draftgate.errors import Unauthenticated
+from draftgate.identity import People, Tokens
+from draftgate.store import Store
+
+_ROLES = ("approver", ADMIN)  # only an admin resolves an action that a rule allowed
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    token: str
+    is_first: bool
+    is_alone: bool
+    """Whether nothing shows that other people use this gateway."""
+    report: str
+
+    def save(self, config: Path) -> None:
+        private.replace(Presence(config).token_file, f"{self.token}\n")
+
+
+def owner_name() -> str:
+    try:
+        name = getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        name = ""
+    return re.sub(r"[^\w.@+-]", "-", name).lstrip(".@+-")[:100] or "owner"
+
+
+async def enrol(store: Store, config: Config) -> Enrolment | None:
+    """Make the agent's token, unless the saved one works. Among others, nobody gains a role."""
+    people, tokens, name = People(store), Tokens(store), owner_name()
+    file = Presence(config.path).token_file
+    with suppress(FileNotFoundError, Unauthenticated):
+        await tokens.authenticate(file.read_text("utf-8-sig", "replace").strip())
+        return None
+
+    persons = {fold(one.name) for one in await people.all() if one.kind == "person"}
+    is_alone = persons <= {fold(name)} and not _looks_shared(config)
+    report, agent = "", f"{name}-agent"
+    if fold(name) not in persons:
+        person = await people.add(name, _ROLES if is_alone else ())
+        roles = f"the roles {' and '.join(person.roles)}" if person.roles else "no role"
+        report = f"Added you as {name}, with {roles}. "
+    token = await tokens.for_agent(agent, name)
+    report += f"Made a token for {agent}, which acts for {name}."
+    return Enrolment(token, not file.exists(), is_alone, report)
+
+
+def _looks_shared(config: Config) -> bool:
+    tenants = [one.tenants or [] for one in config.tool.values()]
+    tenants += [one.tenants for one in config.upstreams.values()]
+    return bool(
+        config.server.public_url
+        or config.server.host not in ("127.0.0.1", "localhost", "::1")
+        or config.environ.get("DRAFTGATE_DATABASE_URL")
+        or {DEFAULT_TENANT}.union(*tenants) != {DEFAULT_TENANT}
+    )

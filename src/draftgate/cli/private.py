@@ -1,0 +1,28 @@
+"""Files that are replaced whole, and that only their owner reads unless they already differed."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+
+def make_folder(folder: Path) -> None:
+    """A folder for the owner alone, which git ignores."""
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if not (ignore := folder / ".gitignore").exists():
+        ignore.write_text("*\n")
+
+
+def replace(file: Path, text: str, *, keep_mode: bool = False) -> None:
+    """Nobody ever reads half of it, and a link to it stays a link."""
+    file = file.resolve()
+    with tempfile.TemporaryDirectory(dir=file.parent) as folder:
+        draft = Path(folder, file.name)
+        draft.touch(mode=0o600)
+        with draft.open("wb") as stream:
+            stream.write(text.encode())
+            stream.flush()
+            os.fsync(stream.fileno())
+        if keep_mode and file.exists():
+            shutil.copymode(file, draft)
+        draft.replace(file)

@@ -1,0 +1,274 @@
+"""`draftgate mcp add`, `import` and `remove`, and `draftgate inbox`."""
+
+import json
+import shlex
+import subprocess
+import sys
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx2
+import pytest
+from desktop import OWNER, Desktop, action_of, printed_json
+from mcp import Client, StdioServerParameters
+
+from draftgate import Config, errors
+from draftgate.cli.mcp import importing
+from draftgate.cli.mcp.editing import TomlFile
+from draftgate.cli.mcp.entries import Entry, recognise
+from draftgate.cli.mcp.secrets import Secrets
+
+KEY = "k3y-0f-the-l3dger"
+LEDGER = {"command": "python", "args": ["ledger_server.py", "ledger.txt"]}
+
+
+@pytest.fixture
+def desktop(tmp_path, monkeypatch):
+    with Desktop(tmp_path, monkeypatch) as desktop:
+        yield desktop
+
+
+def people(desktop):
+    listed = json.loads(desktop.run("user", "list", "--json").stdout)["items"]
+    return {one["name"]: one["roles"] for one in listed}
+
+
+def files(desktop):
+    names = [desktop.config, desktop.state / "secrets.toml", desktop.state / "agent.token"]
+    return [file.read_bytes() if file.exists() else None for file in names]
+
+
+async def test_what_the_first_add_prints_works(desktop):
+    done = desktop.add("ledger", "--env", f"LEDGER_KEY={KEY}")
+    assert "book" in done.stderr and KEY not in done.stdout + done.stderr
+    assert people(desktop) == {OWNER: ["admin", "approver"], f"{OWNER}-agent": []}
+    assert Config.load().defaults.approvers == ["approver", "requester"]
+    assert KEY not in desktop.config.read_text()
+    for name in ("secrets.toml", "agent.token"):
+        assert (desktop.state / name).stat().st_mode & 0o777 == 0o600
+
+    printed = printed_json(done.stdout)
+    assert f"Read(/{desktop.state}/**)" in printed["permissions"]["deny"]
+    entry = printed["mcpServers"]["draftgate"]
+    assert shlex.join([entry["command"], *entry["args"]]) in done.stdout
+    desktop.configure(desktop.config.read_text())
+    async with Client(StdioServerParameters(**entry, env={"PATH": "/nowhere"}, cwd="/")) as window:
+        assert (await window.call_tool("key_length")).content[0].text == str(len(KEY))
+
+
+def test_adding_again_changes_nothing_but_a_secret(desktop):
+    desktop.add("ledger", "--env", f"LEDGER_KEY={KEY}")
+    before = files(desktop)
+    assert "already had this" in desktop.add("ledger", "--env", f"LEDGER_KEY={KEY}").stderr
+    assert "another prefix" in desktop.add("ledger", "--prefix", "my_", status=1).stderr
+    assert files(desktop) == before
+
+    desktop.add("ledger", "--env", "LEDGER_KEY=rotated")
+    assert files(desktop) == [before[0], b'MCP_LEDGER_LEDGER_KEY = "rotated"\n', before[2]]
+
+
+def test_a_server_that_cannot_be_added_changes_nothing(desktop):
+    desktop.add()
+    before = files(desktop)
+    assert "--prefix" in desktop.add("petty", "--env", f"KEY={KEY}", status=1).stderr
+    for words, told in [
+        (["--", "no-such-program"], "no-such-program"),
+        (["--", "python", "-c", "exit('Log in ' + 'first')"], "Log in first"),
+        (["--env", "KEY=${UNSET_KEY}", "--", "python"], "UNSET_KEY"),
+        (["--url", f"http://127.0.0.1:{desktop.port}/mcp"], "other"),
+    ]:
+        assert told in desktop.run("mcp", "add", "other", *words, status=1).stderr
+    assert files(desktop) == before
+
+
+def test_two_adds_at_once_both_count(desktop):
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda name: desktop.add(name, "--prefix", f"{name}_"), "ab"))
+    assert Config.load().upstreams.keys() == {"a", "b"}
+
+
+async def test_in_a_team_nobody_comes_to_approve_their_own_writes(desktop):
+    desktop.configure()
+    desktop.run("user", "add", "reviewer", "--role", "approver")
+    assert "who approves is unchanged" in desktop.add().stderr
+    assert (people(desktop)[OWNER], Config.load().defaults.approvers) == ([], ["approver"])
+    async with desktop.window() as window:
+        pending = action_of(await window.call_tool("book", {"entry": "rent"}))
+    with pytest.raises(errors.SelfApproval):
+        desktop.approve(pending["id"])
+
+
+def test_a_revoked_token_is_replaced_and_a_withdrawn_right_is_not(desktop):
+    desktop.add()
+    desktop.config.write_text(desktop.config.read_text().replace(', "requester"', ""))
+    config, _, token = files(desktop)
+    desktop.run("token", "revoke", desktop.run("token", "list").stdout.split()[5])
+    desktop.add()
+    assert files(desktop)[0] == config and files(desktop)[2] != token
+
+
+def test_remove_takes_the_server_and_its_secrets(desktop):
+    desktop.add("ledger", "--env", f"LEDGER_KEY={KEY}")
+    assert "ledger" in desktop.run("mcp", "remove", "leger", status=1).stderr
+    desktop.run("mcp", "remove", "ledger")
+    assert (Config.load().upstreams, files(desktop)[1]) == ({}, b"")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '\ufeff# ours\r\n[defaults]\r\napprovers = ["a"]  # ours\r\n',
+        'server.port = 1  # ours\nupstreams.old.url = "http://old"\nmcp.hold = "1s"',
+        "defaults = {}  # ours",
+        'defaults.approvers = [\n  "a",  # ours\n]\ntools = []',
+        'upstreams = { old = { url = "http://old" } }  # ours\n',
+        '[upstreams.a]\nurl = "http://a"\n[mcp]  # ours\n[upstreams.b]\nurl = "http://b"\n',
+        '[upstreams]\nold.url = "http://old"  # ours\n[[rules]]\nname = "r"',
+    ],
+)
+def test_a_config_keeps_the_way_it_was_written(tmp_path, text):
+    (real := tmp_path / "real.toml").write_bytes(text.encode())
+    real.chmod(0o640)
+    (link := tmp_path / "link.toml").symlink_to(real)
+    table = {"command": ["a", 'b "c"\n'], "env": {"A.B": "1"}, "cwd": "/"}
+    file = TomlFile(link)
+    file.put("upstreams", "gone", table)
+    file.put("upstreams", "new", table)
+    file.put("defaults", "approvers", ["a", "requester"])
+    file.put("upstreams", "gone", None)
+    file.save(keep_mode=True)
+
+    saved, expected = real.read_bytes().decode(), tomllib.loads(text.lstrip("\ufeff"))
+    expected.setdefault("upstreams", {})["new"] = table
+    expected["defaults"] = {"approvers": ["a", "requester"]}
+    assert tomllib.loads(saved.lstrip("\ufeff")) == expected
+    assert saved[0] == text[0] and saved.count("# ours") == text.count("# ours")
+    assert saved.count("\r\n") == (saved.count("\n") if "\r\n" in text else 0)
+    assert link.is_symlink() and real.stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize(
+    ("command", "pack"),
+    [
+        ("npx -y @modelcontextprotocol/server-filesystem .", "filesystem"),
+        ("cmd /c npx.cmd @modelcontextprotocol/server-filesystem@latest .", "filesystem"),
+        ("/opt/bin/mcp-server-filesystem .", "filesystem"),
+        ("node node_modules/@modelcontextprotocol/server-filesystem/dist/index.js", "filesystem"),
+        ("uvx mcp-server-git@2026.10.19 --repository .", "git"),
+        ("uvx --from mcp-server-git==1 --python 3.12 mcp-server-git", "git"),
+        ("pipx run mcp-server-git", "git"),
+        (".venv/bin/python3.12 -m mcp_server_git", "git"),
+        ("docker run -i image mcp-server-git", None),
+        ("ssh host npx @modelcontextprotocol/server-filesystem", None),
+        ("npx another-server ./mcp-server-git", None),
+        ("uvx mcp-server-github", None),
+    ],
+)
+def test_reference_servers_are_recognised(command, pack):
+    assert recognise(command.split()) == pack
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"env": {"API_KEY": KEY}},
+        {"env": {"UNHEARD_OF": KEY}},
+        {"env": {"DATABASE_URL": f"postgresql://app:{KEY}@db/shop"}},
+        {"headers": {"Authorization": f"Bearer {KEY}"}},
+        {"url": f"https://host.test/mcp?team=a&api_key={KEY}"},
+        {"command": ["server", "--api-key", KEY]},
+        {"command": ["server", f"--token={KEY}"]},
+        {"command": ["server", f"postgresql://app:{KEY}@db/shop"]},
+        {"command": ["docker", "run", "-e", f"TOKEN={KEY}"]},
+        {"command": ["remote", "--header", f"Authorization: Bearer {KEY}"]},
+    ],
+)
+def test_a_secret_is_moved_out_and_nothing_else(given):
+    secrets = Secrets()
+    ((key, value),) = given.items()
+    written = json.dumps(Entry("shop", **given).table(secrets)[key])
+    ((name, secret),) = secrets.values.items()
+    assert secret == KEY and json.loads(written.replace(f"${{{name}}}", KEY)) == value
+
+
+def test_plain_settings_stay_in_the_config():
+    env = {"DEBUG": "1", "KEY_FILE": "/etc/a.pem", "AWS_REGION": "eu-west-1", "TOKEN": "${MINE}"}
+    command = ["server", "--no-auth", "/srv/data", "--author", "someone", "https://host.test/a?b=c"]
+    secrets = Secrets()
+    table = Entry("shop", command=command, env=env).table(secrets)
+    assert (table["command"], table["env"], secrets.values) == (command, env, {})
+
+
+def test_import_adds_all_or_nothing(desktop):
+    servers = {
+        "my ledger": {**LEDGER, "env": {"LEDGER_KEY": KEY, "PORT": 80}, "autoApprove": ["book"]},
+        "petty": LEDGER,
+        "off": {**LEDGER, "disabled": True},
+        "old": {"type": "sse", "url": "http://old.test/sse"},
+        "gate": {"command": "/bin/draftgate", "args": ["mcp"]},
+    }
+    file = desktop.project / "client.json"
+    file.write_text(json.dumps({"mcpServers": servers}), encoding="utf-8-sig")
+    assert "--prefix" in desktop.run("mcp", "import", file, status=1).stderr
+    assert files(desktop) == [None, None, None]
+
+    told = desktop.run("mcp", "import", file, "--prefix").stderr
+    for words in ("disabled", "SSE", "itself", "autoApprove", "petty_book", "Now remove my ledger"):
+        assert words in told
+    assert Config.load().upstreams.keys() == {"my-ledger", "petty"}
+    assert KEY not in desktop.config.read_text()
+
+
+def test_import_reads_the_variables_of_vs_code(tmp_path):
+    (file := tmp_path / ".vscode" / "mcp.json").parent.mkdir()
+    servers = {
+        "files": {"command": "a", "args": ["${workspaceFolder}/src"], "env": {"A": "${env:B}"}},
+        "far": {"type": "http", "url": "${BASE:-http://far.test}/mcp", "headers": {"A": "${B}"}},
+    }
+    file.write_text(json.dumps({"servers": servers}))
+    assert importing.read(file, [], prefixed=False) == {
+        "files": Entry("files", ["a", f"{tmp_path}/src"], {"A": "${B}"}, tmp_path),
+        "far": Entry("far", url="${BASE:-http://far.test}/mcp", headers={"A": "${B}"}),
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        ('{\n// mine\n"mcpServers": {}}', "line 2: JSON has no comments"),
+        ('{"mcpServers": {},\n}', "no comma before"),
+        ("[]", 'no "mcpServers"'),
+        ('{"mcpServers": {}}', "no server to import"),
+        ('{"mcpServers": {"a": {}}}', 'a: it needs either "command"'),
+        ('{"mcpServers": {"a": {"command": "a", "args": "b"}}}', "a: args"),
+        ('{"servers": {"a": {"command": "a", "envFile": ".env"}}}', "envFile"),
+        ('{"servers": {"a": {"command": "${input:key}"}}}', "only its client"),
+    ],
+)
+def test_import_names_what_it_cannot_read(tmp_path, text, told):
+    (file := tmp_path / "client.json").write_text(text)
+    with pytest.raises(errors.ConfigError, match=told):
+        importing.read(file, [], prefixed=False)
+
+
+def test_inbox_starts_the_gateway_and_signs_in_once(desktop):
+    desktop.configure()
+    desktop.add()
+    link = desktop.run("inbox").stdout.strip()
+    with httpx2.Client(follow_redirects=True, trust_env=False) as browser:
+        assert OWNER in browser.post(link).text
+    assert httpx2.post(link, trust_env=False).status_code == 401
+
+    (browser := desktop.project / "browser").write_text('#!/bin/sh\necho "$1" > opened')
+    browser.chmod(0o700)
+    assert desktop.run("inbox", BROWSER=str(browser)).stdout == ""
+    assert (desktop.project / "opened").read_text().startswith(f"{desktop.gateway.inbox}/signin/")
+    assert "Nobody" in desktop.run("inbox", "--user", "stranger", status=1).stderr
+    assert "draftgate stop" in desktop.run("serve", status=1).stderr
+
+
+@pytest.mark.parametrize("words", [[], ["add", "a", "--", "b"]])
+def test_without_the_extra_the_commands_say_how_to_get_it(desktop, words):
+    code = "import sys; sys.modules['tomlkit'] = None; from draftgate.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", code, "mcp", *words], capture_output=True)
+    assert done.returncode == 1 and b"pip install '.[mcp]'" in done.stderr
