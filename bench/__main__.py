@@ -2,9 +2,12 @@
 
 A cycle: propose, approve, run a tool that does nothing, store its result and return it. Each
 trial is a fresh process on an empty database, in TMPDIR. Progress goes to standard error.
+
+Then "reads" times an MCP read through the gateway, beside a direct one.
 """
 
 import argparse
+import asyncio
 import os
 import platform
 import sqlite3
@@ -18,10 +21,11 @@ from pathlib import Path
 
 import psycopg
 
-from bench import ROOT, report
+from bench import ROOT, reads, report
 from bench.roster import CONTESTANTS, DATABASES, Column, Contestant
 from support.postgres import Postgres, find_binaries
 
+_READS = "reads"
 _NO_TELEMETRY = {"LANGSMITH_TRACING": "false", "LANGSMITH_TRACING_V2": "false"}
 
 
@@ -97,7 +101,7 @@ class Contest:
 
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    modules = [one.module for one in CONTESTANTS]
+    modules = [*(one.module for one in CONTESTANTS), _READS]
     parser.add_argument("--only", nargs="+", choices=modules, default=modules)
     parser.add_argument("--databases", nargs="+", choices=DATABASES, default=list(DATABASES))
     parser.add_argument("--callers", nargs="+", type=int, default=[1, 64], help="default: 1 64")
@@ -125,7 +129,14 @@ def main() -> None:
             if not (binaries := find_binaries()):
                 raise SystemExit("PostgreSQL was not found. Install it, or add --databases sqlite.")
             postgres = stack.enter_context(Postgres(binaries))
-        print(Contest(options, postgres).run())
+        if set(options.only) - {_READS}:
+            print(Contest(options, postgres).run(), end="\n\n")
+        if _READS in options.only:
+            databases = {
+                DATABASES[name]: postgres.new_database if postgres and name == "postgresql" else str
+                for name in options.databases
+            }
+            print(asyncio.run(reads.table(databases, options.runs * options.seconds)))
 
 
 if __name__ == "__main__":

@@ -368,7 +368,7 @@ async def test_a_page_from_something_in_front_of_the_server_is_no_answer(lone, b
 
 
 PACK = """
-from draftgate import Change, Draft, Pack
+from draftgate import Draft, Pack
 
 pack = Pack()
 pack.tool("balance", effect="read")
@@ -379,7 +379,7 @@ async def draft(input, upstream):
     if input["amount"] == 13:
         await upstream.read("get_status")
     entries = int((await upstream.read("balance")).text)
-    return Draft(input, state={"entries": entries}, changes=[Change("entries", entries, entries + 1)])
+    return Draft(input, state={"entries": entries})
 
 @pay.verify
 async def verify(call, upstream):

@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,7 +38,8 @@ def load_pack(config: Config, name: str) -> LoadedPack:
     for step in steps:
         if not inspect.iscoroutinefunction(step) or len(inspect.signature(step).parameters) != 2:
             raise ConfigError(f"write {step.__name__} as `async def`, with two parameters.")
-    sources = dict.fromkeys(filter(None, (module, *map(inspect.getmodule, steps))))
+    parts = (sys.modules[one] for one in sorted(sys.modules) if one.startswith(f"{module_name}."))
+    sources = dict.fromkeys(filter(None, (module, *parts, *map(inspect.getmodule, steps))))
     return LoadedPack(module_name, pack.tools, digest("".join(map(syntax, sources)).encode()))
 
 
