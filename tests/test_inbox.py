@@ -413,8 +413,9 @@ async def test_nested_texts_read_as_text_however_long_or_deep(world, visit):
     assert SOURCE in in_the_open and EDITED in in_the_open and "deep\ndown" in in_the_open
 
 
-async def test_a_diff_too_tall_to_draw_cannot_be_approved_from_its_page(world, visit):
-    action = await propose_changes(world, ("tall", None, "\n" * 600_000), ("small", "a\n", "b\n"))
+@pytest.mark.parametrize("before", [None, {"bytes": 5}])
+async def test_a_change_too_tall_to_draw_cannot_be_approved_from_its_page(world, visit, before):
+    action = await propose_changes(world, ("tall", before, "\n" * 600_000), ("small", "a\n", "b\n"))
     page = await (await visit("finance-1")).open(action)
     assert buttons(page) == ["reject"]
     assert f"draftgate approve {action.id}" in words(page)

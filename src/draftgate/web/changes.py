@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
+from draftgate.canonical import encode
 from draftgate.diffs import Diff, Row, diff_changes
 from draftgate.display import SPELLED
 from draftgate.web.markup import RTL
@@ -33,14 +34,15 @@ class Shown(NamedTuple):
 class LaidOut(NamedTuple):
     shown: list[Shown]
     is_cut: bool
-    """Whether some diff's lines are missing. Such a page must not approve."""
+    """Whether some change's lines are missing. Such a page must not approve."""
 
 
 def laid_out(changes: Sequence[Mapping[str, Any]]) -> LaidOut:
     shown, room, is_cut, writer = [], _MOST_LINES, False, _Writer()
     for change, diff in zip(changes, diff_changes(changes), strict=True):
         rows = diff.rows if diff else []
-        if (height := sum(map(_height, rows))) > room:
+        height = sum(map(_height, rows)) if diff else _height_as_values(change)
+        if height > room:
             shown.append(Shown(change, diff, None))
             is_cut = True
         else:
@@ -51,6 +53,11 @@ def laid_out(changes: Sequence[Mapping[str, Any]]) -> LaidOut:
 
 def _height(row: Row) -> int:
     return 1 + sum(text.count("\n") + len(text) // _PHONE_COLUMNS for _, text in row.pieces)
+
+
+def _height_as_values(change: Mapping[str, Any]) -> int:
+    data = encode(change)
+    return data.count(rb"\n") + len(data) // _PHONE_COLUMNS
 
 
 class _Writer:
