@@ -38,15 +38,17 @@ class Account:
         printed = self.run(
             "draftgate", "mcp", "add", "files", "--", *outside.filesystem(self.project)
         )
-        self.run(*shlex.split(re.search(r"claude mcp add .*", printed)[0]))
+        with ScriptedModel() as model:  # even this command reaches for the API
+            registering = shlex.split(re.search(r"claude mcp add .*", printed)[0])
+            self.run(*registering, ANTHROPIC_BASE_URL=model.url)
         rules = re.search(r'^  \{\n +"permissions".*?^  \}', printed, re.MULTILINE | re.DOTALL)
         (home / ".claude").mkdir(exist_ok=True)
         (home / ".claude/settings.json").write_text(rules[0])
         [self.config] = home.rglob("draftgate.toml")
         self._token = self.run("draftgate", "token", "create", "--user", OWNER).strip()
 
-    def run(self, *command):
-        return subprocess.check_output(command, cwd=self.project, env=self.env, text=True)
+    def run(self, *command, **env):
+        return subprocess.check_output(command, cwd=self.project, env=self.env | env, text=True)
 
     def approver(self):
         return Client(background.find(self.config).url, self._token)

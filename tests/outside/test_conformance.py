@@ -24,7 +24,7 @@ REQUIRED = {HANDSHAKE: 30, MODERN: 37}
 # 2026-07-28 deprecates logging, roots and sampling. Each scenario here must fail.
 LOGGING = "An upstream's log is for whoever runs the gateway, and may hold credentials."
 ROOTS = "Roots would let an agent choose which folders an upstream can reach."
-SAMPLING = "A handshake upstream is told once, for every agent, what its client can do."
+SAMPLING = "A handshake upstream's request names no call, so it might spend another agent's model."
 EXCEPTIONS = {
     HANDSHAKE: {"logging-set-level": LOGGING, "tools-call-with-logging": LOGGING},
     MODERN: {

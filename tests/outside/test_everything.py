@@ -30,7 +30,8 @@ def command(outside):
 
 @pytest.fixture(scope="module")
 def proxy(command, tmp_path_factory):
-    upstreams = {"everything": {"command": command, "env": {"API_KEY": "${SECRET}"}}}
+    # A name such as API_KEY would be reason enough to hide the value.
+    upstreams = {"everything": {"command": command, "env": {"ACCOUNT": "${SECRET}"}}}
     proxy = Proxy(tmp_path_factory.mktemp("gateway"), upstreams=upstreams, rules=ALLOW_ALL)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SECRET", SECRET)
@@ -89,6 +90,6 @@ async def test_a_secret_in_the_environment_does_not_reach_the_agent(proxy, way):
     action = proxy.get(result["_meta"]["dev.draftgate/action"])
 
     environment = json.loads(result["content"][0]["text"])
-    assert "API_KEY" in environment
+    assert "ACCOUNT" in environment
     assert "SECRET" not in environment
     assert "-half-" not in json.dumps([result, over_api, action])
