@@ -147,6 +147,14 @@ def test_a_config_keeps_the_way_it_was_written(tmp_path, text):
     assert link.is_symlink() and real.stat().st_mode & 0o777 == 0o640
 
 
+def test_removing_a_table_keeps_the_comments_on_the_next(tmp_path):
+    rest = '# Money needs two people.\n[[rules]]\nname = "money"\n'
+    (path := tmp_path / "a.toml").write_text(f"[upstreams.a]\n[upstreams.a.env]\nA = 1\n\n{rest}")
+    file = TomlFile(path)
+    file.put("upstreams", "a", None)
+    assert file.text.strip() == rest.strip()
+
+
 @pytest.mark.parametrize(
     ("command", "pack"),
     [

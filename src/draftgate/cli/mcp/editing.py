@@ -1,6 +1,8 @@
 """Changing the config and the secrets file, and leaving the rest of each as it was written."""
 
 import codecs
+import difflib
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -41,7 +43,7 @@ class TomlFile:
 
     def put(self, section: str | None, key: str, value: Any) -> None:
         """Set a value, or remove it with None."""
-        meant = self.get()
+        before, meant = self.text, self.get()
         _assign(meant.setdefault(section, {}) if section else meant, key, value)
         table: Any = self._document.get(section) if section else self._document
         if isinstance(table, InlineTable):
@@ -53,6 +55,8 @@ class TomlFile:
             self._document = tomlkit.parse(self.text + gap + addition if self.text else addition)
         else:
             _assign(table, key, value)
+        if value is None:
+            self._document = tomlkit.parse(_with_comments(before, self.text))
         if _pruned(self.get()) != _pruned(meant):
             raise ConfigError(f"{self.path} is laid out so that {key} must be edited by hand.")
 
@@ -80,6 +84,12 @@ def _assign(table: Any, key: str, value: Any) -> None:
         table[key].extend(value[len(table[key]) :])  # which keeps the comments inside it
     else:
         table[key] = value
+
+
+def _with_comments(before: str, after: str) -> str:
+    """Put removed comments back. To tomlkit, those above a table belong to the one before it."""
+    changes = difflib.ndiff(before.splitlines(keepends=True), after.splitlines(keepends=True))
+    return "".join(line[2:] for line in changes if re.match(r"[ +]|- \s*#", line))
 
 
 def _pruned(document: dict[str, Any]) -> dict[str, Any]:
