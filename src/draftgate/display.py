@@ -5,13 +5,11 @@ import re
 import unicodedata
 from typing import Any, NamedTuple
 
-from draftgate.states import State
 from draftgate.views import ActionView
 
 SPELLED = re.compile(r"⟨U\+[0-9A-F]{4,6}⟩")
 """How `visible` writes a character. In its result, every match is its own work."""
 
-ERROR_ANSWER = "The tool answered with an error."
 """How the `error` of such an action begins."""
 
 # Control, format, unassigned, private-use and surrogate characters, and line and paragraph breaks.
@@ -66,12 +64,6 @@ class Part(NamedTuple):
     value: Any
     is_text: bool = False
     """Whether the value is to be read as it stands, rather than as JSON."""
-
-
-def answered_with_error(action: ActionView) -> bool:
-    """Whether an upstream's tool ran and reported an error, which leaves the action `executed`."""
-    # Not judged by the result, which may have been too large to keep, or forgotten since.
-    return action.state is State.EXECUTED and (action.error or "").startswith(ERROR_ANSWER)
 
 
 def result_parts(action: ActionView) -> list[Part]:

@@ -145,6 +145,11 @@ class VerificationFailed(ResultUnknown, code=Code.VERIFICATION_FAILED):
     the target and resolve the action."""
 
 
+class AnsweredWithError(Problem, code="answered_with_error"):
+    """The tool answered with an error, which is in the action's `result`. A write may have had
+    its effect all the same, so check the target before repeating it."""
+
+
 class ApprovalDenied(Problem, code=Code.APPROVAL_DENIED):
     """A person rejected this action. Do not ask again."""
 

@@ -125,6 +125,8 @@ class ActionView:
     blocked_by: str | None
     result: Any
     evidence: Any
+    erred: bool
+    """Whether it is `executed` with an error for an answer, and so may or may not have worked."""
     error: str | None
     diagnosis: str | None
     """The text of the tool's exception. It may hold credentials, so only admins get it."""

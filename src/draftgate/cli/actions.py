@@ -7,7 +7,6 @@ import typer
 from draftgate.cli.options import ActionId, AsJson, ConfigPath, Token, Url
 from draftgate.cli.output import print_json, print_table, say
 from draftgate.cli.remote import connect
-from draftgate.display import answered_with_error
 from draftgate.states import State
 from draftgate.views import ActionView
 
@@ -64,7 +63,7 @@ def show(
 
 
 def _state(action: ActionView) -> str:
-    return f"{action.state} (error)" if answered_with_error(action) else action.state
+    return f"{action.state} (error)" if action.erred else action.state
 
 
 def _gist(action: ActionView) -> str:

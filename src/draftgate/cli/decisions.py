@@ -9,7 +9,7 @@ from draftgate.cli.options import ActionId, AsJson, ConfigPath, Token, Url
 from draftgate.cli.output import print_json, say
 from draftgate.cli.remote import connect
 from draftgate.display import visible
-from draftgate.errors import DraftgateError, Problem
+from draftgate.errors import AnsweredWithError, DraftgateError, Problem
 from draftgate.states import Resolution, State
 from draftgate.views import ActionView
 
@@ -154,3 +154,5 @@ def _report(action: ActionView, as_json: bool) -> None:
 def _raise_if_it_went_wrong(action: ActionView) -> None:
     if action.code:
         raise Problem.for_action(action.id, action.code, action.error)
+    if action.erred:
+        raise AnsweredWithError(action_id=action.id)

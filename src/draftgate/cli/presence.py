@@ -14,7 +14,7 @@ from pathlib import Path
 
 from filelock import lock_descriptor
 
-from draftgate.cli import private
+from draftgate import private
 
 POLL = 0.02
 

@@ -15,7 +15,7 @@ from rich.style import Style
 from draftgate.canonical import same
 from draftgate.cli.output import moment
 from draftgate.diffs import Diff, diff_changes, repeated_texts
-from draftgate.display import answered_with_error, has_lines, result_parts, visible
+from draftgate.display import has_lines, result_parts, visible
 from draftgate.views import ActionView, RequirementView
 
 _MARGIN = 13
@@ -63,7 +63,7 @@ def _wrapped(line: _Line, width: int | None) -> list[str]:
 
 
 def standing(action: ActionView) -> str:
-    if answered_with_error(action):
+    if action.erred:
         return f"{action.state} (the tool answered with an error)"
     return f"{action.state} ({action.code})" if action.code else action.state
 
@@ -135,7 +135,7 @@ def _warnings(action: ActionView) -> Iterator[_Line]:
         )
         yield _Line(visible(words), style=_ALARM)
         yield _Line(visible(action.url.removesuffix(action.id) + action.repeats))
-    if answered_with_error(action):
+    if action.erred:
         yield _Line(visible(action.error or ""), style=_ALARM)
 
 

@@ -23,7 +23,14 @@ from draftgate.canonical import plain, same
 from draftgate.client import wire
 from draftgate.client.channel import Channel
 from draftgate.client.retries import Pacer
-from draftgate.errors import ApprovalRequired, InvalidInput, NotFinished, NotFound, Problem
+from draftgate.errors import (
+    AnsweredWithError,
+    ApprovalRequired,
+    InvalidInput,
+    NotFinished,
+    NotFound,
+    Problem,
+)
 from draftgate.states import ATTEMPTED, Code, ExecuteMode, Resolution, State
 from draftgate.views import ActionView, EventView, Page, Preview, ToolView
 
@@ -99,7 +106,7 @@ class Operations:
             tool, input, run_id=run_id, call_id=call_id, rationale=rationale
         )
         action = await self._held(action, whole_call.left)
-        if action.state not in (State.EXECUTED, State.COMPLETED):
+        if action.erred or action.state not in (State.EXECUTED, State.COMPLETED):
             raise _reason(action)
         return action
 
@@ -319,6 +326,8 @@ def _reason(action: ActionView) -> Problem:
         said += [(note.by, note.text) for note in action.notes if note.verb == "cancel"]
         notes = (f'{by} said: "{text}"' for by, text in said if text)
         problem = Problem.for_action(action.id, action.code, next(notes, action.error))
+    elif action.erred:
+        problem = AnsweredWithError(action_id=action.id)
     else:
         kind = ApprovalRequired if action.state is State.PENDING else NotFinished
         problem = kind(action_id=action.id)

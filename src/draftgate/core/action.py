@@ -113,6 +113,7 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     result: Any = None
     evidence: Any = None
+    erred: bool = False
     error: str | None = None
     diagnosis: str | None = None
     forget_at: datetime | None = None

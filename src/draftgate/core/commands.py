@@ -148,8 +148,9 @@ class Outcome:
     evidence: Any = None
     error: str | None = None
     diagnosis: str | None = None
-    may_have_happened: bool = False
-    """Whether it answered with an error, and doing it again could double its effect."""
+    erred: bool = False
+    may_double: bool = False
+    """Whether it erred, and doing it again could double its effect."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -208,10 +208,11 @@ def finish(action: Action, command: commands.Finish, now: datetime) -> Stepped:
         outcome.code,
         result=outcome.result,
         evidence=outcome.evidence,
+        erred=outcome.erred,
         error=outcome.error,
         diagnosis=outcome.diagnosis,
         forget_at=command.forget_at,
-        doubted_until=now + DOUBT_HOLDS if outcome.may_have_happened else None,
+        doubted_until=now + DOUBT_HOLDS if outcome.may_double else None,
     )
     if outcome.state is State.COMPLETED:
         events.insert(0, Event("external_state_verified"))

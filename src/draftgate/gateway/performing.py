@@ -80,7 +80,8 @@ def _erred(tool: Tool, answer: Any, limits: Limits) -> Outcome:
         returned=True,
         result=None if loss else result,
         error=f"The tool answered with an error.{caveat} {loss or ''}".strip(),
-        may_have_happened=is_write and not tool.spec.idempotent,
+        erred=True,
+        may_double=is_write and not tool.spec.idempotent,
     )
 
 

@@ -57,6 +57,7 @@ def action_view(action: Action, actor: Actor, now: datetime, base_url: str) -> A
         blocked_by=action.blocked_by,
         result=action.result,
         evidence=action.evidence,
+        erred=action.erred,
         error=action.error,
         diagnosis=action.diagnosis if ADMIN in actor.roles else None,
         created_at=terms.created_at,

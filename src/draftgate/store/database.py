@@ -21,6 +21,7 @@ from sqlalchemy.exc import (
 )
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
+from draftgate import private
 from draftgate.config import Config
 from draftgate.errors import ConfigError, Unavailable
 from draftgate.store.turns import FileTurn
@@ -51,7 +52,7 @@ class Database:
         self.name = url.render_as_string(hide_password=True).partition("?")[0]
         self._file_turn: FileTurn | None = None
         if config.key_file.parent == config.state_folder or url.get_backend_name() == "sqlite":
-            _make_private_folder(config.state_folder)
+            private.make_folder(config.state_folder)
         if url.get_backend_name() == "sqlite":
             self._engine = self._open_sqlite(url)
         else:
@@ -175,12 +176,3 @@ def _engine(url: URL, **connect_args: Any) -> Engine:
         hide_parameters=True,
         connect_args=connect_args,
     )
-
-
-def _make_private_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(mode=0o700, exist_ok=True)
-        if not (ignore := folder / ".gitignore").exists():
-            ignore.write_text("*\n")
-    except OSError as error:
-        raise ConfigError(f"The folder {folder} cannot be made: {error.strerror}.") from None

@@ -10,6 +10,7 @@ import anyio
 from mcp.server.subscriptions import InMemorySubscriptionBus
 from mcp.shared.subscriptions import ServerEvent, ToolsListChanged
 
+from draftgate import private
 from draftgate.canonical import JsonObject
 from draftgate.config import Config, ToolSettings
 from draftgate.errors import ConfigError, InvalidInput
@@ -58,6 +59,7 @@ class Upstreams:
 
     async def start(self) -> None:
         """Raises `ConfigError` if the config does not fit the tools of those that come up."""
+        private.make_folder(self._config.state_folder)
         self._scope = anyio.CancelScope()
         for link in self.links.values():
             link.reset()

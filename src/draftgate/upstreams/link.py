@@ -47,11 +47,12 @@ class Link:
         transports.check(self.secrets.filled)
         self.folder: Path | None = None
         self._transport = partial(transports.by_url, self.secrets.filled)
-        self._log = config.state_folder / "upstreams" / f"{name}.log"
+        self.output = config.state_folder / "upstreams" / f"{name}.log"
+        """Where its process prints."""
         if self.settings.command:
             self.folder = (config.path.parent / Path(self.settings.cwd).expanduser()).resolve()
             self._transport = partial(
-                transports.by_command, self.secrets.filled, self.folder, self._log
+                transports.by_command, self.secrets.filled, self.folder, self.output
             )
         self._on_tools, self._on_event = on_tools, on_event
 
@@ -138,7 +139,7 @@ class Link:
 
     def _report_down(self, fault: str) -> None:
         if self.folder:
-            fault += f". Its own output is in {self._log}"
+            fault += f". Its own output is in {self.output}"
         if fault != self.fault:
             log.warning("Upstream %s is down, and will be tried again: %s", self.name, fault)
         self.fault = fault

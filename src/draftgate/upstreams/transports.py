@@ -43,7 +43,6 @@ async def by_command(
     command, *args = settings.command or []
     process = StdioServerParameters(command=command, args=args, env=settings.env, cwd=folder)
     # What a server prints may hold parameters or credentials, so it stays in the private folder.
-    log.parent.parent.mkdir(mode=0o700, exist_ok=True)
     log.parent.mkdir(exist_ok=True)
     is_full = log.exists() and log.stat().st_size > _LONGEST_LOG
     with log.open("w" if is_full else "a") as errors:

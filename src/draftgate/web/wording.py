@@ -5,7 +5,6 @@ from typing import Literal, NamedTuple
 
 from draftgate import errors
 from draftgate.core.people import REQUESTER
-from draftgate.display import answered_with_error
 from draftgate.errors import Problem
 from draftgate.states import Code, Effect, State
 from draftgate.views import ActionView, EventView, RequirementView
@@ -86,7 +85,7 @@ def status(action: ActionView, reader: str) -> Notice:
             return usual._replace(detail="It waits for another action that touches the same thing.")
         case State.APPROVED if not action.in_progress:
             return usual._replace(detail="It runs when the agent asks for it.")
-        case State.EXECUTED if answered_with_error(action):
+        case State.EXECUTED if action.erred:
             is_read = action.effect == "read"
             detail = "It only reads." if is_read else "Look in the target before asking again."
             return Notice("bad", "Answered with an error", detail)

@@ -11,7 +11,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable
 
-from draftgate.cli import private
+from draftgate import private
 from draftgate.errors import ConfigError
 
 _BOM = codecs.BOM_UTF8.decode()

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from draftgate.cli import private
+from draftgate import private
 from draftgate.cli.presence import Presence
 from draftgate.config import Config
 from draftgate.core.people import ADMIN, DEFAULT_TENANT, fold

@@ -9,7 +9,8 @@ import typer
 from filelock import FileLock
 from platformdirs import user_config_path
 
-from draftgate.cli import background, private
+from draftgate import private
+from draftgate.cli import background
 from draftgate.cli.local import with_store
 from draftgate.cli.mcp import clients, owner, trial
 from draftgate.cli.mcp.editing import TomlFile

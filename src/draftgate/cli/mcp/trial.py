@@ -30,13 +30,13 @@ def run(text: str, path: Path, secrets: Mapping[str, str], names: list[str]) -> 
 async def _run(config: Config, names: list[str]) -> list[str]:
     catalog = Catalog(config)
     upstreams = Upstreams(config, catalog)
-    earlier = {name: len(_output(config, name)) for name in names}
+    earlier = {name: len(_output(upstreams.links[name])) for name in names}
     try:
         await upstreams.start()
         for name in names:
             link = upstreams.links[name]
             await link.tried.wait()  # longer than a gateway would: a first run may be a download
-            _require(link, catalog, _output(config, name)[earlier[name] :])
+            _require(link, catalog, _output(link)[earlier[name] :])
         reports = [line for name in names for line in _report(name, catalog, config)]
         return reports + [
             f"{name} did not start, so its tools were not checked against this change."
@@ -72,6 +72,5 @@ def _report(name: str, catalog: Catalog, config: Config) -> list[str]:
     return lines
 
 
-def _output(config: Config, name: str) -> str:
-    log = config.state_folder / "upstreams" / f"{name}.log"
-    return log.read_text("utf-8", "replace") if log.exists() else ""
+def _output(link: Link) -> str:
+    return link.output.read_text("utf-8", "replace") if link.output.exists() else ""

@@ -1,16 +1,21 @@
-"""Files that are replaced whole, and that only their owner reads unless they already differed."""
+"""Folders and files that only their owner reads."""
 
 import os
 import shutil
 import tempfile
 from pathlib import Path
 
+from draftgate.errors import ConfigError
+
 
 def make_folder(folder: Path) -> None:
     """A folder for the owner alone, which git ignores."""
-    folder.mkdir(mode=0o700, exist_ok=True)
-    if not (ignore := folder / ".gitignore").exists():
-        ignore.write_text("*\n")
+    try:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if not (ignore := folder / ".gitignore").exists():
+            ignore.write_text("*\n")
+    except OSError as error:
+        raise ConfigError(f"The folder {folder} cannot be made: {error.strerror}.") from None
 
 
 def replace(file: Path, text: str, *, keep_mode: bool = False) -> None:
