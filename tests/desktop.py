@@ -11,6 +11,7 @@ from mcp import Client, StdioServerParameters
 
 import draftgate
 from draftgate.cli import background
+from draftgate.errors import ConfigError
 from support.postgres import free_port
 
 OWNER = "clerk"
@@ -64,7 +65,7 @@ class Desktop:
         return self
 
     def __exit__(self, *_):
-        with suppress(FileNotFoundError):
+        with suppress(ConfigError):
             background.stop(self.config, lambda: None)
 
     def configure(self, text='mcp.hold = "200ms"\n'):

@@ -6,7 +6,7 @@ import threading
 import pytest
 from world import ADMIN, AGENT, CLERK, FINANCE_1, RULES
 
-from draftgate import Refused, errors, tool
+from draftgate import Call, Refused, errors, tool
 
 MAIL = {"to": "customer@example.com"}
 
@@ -360,3 +360,46 @@ async def test_closing_gives_back_a_claim_whose_write_has_not_begun(world):
     world.clock.advance(seconds=1)
     await world.gateway.sweep()
     assert (await world.get(action, wait=10)).state == "completed"
+
+
+@pytest.mark.parametrize("is_slow", [False, True])
+async def test_a_read_that_starts_early_runs_once_and_is_checked_before_it_is_given(world, is_slow):
+    calls, started, go_on = [], asyncio.Event(), asyncio.Event()
+
+    @tool(effect="read")
+    async def look(call: Call, dismiss: bool = False):
+        calls.append(call.action_id)
+        started.set()
+        if dismiss:
+            await world.gateway.people.disable(AGENT.name)
+        elif is_slow:
+            await go_on.wait()
+        return "seen"
+
+    await world.restart("", [look])
+    reading = asyncio.create_task(world.propose("look", {}, wait=10))
+    await started.wait()
+    while is_slow and not (await world.gateway.actions(AGENT, state="executing")).items:
+        pass
+    go_on.set()
+    read = await reading
+    assert (read.result, calls) == ("seen", [read.id])
+    assert await world.story(read) == [
+        *("previewed", "policy_allowed", "read_requested", "read_returned", "executed")
+    ]
+    with pytest.raises(errors.Unauthenticated):
+        await world.propose("look", {"dismiss": True}, wait=10)
+
+
+async def test_a_read_that_is_denied_or_reviewed_does_not_start_early(world):
+    calls = []
+
+    @tool(effect="read")
+    async def look(what: str):
+        calls.append(what)
+
+    rule = """rules = [{{name = "r", tools = ["look"], decision = "{}"}}]"""
+    for decision, state in {"deny": "denied", "review": "pending"}.items():
+        await world.restart(rule.format(decision), [look])
+        assert (await world.propose("look", {"what": decision}, wait=0.1)).state == state
+    assert calls == []

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
@@ -57,6 +57,13 @@ class Actor:
     @property
     def roles(self) -> tuple[str, ...]:
         return self.principal.roles
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Identified(Caller):
+    """A caller whom the database has confirmed for this very request."""
+
+    actor: Actor = field(compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -78,6 +78,7 @@ class Policy:
         self._rules = rules
         self._default_approvers = tuple(default_approvers)
         self._has_conditions = any(condition for _, condition in rules)
+        self.may_review = any(rule.decision == "review" for rule, _ in rules)
         self.version = self._version()
 
     def judge(

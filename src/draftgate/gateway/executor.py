@@ -4,6 +4,9 @@
         -> write -> verify -> record the outcome (commit)
 
 A claim shares the commit that made the action runnable. No outside call is inside a transaction.
+
+A read that policy allows has no effect to be in doubt of. So it is given a head start and, if it
+answers in that time, all is checked and recorded in one commit, before anyone gets the result.
 """
 
 import asyncio
@@ -15,10 +18,11 @@ from functools import partial
 from weakref import WeakValueDictionary
 
 from draftgate.config import Config
-from draftgate.core.action import Action
+from draftgate.core.action import Action, Terms
 from draftgate.core.commands import (
     Claim,
     Finish,
+    Outcome,
     Postpone,
     Queue,
     Renew,
@@ -44,6 +48,16 @@ from draftgate.tools.line import Line
 log = logging.getLogger(__name__)
 
 _PAUSE = 0.5  # seconds between tries to store an outcome while the database is away
+HEAD_START = 0.1  # seconds
+
+
+@dataclass(frozen=True, slots=True)
+class EarlyRead:
+    """A read that began before its action was stored."""
+
+    task: asyncio.Task[Outcome]
+    outcome: Outcome | None
+    """If it has already answered."""
 
 
 @dataclass(slots=True)
@@ -58,6 +72,7 @@ class Executor:
         self._store, self._catalog, self._config = store, catalog, config
         self._lease = config.execution.lease
         self._attempts: dict[tuple[str, int], _Attempt] = {}  # by action id and attempt number
+        self._early: set[asyncio.Task[Outcome]] = set()
         self.is_claiming = True
         self._interrupted = False
         # By action id and whether it is two-way, for as long as the caller keeps its end.
@@ -65,7 +80,13 @@ class Executor:
 
     # In a transaction, on the writer's thread
 
-    def advance(self, batch: Batch, action: Action, fresh: Drafted | None = None) -> Action:
+    def advance(
+        self,
+        batch: Batch,
+        action: Action,
+        fresh: Drafted | None = None,
+        early: EarlyRead | None = None,
+    ) -> Action:
         """Claim the action if it is ready to run, or queue it if a lock is taken.
 
         `fresh` is a draft that needs no repeating, so that the intent can share this commit too.
@@ -79,8 +100,10 @@ class Executor:
         action = apply(batch, action, Claim(batch.now + self._lease))
         if fresh:
             action = self._start(batch, action, action.attempt, fresh)
+        if early and early.outcome and action.state is State.EXECUTING:
+            action = apply(batch, action, self._finish(action, early.outcome, batch.now))
         if action.lease_until:
-            batch.follow_ups.append(partial(self._spawn, action))
+            batch.follow_ups.append(partial(self._spawn, action, early))
         return action
 
     def hand_over(self, batch: Batch) -> None:
@@ -115,7 +138,21 @@ class Executor:
         served = self._catalog.find(action.terms.tenant, action.terms.tool)
         return served and served.given(action.terms.input)
 
+    def _finish(self, action: Action, outcome: Outcome, now: datetime) -> Finish:
+        keep = self._config.execution.keep_read_results
+        forget_at = now + keep if action.is_read and outcome.returned else None
+        return Finish(action.attempt, outcome, forget_at)
+
     # On the event loop
+
+    async def read_early(self, terms: Terms, tool: Tool, line: Line | None) -> EarlyRead:
+        """If no action then takes it up, it ends by itself and its result is dropped."""
+        unstored = Action(terms=terms, digest="", state=State.EXECUTING)
+        task = asyncio.create_task(perform(tool, unstored, line, self._config.limits))
+        self._early.add(task)
+        task.add_done_callback(self._early.discard)
+        await asyncio.wait([task], timeout=HEAD_START)
+        return EarlyRead(task, task.result() if task.done() else None)
 
     def attach(self, action_id: str, line: Line, is_two_way: bool) -> None:
         self._lines[action_id, is_two_way] = line
@@ -132,6 +169,8 @@ class Executor:
     def interrupt(self) -> None:
         """Stop drafts, reads and verify steps. A write goes on until it ends."""
         self._interrupted = True
+        for task in self._early:
+            task.cancel()
         for attempt in self._attempts.values():
             log.warning(
                 "%s is still running. If it is writing, the gateway waits for it.",
@@ -139,19 +178,20 @@ class Executor:
             )
             attempt.task.cancel()
 
-    def _spawn(self, action: Action) -> None:
-        key, task = (action.id, action.attempt), asyncio.create_task(self._attempt(action))
+    def _spawn(self, action: Action, early: EarlyRead | None) -> None:
+        key, task = (action.id, action.attempt), asyncio.create_task(self._attempt(action, early))
         self._attempts[key] = _Attempt(action, task, self._store.clock() + self._lease / 3)
         task.add_done_callback(lambda _: self._attempts.pop(key))
 
-    async def _attempt(self, claimed: Action) -> None:
+    async def _attempt(self, claimed: Action, early: EarlyRead | None) -> None:
         served = self._served(claimed)
         try:
             async with (served and served.tool.capacity) or nullcontext():
                 is_started = claimed.state is State.EXECUTING
                 started = claimed if is_started else await self._begin(claimed, served)
                 if started and served:
-                    await self._perform(started, served.tool)
+                    outcome = await (early.task if early else self._perform(started, served.tool))
+                    await self._insist(started, self._finish(started, outcome, self._store.clock()))
         except Unavailable:
             # Perhaps the intent was committed, perhaps not. Nothing is sent, and the lease decides.
             log.warning("Action %s waits for its lease to lapse.", claimed.id)
@@ -195,14 +235,11 @@ class Executor:
         except (DraftRefused, InvalidInput) as refusal:
             return f"Drafting again was refused ({refusal.detail})."
 
-    async def _perform(self, action: Action, tool: Tool) -> None:
+    async def _perform(self, action: Action, tool: Tool) -> Outcome:
         overrun = partial(self._insist, action, TimeOut(action.attempt))
         watching = self._lines.get((action.id, False))
         line = watching.one_way() if watching else self._lines.get((action.id, True))
-        outcome = await perform(tool, action, line, self._config.limits, overrun)
-        keep = self._config.execution.keep_read_results
-        forget_at = self._store.clock() + keep if action.is_read and outcome.returned else None
-        await self._insist(action, Finish(action.attempt, outcome, forget_at))
+        return await perform(tool, action, line, self._config.limits, overrun)
 
     async def _renew(self, attempt: _Attempt, now: datetime) -> None:
         await self._report(attempt.action, Renew(attempt.action.attempt, now + self._lease))

@@ -28,7 +28,7 @@ from draftgate.errors import NEEDS_MCP, ConfigError, InvalidInput, NotFound, Pro
 from draftgate.gateway import intake, listing
 from draftgate.gateway.applying import apply
 from draftgate.gateway.drafting import draft
-from draftgate.gateway.executor import Executor
+from draftgate.gateway.executor import HEAD_START, Executor
 from draftgate.gateway.presenting import action_view, preview_view, tool_view
 from draftgate.gateway.proposals import Answer, Proposals, Proposed
 from draftgate.gateway.waiters import Waiters, Watch
@@ -359,7 +359,7 @@ class Gateway:
         )
 
     async def _propose(self, call: Proposed, wait: float) -> ActionView:
-        answer = await self._proposals.propose(call)
+        answer = await self._proposals.propose(call, is_awaited=wait >= HEAD_START)
         if wait and answer.replayed and answer.action.in_progress:
             view = await self.get(call.caller, answer.action.id, wait=wait)
         else:

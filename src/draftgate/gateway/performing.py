@@ -26,7 +26,7 @@ async def perform(
     action: Action,
     line: Line | None,
     limits: Limits,
-    on_overrun: Callable[[], Awaitable[Any]],
+    on_overrun: Callable[[], Awaitable[Any]] | None = None,
 ) -> Outcome:
     """Call the tool exactly once. `on_overrun` is awaited if a write runs on past its time limit.
 
@@ -36,7 +36,7 @@ async def perform(
     running = asyncio.create_task(_run(tool, action, line))
     try:
         await asyncio.wait([running], timeout=tool.spec.timeout)
-        if not running.done() and not action.is_read:
+        if not running.done() and not action.is_read and on_overrun:
             await on_overrun()
     except asyncio.CancelledError:
         pass  # the gateway is closing, and keeps the lease until this returns

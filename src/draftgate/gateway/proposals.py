@@ -11,10 +11,12 @@
 
 import secrets
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from typing import NamedTuple
+
+from msgspec import structs
 
 from draftgate.authoring import Proposal
 from draftgate.canonical import JsonObject, encode, same
@@ -25,7 +27,7 @@ from draftgate.core.action import Action, Event, Terms
 from draftgate.core.allowance import Allowance
 from draftgate.core.drafts import Drafted
 from draftgate.core.lint import suggest
-from draftgate.core.people import Actor, Caller, fold
+from draftgate.core.people import Actor, Caller, Identified, fold
 from draftgate.core.policy import Verdict
 from draftgate.core.transitions import as_of, begin
 from draftgate.errors import (
@@ -38,7 +40,7 @@ from draftgate.errors import (
     UnknownTool,
 )
 from draftgate.gateway.drafting import draft, proposal_of
-from draftgate.gateway.executor import Executor
+from draftgate.gateway.executor import EarlyRead, Executor
 from draftgate.identity import actor_of, principal_keys
 from draftgate.states import ExecuteMode, State
 from draftgate.store import Store
@@ -76,6 +78,7 @@ class _Candidate:
     locks: tuple[str, ...]
     keys: tuple[str, ...]
     """What identifies the call: its id or, without one, its input and its parameters."""
+    early: tuple[Terms, EarlyRead] | None = None
 
 
 class Answer(NamedTuple):
@@ -100,21 +103,15 @@ class Proposals:
         names = [served.tool.spec.name for served in self._catalog.serving(tenant)]
         raise UnknownTool(f"There is no tool named {name!r}. {suggest(name, names)}")
 
-    async def propose(self, call: Proposed) -> Answer:
+    async def propose(self, call: Proposed, is_awaited: bool) -> Answer:
         caller, people = call.caller, principal_keys(call.caller)
         content = ("id", call.call_id) if call.call_id else ("input", call.tool, encode(call.input))
         key = self._key(call, *content)
-
-        def look(batch: Batch) -> tuple[Actor, Action | None]:
-            actor = actor_of(batch, caller)
-            return actor, _answering(batch, actor, [key])
-
-        actor, earlier = await self._store.read(caller.tenant, look, calls=[key], principals=people)
-        if earlier and call.until_delivered and not earlier.in_progress:
-            # Word of its delivery may be on its way to the disk. The writer has seen it.
-            actor, earlier = await self._store.write(caller.tenant, look, calls=[key])
+        actor, earlier = await self._look_up(call, key)
         if earlier is None:
             candidate = await self._draft(call, key, actor)
+            if is_awaited and candidate.served.tool.spec.effect == "read":
+                candidate = await self._read_early(candidate, actor)
             return await self._store.write(
                 caller.tenant,
                 lambda batch: self._admit(batch, candidate),
@@ -149,6 +146,37 @@ class Proposals:
 
     def _fingerprint(self, tenant: str, drafted: Drafted) -> str:
         return self._store.key.tag("action", tenant, drafted.identity)
+
+    async def _look_up(self, call: Proposed, key: str) -> tuple[Actor, Action | None]:
+        """Who is calling, and the action that this very input already has."""
+        caller, store = call.caller, self._store
+        served = self._catalog.find(caller.tenant, call.tool)
+        if isinstance(caller, Identified) and served and served.tool.spec.effect == "read":
+            return caller.actor, None  # a read is seldom a replay, and `_admit` finds one that is
+
+        def look(batch: Batch) -> tuple[Actor, Action | None]:
+            actor = actor_of(batch, caller)
+            return actor, _answering(batch, actor, [key])
+
+        people = principal_keys(caller)
+        actor, earlier = await store.read(caller.tenant, look, calls=[key], principals=people)
+        if earlier and call.until_delivered and not earlier.in_progress:
+            # Word of its delivery may be on its way to the disk. The writer has seen it.
+            return await store.write(caller.tenant, look, calls=[key], principals=people)
+        return actor, earlier
+
+    async def _read_early(self, candidate: _Candidate, actor: Actor) -> _Candidate:
+        call, policy = candidate.call, candidate.served.policy
+        verdict = policy.judge(
+            candidate.draft, call.caller.tenant, actor.requester, actor.agent, candidate.time
+        )
+        # Another rule may have asked a person about this very read, and they may have said no.
+        if verdict.decision != "allow" or policy.may_review:
+            return candidate
+        terms = _terms(candidate, actor, verdict, None)
+        line = call.line and (call.line if policy.is_blind(verdict) else call.line.one_way())
+        read = await self._executor.read_early(terms, candidate.served.tool, line)
+        return replace(candidate, early=(terms, read))
 
     async def _draft(self, call: Proposed, key: str, actor: Actor) -> _Candidate:
         tenant, now = call.caller.tenant, self._store.clock()
@@ -203,12 +231,15 @@ class Proposals:
                 allowance = batch.allowances.get(requester) or Allowance()
                 batch.allowances.put(requester, allowance.spend(self._limit, batch.now))
 
-        terms = _terms(candidate, actor, verdict, doubted)
+        terms, early = _terms(candidate, actor, verdict, doubted), None
+        if candidate.early:  # under the ids that the tool was given
+            begun, early = candidate.early
+            terms = structs.replace(terms, id=begun.id, idempotency_key=begun.idempotency_key)
         action = batch.save(None, begin(terms, batch.actions.seal(terms), verdict, rejected))
         if calls.still_answers(action):
             for key in candidate.keys:
                 batch.calls.put(key, action.id)
-        if call.line:
+        if call.line and not early:
             # What a caller adds while the tool runs would be past policy and past the approvers.
             attach = partial(self._executor.attach, action.id, call.line, policy.is_blind(verdict))
             batch.follow_ups.append(attach)
@@ -217,7 +248,8 @@ class Proposals:
             not spec.has_draft_step or action.is_read
         ) and not candidate.served.tool.capacity
         return Answer(
-            self._executor.advance(batch, action, candidate.draft if is_fresh else None), actor
+            self._executor.advance(batch, action, candidate.draft if is_fresh else None, early),
+            actor,
         )
 
 

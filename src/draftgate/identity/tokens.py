@@ -13,6 +13,7 @@ from draftgate.core.action import Event
 from draftgate.core.people import (
     DEFAULT_TENANT,
     Caller,
+    Identified,
     Principal,
     Token,
     TokenKind,
@@ -69,20 +70,21 @@ class Tokens:
         token = await self._store.read(tenant, lambda batch: _live(batch, key, kind), tokens=[key])
         return Caller(token.name, token.acts_for, tenant)
 
-    async def authenticate_agent(self, secret: str) -> Caller:
+    async def authenticate_agent(self, secret: str) -> Identified:
         """The active agent that a secret stands for."""
         tenant, key = self._locate(secret, "api")
 
-        def job(batch: Batch) -> Caller:
+        def job(batch: Batch) -> Identified:
             token = _live(batch, key, "api")
             caller = Caller(token.name, token.acts_for, tenant)
             batch.principals.expect(principal_keys(caller))
-            if actor_of(batch, caller).agent is None:
+            actor = actor_of(batch, caller)
+            if actor.agent is None:
                 raise Forbidden(
                     "This is a person's token, with which an agent could approve. "
                     "`draftgate token create --agent NAME --for USER` makes one for the agent."
                 )
-            return caller
+            return Identified(token.name, token.acts_for, tenant, actor=actor)
 
         return await self._store.read(tenant, job, tokens=[key])
 
