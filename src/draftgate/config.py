@@ -176,7 +176,8 @@ class Config(Section):
         try:
             yield
         except ConfigError as error:
-            raise ConfigError(f"{self.path}: {place}{error}") from error.__cause__
+            error.args = (f"{self.path}: {place}{error}",)
+            raise
 
     @property
     def path(self) -> Path:

@@ -5,16 +5,6 @@ from dataclasses import dataclass
 from draftgate.canonical import JsonObject
 from draftgate.states import Effect, Risk
 
-_MORE_FIELDS = (
-    *("additionalProperties", "patternProperties", "unevaluatedProperties", "dependentSchemas"),
-    *("$ref", "allOf", "anyOf", "oneOf", "if", "dependencies"),
-)
-
-
-def is_closed(schema: JsonObject) -> bool:
-    """Whether an object's schema names its fields, and does not provide for others."""
-    return "properties" in schema and all(schema.get(key, False) is False for key in _MORE_FIELDS)
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ToolSpec:

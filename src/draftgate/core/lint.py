@@ -7,14 +7,14 @@ the tool's schema and replaced by a variable of the right type, and CEL checks w
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from typing import Any
 
 from cel_expr_python import cel
 
 from draftgate.canonical import JsonObject
 from draftgate.core.conditions import VARIABLES, ConditionError, compile_errors, environment
-from draftgate.core.drafts import ToolSpec, is_closed
+from draftgate.core.drafts import ToolSpec
 from draftgate.core.people import fold
+from draftgate.core.schemas import MIXED_NUMBER, is_closed, resolve
 
 _STEP = r"""\s*\.\s*([A-Za-z_]\w*)\b(?!\s*\()|\[\s*(?:"([^"\\]*)"|'([^'\\]*)'|\d+)\s*\]"""
 _TOKEN = re.compile(
@@ -46,10 +46,8 @@ _SCALARS = {
     "number": cel.Type.DOUBLE,
     "boolean": cel.Type.BOOL,
 }
-_MOST_HOPS = 8  # an upstream's schema may refer to itself
 _TEXT = {"type": "string"}
 _ROLE = {"type": "string", "format": "role"}
-_MIXED_NUMBER = {"type": "integer or number"}
 _NOTHING: JsonObject = {"type": "object", "properties": {}}
 _REQUESTER = {
     "type": "object",
@@ -66,12 +64,15 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(known)}." if known else "There are none."
 
 
-def lint(source: str, tools: Sequence[ToolSpec]) -> None:
-    """Raise `ConditionError` for an unknown name or a type error."""
+def lint(source: str, tools: Sequence[ToolSpec], are_all: bool = True) -> None:
+    """Raise `ConditionError` for an unknown name or a type error.
+
+    Unless the tools `are_all` that it names, what none of them has may be another's.
+    """
     readings = [_Reading(source, tool, [one.name for one in tools]) for tool in tools]
     for reading in readings:
         for path, fix in reading.missing.items():
-            if all(path in other.missing for other in readings):
+            if are_all and all(path in other.missing for other in readings):
                 raise ConditionError(f"{reading.tool.name} has no {path}. {fix}")
             if path not in reading.guarded:
                 raise ConditionError(
@@ -79,7 +80,7 @@ def lint(source: str, tools: Sequence[ToolSpec]) -> None:
                     f"or start with `has({path}) &&`."
                 )
         for value, fix in reading.impossible.items():
-            if not any(value in other.possible for other in readings):
+            if are_all and not any(value in other.possible for other in readings):
                 raise ConditionError(f"{value[0]} can never be {value[1]!r}. {fix}")
         reading.check_types()
 
@@ -122,7 +123,7 @@ class _Reading:
         choices = schema.get("enum", [schema["const"]] if "const" in schema else [text])
         if schema.get("format") == "role":
             choices = [fold(text)]
-        if schema == _MIXED_NUMBER:
+        if schema == MIXED_NUMBER:
             self.impossible[path, text] = "Write numbers without quotes."
         elif text not in choices:
             self.impossible[path, text] = suggest(text, map(str, choices))
@@ -175,28 +176,8 @@ class _Reading:
             schema = self._resolve(schema)
         return path, schema
 
-    def _resolve(self, schema: Any, hops: int = _MOST_HOPS) -> JsonObject:
-        """See through references and "or null". Any other union has no one type."""
-        if not isinstance(schema, dict) or hops == 0:
-            return {}
-        if "$ref" in schema:
-            return self._resolve(self._referred_to(schema["$ref"]), hops - 1)
-        if "anyOf" in schema and "properties" not in schema:
-            options = [self._resolve(option, hops - 1) for option in schema["anyOf"]]
-            options = [option for option in options if option.get("type") != "null"]
-            if {str(option.get("type")) for option in options} == {"integer", "number"}:
-                return _MIXED_NUMBER
-            return options[0] if len(options) == 1 else {}
-        if isinstance(kinds := schema.get("type"), list):
-            kinds = [kind for kind in kinds if kind != "null"]
-            return schema | {"type": kinds[0]} if len(kinds) == 1 else {}
-        return schema
-
-    def _referred_to(self, reference: str) -> Any:
-        found: Any = self.tool.params_schema if reference.startswith("#") else None
-        for step in reference.split("/")[1:]:
-            found = found.get(step) if isinstance(found, dict) else None
-        return found
+    def _resolve(self, schema: JsonObject | bool) -> JsonObject:
+        return resolve(schema, self.tool.params_schema)
 
     def _cel_type(self, schema: JsonObject) -> cel.Type:
         kind = str(schema.get("type"))

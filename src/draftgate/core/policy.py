@@ -4,7 +4,8 @@ The strictest matching rule wins: deny, then review, then allow. Every matching 
 be met. A rule that cannot be evaluated denies.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
@@ -166,21 +167,23 @@ class Policy:
         return digest(b"\n".join(sorted(deciding)))
 
 
+class BrokenRule(ConfigError):
+    def __init__(self, rule: Rule, cause: str) -> None:
+        super().__init__(f'rule "{rule.name}": {cause}')
+        self.rule = rule
+
+
 def compile_policies(
     rules: Sequence[Rule],
     default_approvers: Sequence[str],
     tools: Sequence[ToolSpec],
-    are_all: bool = True,
+    awaited: Collection[str] = (),
 ) -> dict[str, Policy]:
     """Check every rule against the tools, and give each tool its own.
 
-    Unless the tools `are_all` that there will be, a rule that may name others is only parsed.
+    Tools whose names begin with one of the `awaited` prefixes may be yet to come.
     """
-    names = {tool.name for tool in tools}
-    compiled = [
-        (rule, _compile(rule, tools if are_all or names.issuperset(rule.tools) else None))
-        for rule in rules
-    ]
+    compiled = [(rule, _compile(rule, tools, awaited)) for rule in rules]
     return {
         tool.name: Policy(
             tool, [pair for pair in compiled if pair[0].names(tool.name)], default_approvers
@@ -189,18 +192,28 @@ def compile_policies(
     }
 
 
-def _compile(rule: Rule, tools: Sequence[ToolSpec] | None) -> Condition | None:
-    known = [tool.name for tool in tools or ()]
-    for pattern in () if tools is None else rule.tools:
-        if pattern != "*" and not any(fnmatchcase(name, pattern) for name in known):
-            raise ConfigError(
-                f'rule "{rule.name}": no tool matches {pattern!r}. {suggest(pattern, known)}'
-            )
+def _compile(rule: Rule, tools: Sequence[ToolSpec], awaited: Collection[str]) -> Condition | None:
+    known = [tool.name for tool in tools]
+    open_ended = {
+        pattern for pattern in rule.tools if pattern not in known and _may_match(pattern, awaited)
+    }
+    for pattern in rule.tools:
+        is_matched = pattern == "*" or any(fnmatchcase(name, pattern) for name in known)
+        if not is_matched and pattern not in open_ended:
+            raise BrokenRule(rule, f"no tool matches {pattern!r}. {suggest(pattern, known)}")
     if rule.when is None:
         return None
     try:
         condition = Condition(rule.when)
-        lint(rule.when, [tool for tool in tools or () if rule.names(tool.name)])
+        lint(rule.when, [tool for tool in tools if rule.names(tool.name)], not open_ended)
     except ConditionError as error:
-        raise ConfigError(f'rule "{rule.name}": in when = {rule.when!r}: {error}') from None
+        raise BrokenRule(rule, f"in when = {rule.when!r}: {error}") from None
     return condition
+
+
+def _may_match(pattern: str, prefixes: Collection[str]) -> bool:
+    stem = re.split(r"[*?\[]", pattern)[0]
+    return any(
+        stem.startswith(prefix) or (stem != pattern and prefix.startswith(stem))
+        for prefix in prefixes
+    )

@@ -78,7 +78,7 @@ class Gateway:
         self.store = store = await asyncio.to_thread(Store, self.config, self.clock)
         try:
             if self.upstreams:
-                await self.upstreams.start()
+                await self.upstreams.start(store.key.tag)
         except BaseException:
             await self._close()
             raise

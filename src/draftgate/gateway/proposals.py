@@ -98,7 +98,7 @@ class Proposals:
         if upstream := self._catalog.awaited(tenant, name):
             raise Unavailable(
                 f"There is no tool named {name!r} just now. It may belong to upstream {upstream}, "
-                "which is down."
+                "which is down or withheld."
             )
         names = [served.tool.spec.name for served in self._catalog.serving(tenant)]
         raise UnknownTool(f"There is no tool named {name!r}. {suggest(name, names)}")

@@ -13,7 +13,7 @@ from draftgate.config import Config, ToolSettings
 from draftgate.core.drafts import ToolSpec
 from draftgate.core.lint import suggest
 from draftgate.core.people import DEFAULT_TENANT
-from draftgate.core.policy import Policy, compile_policies
+from draftgate.core.policy import BrokenRule, Policy, Rule, compile_policies
 from draftgate.errors import ConfigError
 from draftgate.tools import Tool
 from draftgate.tools.modules import import_from
@@ -43,6 +43,7 @@ class Catalog:
         self._listed_as: dict[str, str] = {}
         self._seen: dict[str, ToolSpec] = {}  # a rule may go on naming a tool that has gone
         self._unheard = set(config.upstreams)
+        self._bars: dict[str, Rule] = {}  # by the upstream whose listing called for it
         with config.blamed():
             imported = (
                 definition
@@ -83,24 +84,37 @@ class Catalog:
         with self._config.blamed():
             self._serve([*kept, *offered], self._unheard - listings.keys())
 
-    def withhold(self, upstream: str, listing: Sequence[Tool]) -> None:
-        """Of a listing that was refused, go on serving only what has not changed."""
+    def withhold(self, upstream: str, listing: Sequence[Tool], refusal: ConfigError) -> None:
+        """Of a listing that was refused, go on serving only what has not changed.
+
+        If it shows that a guarding rule, so far taken on trust, is broken, then nobody knows
+        which tools that rule was meant for. So every call is denied.
+        """
+        broken = refusal.rule if isinstance(refusal, BrokenRule) else None
+        if broken and broken.decision != "allow" and self.is_unheard(upstream):
+            name = f"{broken.name} (broken: the gateway's log says how)"
+            self._bars[upstream] = Rule(name=name, tools=["*"], decision="deny")
         versions = {(tool.spec.name, tool.spec.version) for tool in listing}
-        self._served = {
-            name: served
-            for name, served in self._served.items()
-            if served.tool.spec.upstream != upstream or (name, served.tool.spec.version) in versions
-        }
+        kept = [
+            tool
+            for tool in (served.tool for served in self._served.values())
+            if tool.spec.upstream != upstream or (tool.spec.name, tool.spec.version) in versions
+        ]
+        self._serve(kept, self._unheard)
 
     def _serve(self, tools: list[Tool], unheard: set[str]) -> None:
         config, specs = self._config, [tool.spec for tool in tools]
         listed_as = _portable_names(specs)
         seen = self._seen | {spec.name: spec for spec in specs}
-        if not unheard and (name := min(config.tool.keys() - seen.keys(), default=None)):
-            raise ConfigError(f"[tool.{name}] names no tool. {suggest(name, seen)}")
-        policies = compile_policies(
-            config.rules, config.defaults.approvers, list(seen.values()), are_all=not unheard
-        )
+        awaited = tuple(config.upstreams[upstream].prefix for upstream in unheard)
+        for name in sorted(config.tool.keys() - seen.keys()):
+            if not name.startswith(awaited):
+                raise ConfigError(f"[tool.{name}] names no tool. {suggest(name, seen)}")
+        rules = [
+            *(bar for upstream, bar in self._bars.items() if upstream in unheard),
+            *config.rules,
+        ]
+        policies = compile_policies(rules, config.defaults.approvers, [*seen.values()], awaited)
         # One assignment, because the writer's thread reads it.
         self._served = {
             spec.name: Served(tool, policies[spec.name], self._tenants(spec.name, spec.upstream))
@@ -127,11 +141,16 @@ def _portable_names(specs: list[ToolSpec]) -> dict[str, str]:
     for spec in specs:
         name = portable(spec.name)
         if name in taken or name in OWN_TOOLS:
-            owners = [one.upstream for one in (taken.get(name), spec) if one and one.upstream]
-            places = " or ".join(f"[upstreams.{owner}]" for owner in dict.fromkeys(owners))
-            fix = (
-                f'Set a prefix, such as "{owners[-1]}_", in {places}.' if owners else "Rename one."
-            )
-            raise ConfigError(f"two tools are named {name!r}. {fix}")
+            raise ConfigError(f"two tools are named {name!r}. {_way_out(taken.get(name), spec)}")
         taken[name] = spec
     return {name: spec.name for name, spec in taken.items()}
+
+
+def _way_out(first: ToolSpec | None, second: ToolSpec) -> str:
+    owners = [one.upstream for one in (first, second) if one and one.upstream]
+    if not owners:
+        return "Rename one."
+    if first and first.upstream == second.upstream:
+        return f"Upstream {first.upstream} lists both {first.name!r} and {second.name!r}."
+    places = " or ".join(f"[upstreams.{owner}]" for owner in owners)
+    return f'Set a prefix, such as "{owners[-1]}_", in {places}.'

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -13,7 +14,7 @@ from mcp.shared.subscriptions import ServerEvent, ToolsListChanged
 from draftgate import private
 from draftgate.canonical import JsonObject
 from draftgate.config import Config, ToolSettings
-from draftgate.errors import ConfigError, InvalidInput
+from draftgate.errors import ConfigError
 from draftgate.tools.catalog import Catalog
 from draftgate.tools.modules import own_paths
 from draftgate.upstreams.hushing import hushed
@@ -57,17 +58,25 @@ class Upstreams:
             ]
         )
 
-    async def start(self) -> None:
-        """Raises `ConfigError` if the config does not fit the tools of those that come up."""
+    async def start(self, tag: Callable[[str, bytes], str] = lambda *_: "") -> None:
+        """Raises `ConfigError` if the config does not fit the tools of those that come up.
+
+        `tag` names some content without giving it away.
+        """
         private.make_folder(self._config.state_folder)
         self._scope = anyio.CancelScope()
         for link in self.links.values():
-            link.reset()
+            link.reset(tag)
         self._running = asyncio.create_task(self._run())
         with suppress(TimeoutError):
             async with asyncio.timeout(_START_WITHIN):
                 for link in self.links.values():
                     await link.tried.wait()
+        for link in self.links.values():
+            if not link.tried.is_set():
+                log.warning(
+                    "Upstream %s has not answered yet, and will join when it does.", link.name
+                )
         listed = [link for link in self.links.values() if link.tools is not None]
         self._catalog.offer({link.name: self._build(link) for link in listed})
         self._has_started = True
@@ -87,12 +96,17 @@ class Upstreams:
         if not self._has_started:
             return
         tools: list[UpstreamTool] = []
+        names = {definition["name"] for definition in link.tools or ()}
+        if gone := sorted(self._tools.get(link.name, {}).keys() - names):
+            log.warning(
+                "Upstream %s no longer has %s. Check rules that name them.", link.name, gone
+            )
         try:
             tools = self._build(link)
             self._catalog.offer({link.name: tools})
         except ConfigError as error:
             log.error("New and changed tools of upstream %s are withheld. %s", link.name, error)
-            self._catalog.withhold(link.name, tools)
+            self._catalog.withhold(link.name, tools, error)
         others = (self._settings(tool.spec.name).tenants or () for tool in tools)
         for tenant in set(link.settings.tenants).union(*others):
             await self.events[tenant].publish(ToolsListChanged())
@@ -113,15 +127,12 @@ class Upstreams:
                 name = link.settings.prefix + definition["name"]
                 try:
                     if not (0 < len(name) <= _LONGEST_NAME and name.isprintable()):
-                        raise ValueError
+                        raise ValueError("its name is not valid")
                     tool = UpstreamTool(link, definition, pack, reader, self._settings(name).traits)
                     built.append((definition["name"], tool))
-                except (ValueError, InvalidInput):
-                    log.warning(
-                        "%.200r of upstream %s is left out: its name or schema is not valid.",
-                        name,
-                        link.name,
-                    )
+                except ValueError as error:
+                    cause = link.secrets.hide(str(error).partition("\n")[0])
+                    log.warning("%.200r of upstream %s is left out: %.200s", name, link.name, cause)
         self._tools[link.name] = dict(built)
         return [tool for _, tool in built]
 

@@ -1,15 +1,17 @@
 """One connection to an upstream, and what can truthfully be said of each request on it."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from importlib.metadata import version
 from typing import Any
 
 import httpx2
 from mcp import Client, MCPError, types
-from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
 from mcp.shared.subscriptions import ServerEvent, event_from_wire
+from mcp.types.methods import validate_server_result
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import TypeAdapter, ValidationError
 
@@ -19,6 +21,8 @@ from draftgate.tools import NoAnswer
 from draftgate.tools.line import Line
 from draftgate.upstreams.hushing import hushed
 from draftgate.upstreams.transports import Bounced
+
+log = logging.getLogger(__name__)
 
 _AS_IT_CAME: Any = TypeAdapter(JsonObject)
 _Request = types.Request[JsonObject, str]
@@ -42,10 +46,11 @@ class Connection:
         settings: UpstreamSettings,
         transport: Transport,
         on_event: Callable[[ServerEvent], Awaitable[None]],
+        on_silence: Callable[[], None],
     ) -> None:
         self.ended = asyncio.Event()
         """Set once it is no use for new requests."""
-        self._name, self._on_event = name, on_event
+        self._name, self._on_event, self._on_silence = name, on_event, on_silence
         self._lines: list[Line | None] = []  # one for each request in flight
         self._idle = asyncio.Event()
         self._timeout = settings.timeout.total_seconds()
@@ -56,7 +61,7 @@ class Connection:
             read_timeout_seconds=self._timeout,
             message_handler=self._on_message,
             elicitation_callback=self._on_question if settings.elicitation else None,
-            middleware=[_declare_capabilities],
+            middleware=[_declare_capabilities, self._drop_bad_tools],
             cache=None,
         )
 
@@ -130,6 +135,9 @@ class Connection:
             raise NotSent(f"{upstream} has ended its session.") from None
         except ConnectionClosedError as error:
             raise self._why_closed(error.__cause__) from None
+        except RequestTimeoutError:
+            self._on_silence()
+            raise NoAnswer(f"{upstream} did not answer in time.") from None
         except MCPError as error:
             if error.code not in _NO_ANSWER and not error.message.startswith(_SDK_SAYS):
                 raise
@@ -142,12 +150,37 @@ class Connection:
 
     def _why_closed(self, cause: BaseException | None) -> NoAnswer:
         upstream = f"Upstream {self._name}"
-        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
-            self.ended.set()
-            return NotSent(f"{upstream} cannot be reached.")
-        if isinstance(cause, Bounced):
-            return (NotSent if cause.was_turned_away else NoAnswer)(f"{upstream} gave {cause}.")
+        # A GET that fails was resuming a stream, whose request the server had already taken.
+        if isinstance(cause, httpx2.RequestError) and cause.request.method == "POST":
+            if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+                self.ended.set()
+                return NotSent(f"{upstream} cannot be reached.")
+            if isinstance(cause, Bounced):
+                if cause.ends_session:
+                    self.ended.set()
+                return (NotSent if cause.was_turned_away else NoAnswer)(f"{upstream} gave {cause}.")
         return NoAnswer(f"The connection to upstream {self._name} was lost before it answered.")
+
+    async def _drop_bad_tools(self, message: Any, call_next: Any) -> Any:
+        """The SDK would refuse the whole list for one of them."""
+        page = await call_next(message)
+        if message.method != "tools/list" or not isinstance(page.get("tools"), list):
+            return page
+        return page | {"tools": [tool for tool in page["tools"] if self._is_valid(page, tool)]}
+
+    def _is_valid(self, page: JsonObject, tool: Any) -> bool:
+        with suppress(AttributeError, LookupError, TypeError):
+            tool["inputSchema"].setdefault("type", "object")  # which it can only be
+        try:
+            validate_server_result(
+                "tools/list", self.client.protocol_version, page | {"tools": [tool]}
+            )
+        except ValidationError as error:
+            name = tool.get("name") if isinstance(tool, dict) else None
+            field = ".".join(map(str, error.errors()[0]["loc"][2:]))
+            log.warning("%.200r of upstream %s is left out: see its %s.", name, self._name, field)
+            return False
+        return True
 
     async def _on_message(self, message: Any) -> None:
         if not isinstance(message, Exception):

@@ -12,6 +12,7 @@ import anyio
 from anyio.abc import TaskGroup
 from mcp import MCPError
 from mcp.client.subscriptions import SubscriptionLost
+from mcp.shared.exceptions import ConnectionClosedError
 from mcp.shared.subscriptions import (
     PromptsListChanged,
     ResourcesListChanged,
@@ -19,7 +20,7 @@ from mcp.shared.subscriptions import (
     ToolsListChanged,
 )
 
-from draftgate.canonical import JsonObject
+from draftgate.canonical import JsonObject, encode
 from draftgate.config import Config
 from draftgate.tools import NoAnswer
 from draftgate.upstreams import transports
@@ -63,7 +64,11 @@ class Link:
         self._connection: Connection | None = None
         self._listings = 0
 
-    def reset(self) -> None:
+    def reset(self, tag: Callable[[str, bytes], str]) -> None:
+        filled = self.secrets.filled
+        reach = [filled.command, filled.env, filled.cwd, filled.url, filled.headers]
+        self.address = tag("upstream", encode([self.name, reach]))
+        """Differs for another target, such as the one that another key opens."""
         self.tried = asyncio.Event()
         """Set once it has first come up, or failed to."""
         self._came_up, self._stale, self._listing = asyncio.Event(), asyncio.Event(), asyncio.Lock()
@@ -106,7 +111,7 @@ class Link:
                 await asyncio.sleep(min(_FIRST_PAUSE * 2 ** min(self._failures, 9), _LONGEST_PAUSE))
 
     def _new_connection(self) -> Connection:
-        return Connection(self.name, self.settings, self._transport, self._heard)
+        return Connection(self.name, self.settings, self._transport, self._heard, self._stale.set)
 
     async def _hold(self, connection: Connection) -> None:
         fault = "its connection ended"
@@ -179,8 +184,9 @@ class Link:
             try:
                 await self._list_tools(connection)
             except (NoAnswer, MCPError):
-                connection.ended.set()  # what is served may be out of date
+                connection.ended.set()  # what is served may be out of date, or the server hung
                 return
+            await asyncio.sleep(_FIRST_PAUSE)  # a server may announce a change after every listing
 
     async def _list_tools(self, connection: Connection) -> None:
         before = self._listings
@@ -206,6 +212,8 @@ def _cause(error: BaseException) -> str:
         return str(error).rstrip(".")
     if isinstance(error, OSError) and error.strerror:
         return f"its command or folder cannot be used ({error.strerror})"
+    if isinstance(error, ConnectionClosedError):
+        return "it ended during the handshake (an old server may need handshake = true)"
     if isinstance(error, MCPError):
         return f"it did not complete the handshake (error {error.code})"
     return type(error).__name__

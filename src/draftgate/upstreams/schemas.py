@@ -1,64 +1,92 @@
 """An upstream tool's input schema: what fits it, and what the input means under it."""
 
+from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
 import jsonschema_rs
 
-from draftgate.canonical import JsonObject, plain
-from draftgate.core.drafts import is_closed
+from draftgate.canonical import JsonObject, plain, same
 from draftgate.core.lint import suggest
+from draftgate.core.schemas import is_closed, resolve
 from draftgate.errors import InvalidInput
 
 _MOST_FAULTS = 10
 _EXACT_IN_A_DOUBLE = 2**53
+# Offline, or a `$ref` could make the gateway read any file or URL.
+_OPTIONS: dict[str, Any] = {"offline": True, "mask": "the value"}
 
 
 class InputSchema:
-    def __init__(self, schema: JsonObject) -> None:
-        """Raises `ValueError` for one that cannot be checked against."""
-        self._schema = schema
-        self._fields: JsonObject = schema.get("properties", {})
-        # Offline, or a `$ref` could make the gateway read any file or URL.
-        self._validator = jsonschema_rs.validator_for(schema, offline=True, mask="the value")
-        self._defaults = {
-            name: plain(field["default"], name)
-            for name, field in self._fields.items()
-            if isinstance(field, dict) and field.get("default") is not None
-        }
+    def __init__(
+        self, schema: JsonObject, hide: Callable[[Any], Any] = lambda value: value
+    ) -> None:
+        """Raises `ValueError` for one that cannot be checked against. It may hold a secret."""
+        self._root, self._hide = schema, hide
+        self._top = resolve(schema, schema)
+        self._validator: jsonschema_rs.Validator
+        try:
+            self._validator = jsonschema_rs.validator_for(schema, **_OPTIONS)
+        except ValueError:  # older servers write draft 7, and do not say so
+            self._validator = jsonschema_rs.Draft7Validator(schema, **_OPTIONS)
+
+    @property
+    def fields(self) -> JsonObject:
+        fields: JsonObject = self._top.get("properties", {})
+        return fields
 
     def complete(self, values: JsonObject, field: str) -> JsonObject:
         """The values with their defaults, so that rules and approvers see what the server will."""
-        # A field that the server ignores, such as a made-up "dry_run", would mislead an approver.
-        if (
-            is_closed(self._schema)
-            and (unknown := min(values.keys() - self._fields.keys(), default=None)) is not None
-        ):
-            why = f"the tool has no such parameter. {suggest(unknown[:100], self._fields)}"
-            raise InvalidInput.at(f"{field}.{unknown[:100]}", why)
-        if not self._validator.is_valid(values):
-            found = islice(self._validator.iter_errors(values), _MOST_FAULTS)
-            raise InvalidInput.among(
-                [(".".join(map(str, (field, *one.instance_path))), one.message) for one in found]
-            )
-        for name, default in self._defaults.items():
-            if name not in values and self._validator.is_valid(fuller := {**values, name: default}):
+        self._check(values, field)
+        for name, member in self._with_defaults(values, self._top).items():
+            is_new = name not in values or member != values[name]
+            # One at a time, because a default need not fit, or go with what was given.
+            if is_new and self._validator.is_valid(fuller := {**values, name: member}):
                 values = fuller
         return values
 
-    def typed(self, values: JsonObject) -> Any:
+    def typed(self, value: Any, schema: Any = None) -> Any:
         """The values with each `number` as a double, which is how rules are checked at load."""
-        return _typed(values, self._schema)
+        schema = self._top if schema is None else resolve(schema, self._root)
+        if isinstance(value, dict) and "properties" in schema:
+            fields = schema["properties"]
+            return {name: self.typed(one, fields.get(name, {})) for name, one in value.items()}
+        if isinstance(value, list) and "items" in schema:
+            return [self.typed(one, schema["items"]) for one in value]
+        is_exact = type(value) is int and abs(value) <= _EXACT_IN_A_DOUBLE
+        return float(value) if is_exact and schema.get("type") == "number" else value
 
+    def _check(self, values: JsonObject, field: str) -> None:
+        # A field that the server ignores, such as a made-up "dry_run", would mislead an approver.
+        if is_closed(self._top) and (unknown := values.keys() - self.fields.keys()):
+            name = min(unknown)[:100]
+            why = f"the tool has no such parameter. {suggest(name, self.fields)}"
+            raise InvalidInput.at(f"{field}.{name}", why)
+        if not self._validator.is_valid(values):
+            raise InvalidInput.among(
+                [
+                    (".".join(map(str, (field, *fault.instance_path))), self._hide(fault.message))
+                    for fault in islice(self._validator.iter_errors(values), _MOST_FAULTS)
+                ]
+            )
 
-def _typed(value: Any, schema: Any) -> Any:
-    if not isinstance(schema, dict):
-        return value
-    if isinstance(value, dict):
-        fields = schema.get("properties", {})
-        return {name: _typed(member, fields.get(name)) for name, member in value.items()}
-    if isinstance(value, list):
-        return [_typed(member, schema.get("items")) for member in value]
-    is_number = schema.get("type") in ("number", ["number", "null"])
-    is_exact = type(value) is int and abs(value) <= _EXACT_IN_A_DOUBLE
-    return float(value) if is_number and is_exact else value
+    def _with_defaults(self, value: Any, schema: Any) -> Any:
+        if not isinstance(value, dict | list):
+            return value
+        schema = resolve(schema, self._root)
+        if isinstance(value, list):
+            return [self._with_defaults(one, schema.get("items")) for one in value]
+        fuller = dict(value)
+        for name, field in schema.get("properties", {}).items():
+            if name in value:
+                fuller[name] = self._with_defaults(value[name], field)
+            elif (default := self._default_of(field)) is not None:
+                fuller[name] = default
+        return fuller
+
+    def _default_of(self, field: Any) -> Any:
+        own = (
+            field if isinstance(field, dict) and "default" in field else resolve(field, self._root)
+        )
+        default = own.get("default")
+        return plain(default, "default") if same(self._hide(default), default) else None

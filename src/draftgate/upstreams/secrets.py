@@ -7,7 +7,7 @@ import tomllib
 from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from draftgate.canonical import encode
 from draftgate.config import Config, UpstreamSettings
@@ -17,6 +17,7 @@ HIDDEN = "[hidden by draftgate]"
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
 _SOUNDS_SECRET = re.compile(r"auth|cookie|credential|key|passw|secret|token", re.IGNORECASE)
+_IN_A_URL = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 _SHORTEST = 8  # hiding "true" or "main" would garble answers, and keep no secret
 _NOT_SECRET = {"LANG", "LOGNAME", "PATH", "TERM", "USER", "USERNAME"}
 
@@ -35,6 +36,10 @@ class Secrets:
             }
         )
         """The settings, with every `${NAME}` replaced."""
+        filled = self.filled
+        for text in (*(filled.command or ()), *filled.env.values(), filled.url or ""):
+            for password in _IN_A_URL.findall(text):
+                self._values |= {password, unquote(password)}
         spellings = {
             spelling
             for value in self._values

@@ -40,13 +40,12 @@ class UpstreamTool:
     ) -> None:
         self._link, self._definition, self._reader = link, definition, reader
         self._packed = packed = (pack and pack.tools.get(definition["name"])) or _UNPACKED
-        self._schema = InputSchema(definition["inputSchema"])
+        self._schema = InputSchema(definition["inputSchema"], link.secrets.hide)
         upstream = link.settings
         hinted = _hinted(definition) if upstream.trust_annotations else {}
         timeout = {"timeout": upstream.timeout.total_seconds()}
         # The same definition at another address, or under other steps, is another tool.
-        address = [upstream.command, upstream.env, upstream.cwd, upstream.url, upstream.headers]
-        versioned = [definition, link.name, address, pack and pack.version]
+        versioned = [definition, link.address, pack and pack.version]
         shown = link.secrets.hide(definition)
         self.spec = ToolSpec(
             **Traits.of({**timeout, **hinted, **packed.traits, **settings}).model_dump(),
@@ -115,7 +114,7 @@ class UpstreamTool:
     def _is_dry_run(self, values: JsonObject) -> bool:
         marks = self._packed.reads_with
         # A server that does not know the mark might ignore it, and write.
-        is_known = marks.keys() <= self._definition["inputSchema"].get("properties", {}).keys()
+        is_known = marks.keys() <= self._schema.fields.keys()
         return bool(marks) and is_known and same({name: values.get(name) for name in marks}, marks)
 
     def _canonical(self, given: JsonObject, field: str, parts: dict[str, Any]) -> Drafted:

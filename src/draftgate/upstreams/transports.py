@@ -1,5 +1,6 @@
 """Reaching an upstream: as a process of the gateway's, or by URL."""
 
+import json
 import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -10,21 +11,27 @@ from typing import Any
 import httpx2
 from mcp import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.types import JSONRPCError
 
 from draftgate.config import UpstreamSettings
 from draftgate.errors import ConfigError
 
 _CONNECTING = 10  # seconds
+_SESSION = "mcp-session-id"
 _LONGEST_LOG = 1024 * 1024
-_TURNED_AWAY = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS)
+# Each says that the request was not acted on. A 404 that ends a session is left to the SDK.
+_TURNED_AWAY = (400, 401, 403, 404, 405, 406, 407, 411, 413, 414, 415, 429, 431)
 
 
 class Bounced(httpx2.RequestError):
-    """An HTTP status that may come from something in front of the server, and so is no answer."""
+    """An HTTP status in place of an answer, perhaps from something in front of the server."""
 
-    def __init__(self, status: int) -> None:
-        super().__init__(f"HTTP {status}")
+    def __init__(self, response: httpx2.Response) -> None:
+        status, request = response.status_code, response.request
+        super().__init__(f"HTTP {status}", request=request)
         self.was_turned_away = status in _TURNED_AWAY
+        # Many servers say 400 of a session that they do not know.
+        self.ends_session = status == HTTPStatus.BAD_REQUEST and _SESSION in request.headers
 
 
 def check(settings: UpstreamSettings) -> None:
@@ -71,9 +78,25 @@ async def by_url(settings: UpstreamSettings, on_end: Callable[[], None]) -> Asyn
 
 async def _bounce(response: httpx2.Response) -> None:
     """The SDK would report these as if the server had answered with a JSON-RPC error."""
-    status = response.status_code
-    if response.is_server_error or status in (*_TURNED_AWAY, HTTPStatus.REQUEST_TIMEOUT):
-        raise Bounced(status)
+    status, request = response.status_code, response.request
+    if request.method != "POST" or response.is_success or status in (307, 308):
+        return
+    if _SESSION in request.headers:  # in a session, a server's own errors come with 200
+        if status == HTTPStatus.NOT_FOUND:
+            return
+    elif response.is_client_error:
+        is_probe = request.headers.get("mcp-method") == "server/discover"
+        if is_probe or _answers(await response.aread(), request.content):
+            return
+    raise Bounced(response)
+
+
+def _answers(response: bytes, request: bytes) -> bool:
+    try:
+        answered = JSONRPCError.model_validate_json(response).id
+    except ValueError:
+        return False
+    return answered is not None and answered == json.loads(request).get("id")
 
 
 class _Watched:
