@@ -9,12 +9,14 @@ import asyncio
 import json
 import os
 import sys
+from itertools import count
 from pathlib import Path
 
 import uvicorn
 from mcp import MCPError, types
 from mcp.server import NotificationOptions, Server
 from mcp.server.stdio import stdio_server
+from mcp.server.streamable_http import EventStore
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from mcp.shared.subscriptions import ResourceUpdated, ToolsListChanged, event_to_notification
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
@@ -128,6 +130,8 @@ async def write(context, params, arguments):
         case "raise":
             raise MCPError(-32050, "The bank is closed.", {"opens": 9})
         case "die":
+            await context.session.report_progress(1)
+            await asyncio.sleep(0.05)  # for the stream to open
             os._exit(1)
         case "hang":
             await asyncio.Event().wait()
@@ -195,6 +199,18 @@ server = Server(
 )
 
 
+class Resumable(EventStore):
+    """Numbers its events, so that a client tries to resume a stream that breaks."""
+
+    numbers = count(1)
+
+    async def store_event(self, stream_id, message):
+        return str(next(self.numbers))
+
+    async def replay_events_after(self, last_event_id, send_callback):
+        return None
+
+
 async def over_stdio():
     options = server.create_initialization_options(NotificationOptions(True, True, True))
     async with stdio_server() as streams:
@@ -204,6 +220,8 @@ async def over_stdio():
 if (FOLDER / "broken").exists():
     sys.exit("This server is broken.")
 if len(sys.argv) > 2:
-    uvicorn.run(server.streamable_http_app(), port=int(sys.argv[2]), log_level="critical")
+    events = Resumable() if (FOLDER / "resumable").exists() else None
+    app = server.streamable_http_app(event_store=events, retry_interval=events and 10)
+    uvicorn.run(app, port=int(sys.argv[2]), log_level="critical")
 else:
     asyncio.run(over_stdio())

@@ -7,11 +7,13 @@ from contextlib import AsyncExitStack
 
 import httpx2
 import pytest
+import websockets
 from bank import ALLOW, Bank, action_of, actions, eventually, mcp_client, said, the_pending
 from mcp import MCPError, types
 from world import ADMIN, AGENT, FINANCE_1, RULES
 
-from draftgate import Caller
+from draftgate import Caller, Draft, tool
+from draftgate.mcp import deliveries
 
 BRIEF, LONG = 'mcp.hold = "50ms"\n', 'mcp.hold = "2m"\n'
 PAY = {"amount": 5}
@@ -27,8 +29,8 @@ def bank(tmp_path):
 async def serve(world):
     async with AsyncExitStack() as stack:
 
-        async def serve(config):
-            await world.restart(config)
+        async def serve(config, tools=None):
+            await world.restart(config, tools)
             await stack.enter_async_context(world.served())
 
         yield serve
@@ -68,10 +70,10 @@ async def test_pending_says_what_to_do_and_waiting_collects_the_result(world, ba
         action = await the_pending(world)
         assert pending.is_error and said(pending).startswith("PENDING")
         assert action.url in said(pending)
-        tool, arguments = re.search(r"call (\w+) with (\{.*?\})", said(pending)).groups()
-        assert said(await client.call_tool(tool, json.loads(arguments))).startswith("PENDING")
+        name, arguments = re.search(r"call (\w+) with (\{.*?\})", said(pending)).groups()
+        assert said(await client.call_tool(name, json.loads(arguments))).startswith("PENDING")
         await world.approve(action)
-        assert said(await client.call_tool(tool, json.loads(arguments))) == "paid"
+        assert said(await client.call_tool(name, json.loads(arguments))) == "paid"
         # That delivered it.
         assert action_of(await client.call_tool("pay", PAY))["id"] != action.id
     assert len(bank.ledger) == 1
@@ -107,7 +109,9 @@ async def test_five_identical_calls_and_one_click_cause_one_write(world, bank, s
         calls = asyncio.gather(*map(call, range(5)))
         await eventually(lambda: len(waiting) == 5)
         await world.approve(await the_pending(world))
-        assert [said(result) for result in await calls] == ["paid"] * 5
+        results = await calls
+    assert [result.content[0].text for result in results] == ["paid"] * 5
+    assert sum("Nothing was run again" in said(result) for result in results) == 4
     assert len(bank.ledger) == len(await actions(world)) == 1
 
 
@@ -116,7 +120,7 @@ async def test_a_result_is_collected_once_and_then_the_call_is_new(world, bank, 
     await serve(BRIEF + bank.config())
     async with mcp_client(world, mode) as client:
         first = await decided(world, await client.call_tool("pay", PAY))
-    world.clock.advance(days=2)
+    world.clock.advance(minutes=4)
     async with mcp_client(world, mode) as client:
         # Spelling out a default is the same call.
         collected = await client.call_tool("pay", PAY | {"notify": True})
@@ -201,8 +205,8 @@ async def test_another_agents_call_joins_nothing_and_sees_nothing(world, bank, s
     async with mcp_client(world) as one, mcp_client(world, caller=Caller("other")) as other:
         mine = action_of(await one.call_tool("pay", PAY))["id"]
         assert action_of(await other.call_tool("pay", PAY))["id"] != mine
-        for tool in ("draftgate_wait", "draftgate_cancel"):
-            assert said(await other.call_tool(tool, {"action_id": mine})).startswith("not_found")
+        for name in ("draftgate_wait", "draftgate_cancel"):
+            assert said(await other.call_tool(name, {"action_id": mine})).startswith("not_found")
 
 
 async def test_preview_stores_nothing_and_cancel_withdraws(world, bank, serve):
@@ -392,3 +396,104 @@ async def test_what_is_turned_away_at_the_door(world, bank, serve):
     assert (await post(Origin=world.gateway.url)).json()["result"]["content"][0]["text"] == "paid"
     await world.gateway.people.disable(AGENT.name)
     assert (await post()).status_code == 401
+
+
+async def test_an_old_result_is_never_passed_off_as_new(world, bank, serve):
+    await serve(BRIEF + bank.config())
+    async with mcp_client(world) as client:
+        done = await decided(world, await client.call_tool("pay", PAY))
+        world.clock.advance(days=2)
+        told = await client.call_tool("pay", PAY)
+        assert (
+            told.is_error and said(told).startswith("ALREADY DONE") and not told.structured_content
+        )
+        assert said(await client.call_tool("draftgate_wait", {"action_id": done.id})) == "paid"
+        assert action_of(await client.call_tool("pay", PAY))["state"] == "pending"
+
+
+async def test_the_ten_minutes_start_again_when_the_error_is_heard(world, bank, serve):
+    await serve(BRIEF + bank.config() + ALLOW)
+    input = PAY | {"then": "fail"}
+    await world.gateway.call(AGENT, "pay", input, wait=60)
+    world.clock.advance(minutes=11)
+    await world.gateway.sweep()
+    async with mcp_client(world) as client:
+        assert "answered with an error" in said(await client.call_tool("pay", input))
+        again = said(await client.call_tool("pay", input))
+    assert again.startswith("PENDING") and "may have had its effect" in again
+    assert len(bank.ledger) == 1
+
+
+@pytest.fixture
+async def sent(serve):
+    """The ledger of a Python tool that a rule allows, whose first draft waits for `go_on`."""
+
+    class Ledger(list):
+        go_on, drafts = asyncio.Event(), 0
+
+    @tool(version="1")
+    async def pay(size: int):
+        ledger.append(size)
+        return "x" * size
+
+    @pay.draft
+    async def draft_pay(size: int, slowly: bool = False):
+        ledger.drafts += 1
+        if slowly and ledger.drafts == 1:
+            await ledger.go_on.wait()
+        return Draft({"size": size})
+
+    ledger = Ledger()
+    await serve(ALLOW, [pay])
+    return ledger
+
+
+async def test_a_call_that_its_retry_overtakes_does_not_write_too(world, sent):
+    input = {"size": 1, "slowly": True}
+    async with mcp_client(world) as client:
+        first = asyncio.create_task(client.call_tool("pay", input))
+        await eventually(lambda: sent.drafts)
+        retried = await client.call_tool("pay", input)
+        sent.go_on.set()
+        assert action_of(await first) == action_of(retried)
+    assert sent == [1]
+
+
+async def test_a_result_too_large_for_the_client_is_not_delivered(world, sent):
+    async with mcp_client(world, "legacy") as client:
+        with pytest.raises(MCPError, match="exceeded"):
+            await client.call_tool("pay", {"size": 2_000_000})
+        assert said(await client.call_tool("pay", {"size": 2_000_000})).startswith("ALREADY DONE")
+    assert len(sent) == 1
+
+
+@pytest.mark.parametrize(("name", "writes"), [("mcp", 1), ("another", 2)])
+async def test_a_late_answer_to_a_client_that_never_cancels_is_not_delivered(
+    world, sent, monkeypatch, name, writes
+):
+    monkeypatch.setattr(deliveries, "_SILENT_AFTER", 0)
+    info = types.Implementation(name=name, version="0.1.0")
+    async with mcp_client(world, "legacy", client_info=info) as client:
+        for _ in range(2):
+            await client.call_tool("pay", {"size": 1})
+    assert len(sent) == writes
+
+
+@pytest.mark.parametrize(
+    ("after", "writes"), [([], 1), (["receipt"], 2), (["receipt", "cancellation"], 1)]
+)
+async def test_over_the_bridge_an_answer_is_delivered_by_its_receipt(world, sent, after, writes):
+    call = json.dumps(
+        request("tools/call", {"name": "pay", "arguments": {"size": 1}, "_meta": ENVELOPE})
+    )
+    cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
+    frames = {"receipt": b"1", "cancellation": json.dumps(cancel)}
+    headers = {"Authorization": f"Bearer {await world.gateway.tokens.for_agent(AGENT.name)}"}
+    url = f"{world.gateway.url}/mcp".replace("http", "ws")
+    async with websockets.connect(url, additional_headers=headers, proxy=None) as socket:
+        for then in (after, []):
+            await socket.send(call)
+            await anext(frame async for frame in socket if '"result"' in frame)
+            for name in then:
+                await socket.send(frames[name])
+    assert len(sent) == writes

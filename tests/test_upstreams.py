@@ -17,6 +17,7 @@ from draftgate.errors import ConfigError, InvalidInput, ResultUnknown, Unavailab
 from support.postgres import free_port
 
 PAY = {"amount": 5}
+DOWN = '[upstreams.down]\ncommand = ["no-such-program"]\nprefix = "x_"\n'
 SECRET = 'sk_live_"9f/8e+7d'
 
 
@@ -151,12 +152,17 @@ async def test_a_changed_definition_voids_approvals(world, bank, how):
     assert ((await world.approve(action)).code, bank.ledger) == ("tool_changed", [])
 
 
-async def test_an_approval_outlives_a_restart_but_not_a_move_to_another_server(world, bank):
-    await world.restart(bank.config())
+async def test_an_approval_outlives_a_restart_but_not_a_move_to_another_target(
+    world, bank, monkeypatch
+):
+    config = bank.config('env = {DATABASE = "${DATABASE}"}')
+    monkeypatch.setenv("DATABASE", "staging")
+    await world.restart(config)
     kept, moved = [await world.propose("pay", {"amount": amount}) for amount in (1, 2)]
-    await world.restart(bank.config())
+    await world.restart(config)
     assert (await world.approve(kept)).state == "executed"
-    await world.restart(bank.config('trust_annotations = true\nenv = {REGION = "live"}'))
+    monkeypatch.setenv("DATABASE", "live")
+    await world.restart(config)
     assert ((await world.approve(moved)).code, len(bank.ledger)) == ("tool_changed", 1)
 
 
@@ -171,7 +177,9 @@ async def test_after_an_error_answer_the_same_write_goes_to_a_person(world, bank
     world.clock.advance(minutes=9)
     await world.restart(bank.config() + ALLOW)
     repeat = await world.propose("pay", input)
-    assert (repeat.state, repeat.repeats) == ("pending", erred.id)
+    assert (repeat.state, repeat.repeats) == ("pending", None)
+    assert (await world.get(repeat, ADMIN)).repeats == erred.id
+    assert (await world.gateway.preview(AGENT, "pay", input)).decision == "review"
     assert (await run(world, "pay", PAY)).state == "executed"
     assert len(bank.ledger) == 2
     await world.gateway.cancel(AGENT, repeat.id)
@@ -223,7 +231,7 @@ async def test_a_write_that_is_never_answered_can_be_resolved(lone, bank):
 async def test_one_that_is_down_at_the_start_holds_up_nothing_and_joins_later(world, bank):
     other = Bank(world.folder, "other")
     config = bank.config() + other.config('prefix = "other_"\ntrust_annotations = true') + SMALL
-    config += '[upstreams.missing]\ncommand = ["no-such-program"]\nprefix = "x_"\n'
+    config += DOWN
     await world.restart(config)
     action = await world.propose("pay", {"amount": 500})
 
@@ -249,6 +257,8 @@ async def test_one_that_is_down_at_the_start_holds_up_nothing_and_joins_later(wo
     ("more", "cause"),
     [
         ("[upstreams.twin]\ncommand = COMMAND\n", r"two tools are named 'pay'.*upstreams.twin"),
+        (DOWN + ALLOW.replace("pay", "pai"), "no tool matches 'pai'"),
+        (DOWN + SMALL.replace('"pay"', '"pa*"').replace("amount", "amuont"), "no params.amuont"),
         (ALLOW.replace("pay", "pai"), "no tool matches 'pai'. Did you mean 'pay'"),
         (SMALL.replace("amount", "amuont"), "pay has no params.amuont"),
         ('[tool.pai]\nrisk = "low"\n', r"\[tool.pai\] names no tool"),
@@ -322,6 +332,7 @@ async def test_secrets_reach_the_server_and_not_the_agent(lone, bank, monkeypatc
 async def test_an_upstream_by_url_survives_its_restart(lone, bank, upstream, monkeypatch, caplog):
     caplog.set_level(logging.DEBUG)
     monkeypatch.setenv("BANK_TOKEN", SECRET)
+    (bank.folder / "resumable").touch()  # failing to resume does not show that nothing was sent
     port = free_port()
     config = by_url(port, upstream + '\nheaders = {Authorization = "Bearer ${BANK_TOKEN}"}') + ALLOW
     async with over_http(bank, port):
@@ -341,7 +352,10 @@ async def test_an_upstream_by_url_survives_its_restart(lone, bank, upstream, mon
     assert "sk_live" not in caplog.text and "amount" not in caplog.text
 
 
-@pytest.mark.parametrize(("status", "state"), [(502, "unknown"), (401, "failed"), (200, "unknown")])
+@pytest.mark.parametrize(
+    ("status", "state"),
+    [(502, "unknown"), (499, "unknown"), (200, "unknown"), (401, "failed"), (413, "failed")],
+)
 async def test_a_page_from_something_in_front_of_the_server_is_no_answer(lone, bank, status, state):
     from aiohttp import ClientSession, web
 
@@ -421,3 +435,66 @@ async def test_rules_are_checked_against_any_schema(lone, bank, field):
     bank.define({"name": "pay", "inputSchema": schema})
     await lone.restart(bank.config() + ALLOW + 'when = "params.amount < 10"')
     assert (await lone.gateway.preview(AGENT, "pay", PAY)).decision == "allow"
+
+
+async def test_a_guarding_rule_that_proves_broken_later_denies_everything(lone, bank):
+    (bank.folder / "broken").touch()
+    typo = '[[rules]]\nname = "no refunds"\ntools = ["refnud"]\ndecision = "deny"\n'
+    await lone.restart(bank.config() + typo)
+    (bank.folder / "broken").unlink()
+
+    async def denied():
+        preview = await lone.gateway.preview(AGENT, "refund", lone.shop.order(100))
+        return preview.decision == "deny" and preview
+
+    assert "no refunds (broken" in (await eventually(denied)).error
+
+
+async def test_defaults_are_filled_in_at_any_depth_unless_they_are_secret(lone, bank, monkeypatch):
+    monkeypatch.setenv("KEY", SECRET)
+    line = {"properties": {"force": {"default": True}, "price": {"anyOf": [{"type": "number"}]}}}
+    fields = {
+        "lines": {"items": {"$ref": "#/$defs/line"}},
+        "key": {"default": SECRET, "enum": [SECRET]},
+    }
+    schema = {"type": "object", "properties": fields, "$defs": {"line": line}}
+    bank.define({"name": "pay", "inputSchema": schema})
+    rule = ALLOW + 'when = "params.lines.all(l, l.force && l.price * 2.0 < 20.0)"'
+    await lone.restart(bank.config('env = {KEY = "${KEY}"}') + rule)
+    preview = await lone.gateway.preview(AGENT, "pay", {"lines": [{"price": 7}]})
+    assert (preview.decision, preview.params) == ("allow", {"lines": [{"price": 7, "force": True}]})
+    with pytest.raises(InvalidInput) as refusal:
+        await lone.gateway.preview(AGENT, "pay", {"key": "wrong"})
+    assert "sk_live" not in refusal.value.detail
+
+
+RAW = """
+import json, sys, time
+TOOLS = [{"name": "good", "inputSchema": {}}, {"name": "bad", "inputSchema": 5}, "worse"]
+for line in sys.stdin:
+    request = json.loads(line)
+    result = {
+        "initialize": {
+            "protocolVersion": "2024-11-05",
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "raw", "version": "1"},
+        },
+        "tools/list": {"tools": TOOLS},
+        "tools/call": {"content": [{"type": "text", "text": "ok"}]},
+    }.get(request["method"])
+    if "hang" in line:
+        time.sleep(60)
+    if "id" in request:
+        answer = {"result": result} if result else {"error": {"code": -32601, "message": "No"}}
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
+"""
+
+
+async def test_an_old_server_keeps_its_good_tools_and_is_replaced_when_it_hangs(lone, bank):
+    bank.command[1:] = ["-c", RAW]
+    await lone.restart(bank.config('timeout = "1s"') + ALLOW.replace("pay", "good"))
+    assert list(await tools(lone)) == ["good"]
+    assert (await run(lone, "good", {"hang": True})).state == "unknown"
+    first = lone.gateway.upstreams.links["bank"].connection
+    await first.ended.wait()
+    assert text(await run(lone, "good")) == "ok"

@@ -31,7 +31,7 @@ def create_app(gateway: Gateway) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "operation_spans": False},
     )
     app.state.gateway = gateway
-    app.router.routes += mcp.routes(gateway, api.problem_response)
+    app.router.routes += mcp.routes(gateway)
     app.include_router(api.router)
     app.include_router(web.router)
 

@@ -113,7 +113,8 @@ class ActionView:
     rules: list[str]
     """The rules that decided."""
     repeats: str | None
-    """An identical action that had just answered with an error, and may have had its effect."""
+    """An identical action that had just answered with an error, and may have had its effect.
+    Null for an agent, whose action it need not be."""
     required: list[RequirementView]
     approvals: list[VoteView]
     notes: list[NoteView]
@@ -132,6 +133,8 @@ class ActionView:
     """The text of the tool's exception. It may hold credentials, so only admins get it."""
     created_at: datetime
     expires_at: datetime
+    finished_at: datetime | None
+    """When the tool's last attempt ended."""
     reopened: bool
     replayed: bool
     """Whether a proposal was answered with an action that already existed."""

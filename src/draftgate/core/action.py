@@ -114,6 +114,8 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     result: Any = None
     evidence: Any = None
     erred: bool = False
+    may_double: bool = False
+    finished_at: datetime | None = None
     error: str | None = None
     diagnosis: str | None = None
     forget_at: datetime | None = None

@@ -97,9 +97,10 @@ class Echo:
 
 @dataclass(frozen=True, slots=True)
 class Deliver:
-    """The caller has been told that the action came to this state."""
+    """The caller has been told that the action came to this state, or turns out not to have."""
 
     state: State
+    has_arrived: bool
 
 
 @dataclass(frozen=True, slots=True)

@@ -155,8 +155,11 @@ def supersede(action: Action, command: commands.Supersede, now: datetime) -> Ste
 
 
 def deliver(action: Action, command: commands.Deliver, now: datetime) -> Stepped:
-    is_news = action.state is command.state and not action.delivered
-    return (replace(action, delivered=True) if is_news else action), []
+    if action.state is not command.state or action.delivered is command.has_arrived:
+        return action, []
+    # It is on hearing of an error that an agent tries again, however long after.
+    doubted_until = now + DOUBT_HOLDS if action.may_double else None
+    return replace(action, delivered=command.has_arrived, doubted_until=doubted_until), []
 
 
 def renew(action: Action, command: commands.Renew, now: datetime) -> Stepped:
@@ -209,6 +212,8 @@ def finish(action: Action, command: commands.Finish, now: datetime) -> Stepped:
         result=outcome.result,
         evidence=outcome.evidence,
         erred=outcome.erred,
+        may_double=outcome.may_double,
+        finished_at=now,
         error=outcome.error,
         diagnosis=outcome.diagnosis,
         forget_at=command.forget_at,

@@ -144,6 +144,8 @@ class Gateway:
         proposal = Proposal(caller.tenant, actor.requester.name, actor.agent, None, now)
         drafted = await draft(served.tool, given, proposal)
         verdict = served.policy.judge(drafted, caller.tenant, actor.requester, actor.agent, now)
+        if await self._proposals.is_in_doubt(caller.tenant, drafted):
+            verdict = served.policy.for_a_repeat(verdict)
         return preview_view(served.policy, drafted, verdict, actor)
 
     async def propose(
@@ -200,16 +202,15 @@ class Gateway:
         )
         return await self._propose(call, wait)
 
-    def deliver(self, told: ActionView) -> None:
-        """Note that its caller has been told this. Any later `call` on this node sees the note."""
+    def deliver(self, tenant: str, action_id: str, state: State, has_arrived: bool = True) -> None:
+        """Note that its caller has been told of this state. Later calls on this node see that."""
 
         def job(batch: Batch) -> None:
-            if action := batch.actions.get(told.id):
-                apply(batch, action, Deliver(told.state))
+            if action := batch.actions.get(action_id):
+                apply(batch, action, Deliver(state, has_arrived))
 
-        if told.effect != "read" and not told.in_progress:
-            # If the note is lost, the same call collects the outcome again, which is safe.
-            self.store.write_soon(told.tenant, job, actions=[told.id])
+        # If the note is lost, the same call collects the outcome again, which is safe.
+        self.store.write_soon(tenant, job, actions=[action_id])
 
     async def execute(
         self,

@@ -78,7 +78,17 @@ class _Candidate:
     locks: tuple[str, ...]
     keys: tuple[str, ...]
     """What identifies the call: its id or, without one, its input and its parameters."""
+    found_on_arrival: str | None = None
+    """The action that its input stood for when it came, which no longer answered it."""
     early: tuple[Terms, EarlyRead] | None = None
+
+
+class _Arrival(NamedTuple):
+    actor: Actor
+    earlier: Action | None = None
+    """The action that answers this very input."""
+    found: str | None = None
+    """The id that the input stands for, whether or not that still answers it."""
 
 
 class Answer(NamedTuple):
@@ -107,9 +117,9 @@ class Proposals:
         caller, people = call.caller, principal_keys(call.caller)
         content = ("id", call.call_id) if call.call_id else ("input", call.tool, encode(call.input))
         key = self._key(call, *content)
-        actor, earlier = await self._look_up(call, key)
+        actor, earlier, found = await self._look_up(call, key)
         if earlier is None:
-            candidate = await self._draft(call, key, actor)
+            candidate = await self._draft(call, key, actor, found)
             if is_awaited and candidate.served.tool.spec.effect == "read":
                 candidate = await self._read_early(candidate, actor)
             return await self._store.write(
@@ -138,6 +148,14 @@ class Proposals:
             return False
         return self._fingerprint(terms.tenant, drafted) == terms.fingerprint
 
+    async def is_in_doubt(self, tenant: str, drafted: Drafted) -> bool:
+        fingerprint = self._fingerprint(tenant, drafted)
+
+        def job(batch: Batch) -> bool:
+            return calls.in_doubt(_twins(batch, fingerprint), batch.now) is not None
+
+        return await self._store.read(tenant, job, answers=[fingerprint])
+
     def _key(self, call: Proposed, *parts: str | bytes) -> str:
         caller = call.caller
         who = (caller.tenant, fold(caller.name), fold(caller.acts_for or ""))
@@ -147,23 +165,22 @@ class Proposals:
     def _fingerprint(self, tenant: str, drafted: Drafted) -> str:
         return self._store.key.tag("action", tenant, drafted.identity)
 
-    async def _look_up(self, call: Proposed, key: str) -> tuple[Actor, Action | None]:
-        """Who is calling, and the action that this very input already has."""
+    async def _look_up(self, call: Proposed, key: str) -> _Arrival:
         caller, store = call.caller, self._store
         served = self._catalog.find(caller.tenant, call.tool)
         if isinstance(caller, Identified) and served and served.tool.spec.effect == "read":
-            return caller.actor, None  # a read is seldom a replay, and `_admit` finds one that is
+            return _Arrival(caller.actor)  # a read is seldom a replay, and `_admit` finds one
 
-        def look(batch: Batch) -> tuple[Actor, Action | None]:
+        def look(batch: Batch) -> _Arrival:
             actor = actor_of(batch, caller)
-            return actor, _answering(batch, actor, [key])
+            return _Arrival(actor, _answering(batch, actor, [key]), batch.calls.get(key))
 
         people = principal_keys(caller)
-        actor, earlier = await store.read(caller.tenant, look, calls=[key], principals=people)
-        if earlier and call.until_delivered and not earlier.in_progress:
+        arrival = await store.read(caller.tenant, look, calls=[key], principals=people)
+        if arrival.earlier and call.until_delivered and not arrival.earlier.in_progress:
             # Word of its delivery may be on its way to the disk. The writer has seen it.
             return await store.write(caller.tenant, look, calls=[key], principals=people)
-        return actor, earlier
+        return arrival
 
     async def _read_early(self, candidate: _Candidate, actor: Actor) -> _Candidate:
         call, policy = candidate.call, candidate.served.policy
@@ -178,7 +195,7 @@ class Proposals:
         read = await self._executor.read_early(terms, candidate.served.tool, line)
         return replace(candidate, early=(terms, read))
 
-    async def _draft(self, call: Proposed, key: str, actor: Actor) -> _Candidate:
+    async def _draft(self, call: Proposed, key: str, actor: Actor, found: str | None) -> _Candidate:
         tenant, now = call.caller.tenant, self._store.clock()
         served = self.served(tenant, call.tool, call.input)
         proposal = Proposal(tenant, actor.requester.name, actor.agent, call.run_id, now)
@@ -187,13 +204,16 @@ class Proposals:
         scopes = (self._store.key.tag("scope", tenant, scope) for scope in drafted.scope)
         locks = () if served.tool.spec.effect == "read" else (fingerprint, *scopes)
         keys = (key,) if call.call_id else (key, self._key(call, "params", fingerprint))
-        return _Candidate(call, served, drafted, now, fingerprint, locks, keys)
+        return _Candidate(call, served, drafted, now, fingerprint, locks, keys, found)
 
     def _admit(self, batch: Batch, candidate: _Candidate) -> Answer:
         call, spec = candidate.call, candidate.served.tool.spec
         actor = actor_of(batch, call.caller)
 
-        if earlier := _answering(batch, actor, candidate.keys):  # 1 and 2, now free of races
+        # 1 and 2, now free of races
+        if earlier := _answering(batch, actor, candidate.keys) or _overtaker(
+            batch, actor, candidate
+        ):
             is_alike = earlier.terms.fingerprint == candidate.fingerprint
             if not (
                 _is_same_input(earlier, call) or (is_alike and calls.may_be_respelled(earlier))
@@ -203,8 +223,7 @@ class Proposals:
             batch.calls.put(candidate.keys[0], earlier.id)
             return Answer(earlier, actor, replayed=True)
 
-        found = map(batch.actions.get, batch.answers.get(candidate.fingerprint) or ())
-        twins = [as_of(twin, batch.now) for twin in found if twin]
+        twins = _twins(batch, candidate.fingerprint)
         rejected = calls.standing_rejection(twins, actor.requester.name, call.run_id, batch.now)
         if rejected and is_owner(actor, rejected):  # 3
             batch.record(
@@ -261,6 +280,20 @@ def _answering(batch: Batch, actor: Actor, keys: list[str] | tuple[str, ...]) ->
         if calls.still_answers(as_of(action, batch.now)):
             return action
     return None
+
+
+def _twins(batch: Batch, fingerprint: str) -> list[Action]:
+    found = map(batch.actions.get, batch.answers.get(fingerprint) or ())
+    return [as_of(twin, batch.now) for twin in found if twin]
+
+
+def _overtaker(batch: Batch, actor: Actor, candidate: _Candidate) -> Action | None:
+    """A retry that came and went while its first try was still being drafted."""
+    action_id = batch.calls.get(candidate.keys[0])
+    if not candidate.call.until_delivered or action_id in (None, candidate.found_on_arrival):
+        return None
+    action = batch.actions.get(str(action_id))
+    return action if action and is_owner(actor, action) and not action.is_read else None
 
 
 def _is_same_input(action: Action, call: Proposed) -> bool:

@@ -1,7 +1,6 @@
 """The MCP door, at /mcp. The SDK is an extra and slow to import, so it is loaded on first use."""
 
 import asyncio
-from collections.abc import Callable
 from importlib import import_module
 
 from starlette.responses import PlainTextResponse
@@ -11,18 +10,15 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from draftgate.errors import NEEDS_MCP
 from draftgate.gateway import Gateway
 
-Refuse = Callable[[Exception], ASGIApp]
 
-
-def routes(gateway: Gateway, refuse: Refuse) -> list[BaseRoute]:
-    """`refuse` makes the answer to a request that is turned away before MCP has a say."""
-    door = _OnFirstUse(gateway, refuse)
+def routes(gateway: Gateway) -> list[BaseRoute]:
+    door = _OnFirstUse(gateway)
     return [Route("/mcp", door), WebSocketRoute("/mcp", door)]
 
 
 class _OnFirstUse:
-    def __init__(self, gateway: Gateway, refuse: Refuse) -> None:
-        self._gateway, self._refuse = gateway, refuse
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
         self._door: ASGIApp | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -32,5 +28,5 @@ class _OnFirstUse:
             except ImportError:
                 await PlainTextResponse(NEEDS_MCP, 501)(scope, receive, send)
                 return
-            self._door = self._door or module.Door(self._gateway, self._refuse)
+            self._door = self._door or module.Door(self._gateway)
         await self._door(scope, receive, send)

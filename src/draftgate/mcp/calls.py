@@ -3,7 +3,6 @@
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
-from functools import partial
 from typing import Any
 
 from mcp import MCPError, types
@@ -93,14 +92,17 @@ class Calls:
             line=exchange.line,
             wait=min(_FIRST_TICK, self._hold, self._longest_wait),
         )
-        # The caller cannot know that the result is an old one, and the target may have moved on.
-        is_old = action.replayed and not action.in_progress and call_id is None
-        return self._tell(await self._held(exchange, caller, action, deadline), is_old)
+        has_joined = action.replayed and call_id is None and action.effect != "read"
+        action = await self._held(exchange, caller, action, deadline)
+        if has_joined and not action.in_progress:
+            return Answer(shapes.joined(action, self._gateway.clock()), action)
+        return Answer(shapes.outcome(action), action)
 
     async def _wait(self, exchange: Exchange, caller: Caller, action_id: str) -> Answer:
         deadline = time.monotonic() + self._hold
         action = await self._gateway.get(caller, action_id)
-        return self._tell(await self._held(exchange, caller, action, deadline))
+        action = await self._held(exchange, caller, action, deadline)
+        return Answer(shapes.outcome(action), action)
 
     async def _preview(
         self, exchange: Exchange, caller: Caller, tool: str, arguments: JsonObject | None = None
@@ -128,9 +130,6 @@ class Calls:
             seconds = min(_TICK, left, self._longest_wait)
             action = await self._gateway.get(caller, action.id, wait=seconds)
         return action
-
-    def _tell(self, action: ActionView, is_old: bool = False) -> Answer:
-        return Answer(shapes.outcome(action, is_old), partial(self._gateway.deliver, action))
 
     def _own_name(self, caller: Caller, name: str) -> str:
         tool = self._gateway.listed_as(caller.tenant, name)

@@ -5,18 +5,19 @@ import re
 from collections.abc import Awaitable
 from contextlib import suppress
 
+from mcp import types
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
-from starlette.types import Message, Receive, Scope, Send
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
 from draftgate.bodies import bearer_token, read_body
 from draftgate.core.people import Caller
-from draftgate.errors import Forbidden, Problem, Unavailable
+from draftgate.errors import Forbidden, Problem, Unauthenticated, Unavailable
 from draftgate.gateway import Gateway
-from draftgate.mcp import Refuse
 from draftgate.mcp.server import TenantServer
 from draftgate.mcp.sockets import serve_socket
 from draftgate.mcp.visits import SCOPE_KEY, Visit
@@ -26,8 +27,8 @@ _LOOPBACK = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
 
 
 class Door:
-    def __init__(self, gateway: Gateway, refuse: Refuse) -> None:
-        self._gateway, self._refuse = gateway, refuse
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
         self._rooms: dict[str, _Room] = {}  # by tenant
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -35,7 +36,7 @@ class Door:
             try:
                 answer = await self._admit(scope, receive, send)
             except Problem as problem:
-                answer = self._refuse(problem)(scope, receive, send)
+                answer = _refusal(problem)(scope, receive, send)
             await answer
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
@@ -52,7 +53,7 @@ class Door:
         request, session = _Received(body, receive), headers.get("mcp-session-id")
         scope[SCOPE_KEY] = Visit(caller, headers, body, session, lambda: request.is_gone)
         scope["user"] = _as_user(caller)
-        return room.sessions.handle_request(scope, request.receive, send)
+        return request.serve(room.sessions.handle_request, scope, send)
 
     def _check_origin(self, origin: str | None) -> None:
         is_own = origin is None or f"{self._gateway.url}/".startswith(f"{origin}/")
@@ -95,10 +96,27 @@ class _Received:
         self._receive = receive
         self.is_gone = False
 
-    async def receive(self) -> Message:
+    async def serve(self, app: ASGIApp, scope: Scope, send: Send) -> None:
+        try:
+            await app(scope, self._read, send)
+        finally:
+            self.is_gone = True  # a server that is stopping ends streams that have no answer yet
+
+    async def _read(self) -> Message:
         message = self._unread.pop() if self._unread else await self._receive()
         self.is_gone = self.is_gone or message["type"] == "http.disconnect"
         return message
+
+
+def _refusal(problem: Problem) -> Response:
+    """Of any other body, the SDKs tell their users only that there was an error."""
+    error = {
+        "code": types.INVALID_REQUEST,
+        "message": problem.detail,
+        "data": {"code": problem.code},
+    }
+    headers = {"WWW-Authenticate": "Bearer"} if isinstance(problem, Unauthenticated) else None
+    return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, problem.status, headers)
 
 
 def _as_user(caller: Caller) -> AuthenticatedUser:

@@ -8,6 +8,7 @@ client repeat it with the answers.
 
 import asyncio
 import secrets
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,9 +18,11 @@ from mcp.shared.message import ServerMessageMetadata
 from pydantic import RootModel
 
 from draftgate.canonical import JsonObject
+from draftgate.mcp.deliveries import Deliveries
 from draftgate.mcp.visits import Context, is_modern, visit_of
 from draftgate.tools.line import Line
 from draftgate.upstreams.answers import asks_for_input
+from draftgate.views import ActionView
 
 _MOST_ROUNDS = 10
 _OUR_STATE = "draftgate:"
@@ -31,20 +34,20 @@ _Request: Any = types.Request[JsonObject | None, str]
 @dataclass(frozen=True, slots=True)
 class Answer:
     result: JsonObject | MCPError
-    on_delivery: Callable[[], None] = lambda: None
+    tells_of: ActionView | None = None
 
 
 Work = Callable[["Exchange"], Awaitable[Answer]]
 
 
 class Exchanges:
-    def __init__(self, explain: Callable[[Exception], MCPError]) -> None:
-        self._explain = explain
+    def __init__(self, deliveries: Deliveries, explain: Callable[[Exception], MCPError]) -> None:
+        self._deliveries, self._explain = deliveries, explain
         self._running: set[asyncio.Task[Answer]] = set()
         self._parked: dict[str, Exchange] = {}  # by the state that the client was given
 
     async def answer(self, context: Context, work: Work) -> JsonObject:
-        state = (context.params or {}).get("requestState")
+        began, state = time.monotonic(), (context.params or {}).get("requestState")
         is_ours = isinstance(state, str) and state.startswith(_OUR_STATE)
         exchange = self._resume(context, str(state)) if is_ours else self._start(context, work)
         either: list[asyncio.Future[Any]] = [exchange.task, exchange.asked]
@@ -53,8 +56,9 @@ class Exchanges:
             return self._park(exchange)
         answer = exchange.task.result()
         # Nothing is awaited from here on, so a cancellation cannot come between note and answer.
-        if not visit_of(context).is_gone():
-            answer.on_delivery()
+        if answer.tells_of:
+            result = {} if isinstance(answer.result, MCPError) else answer.result
+            self._deliveries.sending(context, answer.tells_of, result, time.monotonic() - began)
         if isinstance(answer.result, MCPError):
             raise answer.result
         return answer.result
@@ -72,7 +76,7 @@ class Exchanges:
 
     async def _run(self, exchange: "Exchange", work: Work) -> Answer:
         try:
-            return await exchange.do(work)
+            return await exchange.do(work, self._deliveries.told)
         except Exception as error:
             return Answer(self._explain(error))
 
@@ -112,7 +116,7 @@ class Exchange:
             },
         )
 
-    async def do(self, work: Work) -> Answer:
+    async def do(self, work: Work, on_told: Callable[[ActionView], None]) -> Answer:
         for _ in range(_MOST_ROUNDS):
             answer = await work(self)
             result = answer.result
@@ -122,7 +126,8 @@ class Exchange:
                 or not asks_for_input(result)
             ):
                 return answer
-            answer.on_delivery()
+            if answer.tells_of:
+                on_told(answer.tells_of)
             asked = result.get("inputRequests", {})
             answers = {"inputResponses": {key: await self._ask(one) for key, one in asked.items()}}
             state = {key: result[key] for key in ("requestState",) if key in result}

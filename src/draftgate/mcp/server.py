@@ -19,6 +19,7 @@ from draftgate.gateway import Gateway
 from draftgate.mcp import shapes, wording
 from draftgate.mcp.calls import OWN_TOOLS, Calls
 from draftgate.mcp.changes import Changes
+from draftgate.mcp.deliveries import Deliveries
 from draftgate.mcp.exchanges import Answer, Exchange, Exchanges
 from draftgate.mcp.visits import Context, is_modern, visit_of
 from draftgate.tools import NoAnswer
@@ -37,7 +38,8 @@ class TenantServer(Server[Any]):
         self._relay = upstreams.relay(tenant) if upstreams else Relay([])
         bus = upstreams.events[tenant] if upstreams else InMemorySubscriptionBus()
         self._calls, self._changes = Calls(gateway), Changes(bus, self._relay)
-        self._exchanges = Exchanges(_explain)
+        self.deliveries = Deliveries(gateway)
+        self._exchanges = Exchanges(self.deliveries, _explain)
         self.wound_down = asyncio.Event()
         super().__init__(
             "draftgate",
@@ -64,6 +66,9 @@ class TenantServer(Server[Any]):
         )
         self.add_notification_handler(
             "notifications/initialized", types.NotificationParams, changes.push
+        )
+        self.add_notification_handler(
+            "notifications/cancelled", types.CancelledNotificationParams, self.deliveries.cancelled
         )
 
     def create_initialization_options(self, *_: Any, **__: Any) -> InitializationOptions:

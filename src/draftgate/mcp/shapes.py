@@ -1,17 +1,22 @@
 """Tools and actions in MCP's form."""
 
+from datetime import datetime, timedelta
 from typing import Any
 
 from mcp import MCPError
 from pydantic_core import to_json
 
-from draftgate.canonical import JsonObject
+from draftgate.canonical import JsonObject, encode
 from draftgate.mcp import wording
+from draftgate.mcp.deliveries import LARGEST_EVENT
 from draftgate.states import State
 from draftgate.tools.names import portable
 from draftgate.views import ActionView, ToolView
 
 ACTION_KEY = "dev.draftgate/action"
+
+_HAS_RUN = (State.EXECUTED, State.COMPLETED)
+_STILL_A_RETRY = timedelta(minutes=5)
 
 
 def definition(tool: ToolView, is_modern: bool) -> JsonObject:
@@ -35,24 +40,40 @@ def value(result: Any) -> JsonObject:
     return written | {"structuredContent": result} if isinstance(result, dict) else written
 
 
-def outcome(action: ActionView, is_collected: bool = False) -> JsonObject | MCPError:
-    """How the action stands. Only a result of the tool's own is not marked as an error, for a
-    client holds any other answer against the tool's output schema."""
-    has_run = action.state in (State.EXECUTED, State.COMPLETED)
-    is_lost = action.result is None and bool(action.upstream or action.error)
+def outcome(action: ActionView) -> JsonObject | MCPError:
+    """How the action stands.
+
+    All but the tool's own result is marked as an error, for a client holds any other answer against
+    the tool's output schema.
+    """
+    is_lost = action.result is None and (action.upstream or action.error or action.effect == "read")
     if action.in_progress:
         result = text(wording.in_progress(action), is_error=True)
-    elif not has_run or is_lost:
+    elif action.state not in _HAS_RUN or is_lost:
         result = text(wording.ended(action), is_error=True)
     elif not action.upstream:
         result = text(f"{action.tool} has run.") if action.result is None else value(action.result)
     elif "content" not in action.result and "error" in action.result:
         return MCPError(**action.result["error"])
     else:
-        result = dict(action.result)
-    if is_collected and result.get("content") is not None and not result.get("isError"):
-        result["content"] = [*result["content"], *text(wording.collected(action))["content"]]
+        result = action.result
     return about(action, result)
+
+
+def joined(action: ActionView, now: datetime) -> JsonObject | MCPError:
+    """The outcome for a call that did not itself begin the action, and cannot know that."""
+    told = outcome(action)
+    if action.state in _HAS_RUN:
+        is_old = action.finished_at is not None and now - action.finished_at > _STILL_A_RETRY
+        # Some clients show a model only `structuredContent`, where no note can go. To say "written"
+        # would then be wrong, for the target may have moved on.
+        if is_old or len(encode(action.result)) > LARGEST_EVENT // 3:
+            return about(action, text(wording.already_done(action), is_error=True))
+    if isinstance(told, MCPError) or action.erred or "content" not in told:
+        return told
+    if action.state in (State.DENIED, State.UNKNOWN):  # calling again would change nothing
+        return told
+    return told | {"content": [*told["content"], *text(wording.joined(action))["content"]]}
 
 
 def about(action: ActionView, result: JsonObject) -> JsonObject:

@@ -1,4 +1,8 @@
-"""The stdio protocol over a WebSocket, one message a frame, for `draftgate mcp` to relay."""
+"""The stdio protocol over a WebSocket, for `draftgate mcp` to relay.
+
+A text frame is one line of it. A binary frame from the bridge is a receipt: the JSON of the id of a
+tool call whose answer it is about to hand over.
+"""
 
 import json
 import secrets
@@ -14,6 +18,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
 from draftgate.errors import Problem, TooLarge, Unauthenticated
 from draftgate.gateway import Gateway
+from draftgate.mcp.deliveries import Deliveries
 from draftgate.mcp.server import TenantServer
 from draftgate.mcp.visits import Visit
 
@@ -24,7 +29,7 @@ async def serve_socket(
     gateway: Gateway, server: TenantServer, socket: WebSocket, secret: str
 ) -> None:
     await socket.accept()
-    link = _Socket(gateway, socket, secret)
+    link = _Socket(gateway, server.deliveries, socket, secret)
     hear, heard = anyio.create_memory_object_stream[_Incoming](1)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(link.listen, hear)
@@ -36,14 +41,21 @@ async def serve_socket(
 class _Socket:
     """Also the SDK's outgoing stream."""
 
-    def __init__(self, gateway: Gateway, socket: WebSocket, secret: str) -> None:
+    def __init__(
+        self, gateway: Gateway, deliveries: Deliveries, socket: WebSocket, secret: str
+    ) -> None:
+        self._deliveries = deliveries
         self._gateway, self._socket, self._secret = gateway, socket, secret
         self._session = secrets.token_hex(16)
 
     async def listen(self, hear: MemoryObjectSendStream[_Incoming]) -> None:
         async with hear:
             while (frame := await self._socket.receive())["type"] == "websocket.receive":
-                body = frame.get("bytes") or (frame.get("text") or "").encode()
+                if receipt := frame.get("bytes"):
+                    with suppress(ValueError, TypeError, RecursionError):
+                        self._deliveries.receipt(self._session, json.loads(receipt))
+                    continue
+                body = (frame.get("text") or "").encode()
                 try:
                     await hear.send(await self._admit(body))
                 except Unauthenticated as problem:
@@ -81,7 +93,9 @@ class _Socket:
         # For each message, so that revoking the token takes effect at once.
         caller = await self._gateway.tokens.authenticate_agent(self._secret)
         message = types.jsonrpc_message_adapter.validate_json(body, by_name=False)
-        visit = Visit(caller, self._socket.headers, body, self._session, self._is_gone)
+        visit = Visit(
+            caller, self._socket.headers, body, self._session, self._is_gone, sends_receipts=True
+        )
         return SessionMessage(message, ServerMessageMetadata(request_context=visit))
 
     async def _refuse(self, body: bytes, code: int, message: str) -> None:

@@ -24,6 +24,7 @@ class Visit:
     """What the messages of one client share, in the handshake revisions."""
     is_gone: Callable[[], bool]
     """Whether the client is known not to be waiting for the answer."""
+    sends_receipts: bool = False
 
     def arguments(self) -> Any:
         """The SDK would keep the last of two equal keys, take NaN, and round long numbers."""

@@ -1,7 +1,9 @@
 """What a model is told about an action, in words that say what to do next."""
 
 import json
+from datetime import UTC, datetime
 
+from draftgate.core.policy import REPEAT_RULE
 from draftgate.errors import Problem
 from draftgate.states import Code, State
 from draftgate.tools.names import CANCEL, PREVIEW, WAIT
@@ -13,6 +15,7 @@ INSTRUCTIONS = (
     "is decided. You cannot approve anything yourself. Never get around a pending or rejected "
     f"call by other means. {PREVIEW} shows what a call would do, and {CANCEL} withdraws one."
 )
+_REPEAT = " An identical call has just answered with an error, and may have had its effect."
 
 
 def status(action: ActionView) -> str:
@@ -25,7 +28,7 @@ def status(action: ActionView) -> str:
 
 
 def in_progress(action: ActionView) -> str:
-    wait = f"call {WAIT} with {json.dumps({'action_id': action.id})}"
+    wait = _wait(action)
     if action.state is not State.PENDING:
         return (
             f"IN PROGRESS: {action.tool} is allowed, and has not finished.\n"
@@ -35,12 +38,12 @@ def in_progress(action: ActionView) -> str:
         )
     return (
         f"PENDING: {action.tool} is waiting for a person's approval. It has not run, and it has "
-        "not failed.\n"
+        f"not failed.{_REPEAT if REPEAT_RULE in action.rules else ''}\n"
         f"{_reference(action)}\n"
         f"Next: tell the user to open the link and decide. Then {wait}, and again for as long as "
         "it is pending. Once approved it runs once, by itself, even if you have stopped waiting. "
         f"Do not open the link yourself, and do not do it another way. It expires at "
-        f"{action.expires_at:%Y-%m-%d %H:%M} UTC."
+        f"{_when(action.expires_at)}."
     )
 
 
@@ -52,24 +55,43 @@ def ended(action: ActionView) -> str:
             "another way. Tell the user."
         )
     elif action.code is Code.EXECUTION_REFUSED:
-        told = f"FAILED: {action.error} The call had no effect."
+        told = f"FAILED, with no effect: {action.error}"
     elif action.code:
         problem = Problem.for_action(action.id, action.code, action.error)
         told = f"{action.state.upper()}: {problem.detail}"
     elif action.effect == "read":
-        told = f"NO RESULT: {action.error or 'The result is no longer kept. Call the tool again.'}"
+        told = f"NO RESULT: {action.error or 'It gave none, or that is no longer kept.'}"
     else:
         lacks = action.error or "A person found that it happened, and there is no result."
         told = f"EXECUTED: {action.tool} has run. Do not repeat it. {lacks}"
     return f"{told}\n{_reference(action)}"
 
 
-def collected(action: ActionView) -> str:
+def joined(action: ActionView) -> str:
     return (
-        f"draftgate: this is the result of action {action.id}, which this same call began at "
-        f"{action.created_at:%Y-%m-%d %H:%M} UTC. Nothing was run again. Repeat the call only if "
-        "you want it done a second time."
+        f"draftgate: this is the outcome of action {action.id}, which an identical call began at "
+        f"{_when(action.created_at)}. Nothing was run again for this call. Repeat it only if you "
+        "want a new action."
     )
+
+
+def already_done(action: ActionView) -> str:
+    erred = " It answered with an error." if action.erred else ""
+    return (
+        f"ALREADY DONE: an identical {action.tool} call, made at {_when(action.created_at)}, has "
+        f"run.{erred} Nothing was run again just now, and the target may have changed since.\n"
+        f"{_reference(action)}\n"
+        f"Next: {_wait(action)} if you need that result. If you want it done a second time, make "
+        "this call again."
+    )
+
+
+def _wait(action: ActionView) -> str:
+    return f"call {WAIT} with {json.dumps({'action_id': action.id})}"
+
+
+def _when(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def _rejection(action: ActionView) -> str:

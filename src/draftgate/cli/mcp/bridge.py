@@ -15,9 +15,10 @@ from contextlib import ExitStack, suppress
 from typing import NoReturn
 
 from websockets.exceptions import ConnectionClosed
+from websockets.frames import CloseCode
 from websockets.sync.client import ClientConnection
 
-from draftgate.cli.mcp.conversation import BadLine, Conversation, read, refusal
+from draftgate.cli.mcp.conversation import LOST, TOO_LARGE, BadLine, Conversation, read, refusal
 from draftgate.cli.mcp.dialling import Dialler, Unreachable
 from draftgate.display import visible
 from draftgate.errors import ConfigError
@@ -108,15 +109,21 @@ class Bridge:
             while True:
                 line = link.recv(decode=False)
                 with self._talking:
-                    _give(self._conversation.from_gateway(line))
+                    lines = self._conversation.from_gateway(line)
+                    receipts = self._conversation.take_receipts()
+                # First, or the client's next call could reach the gateway before them.
+                _send(link, receipts, as_text=False)
+                with self._talking:
+                    _give(lines)
         except ConnectionClosed as closed:
             has_crashed = closed.rcvd is None
+            is_too_large = closed.rcvd and closed.rcvd.code == CloseCode.MESSAGE_TOO_BIG
         resuming.join()
         with self._sending, self._talking:
             self._link = None
             if has_crashed:  # one that said goodbye was stopped, and stays so until it is needed
                 self._wanted.set()
-            _give(self._conversation.interrupt())
+            _give(self._conversation.interrupt(TOO_LARGE if is_too_large else LOST))
 
     def _resume(self, link: ClientConnection) -> None:
         with self._sending:
@@ -134,10 +141,10 @@ class Bridge:
         return lines
 
 
-def _send(link: ClientConnection, lines: Iterable[bytes]) -> None:
+def _send(link: ClientConnection, lines: Iterable[bytes], as_text: bool = True) -> None:
     with suppress(ConnectionClosed):  # the reader hears of it too, and answers for what was lost
         for line in lines:
-            link.send(line, text=True)
+            link.send(line, text=as_text)
 
 
 def _give(lines: Iterable[bytes]) -> None:

@@ -16,10 +16,11 @@ _LISTEN, _CANCELLED = "subscriptions/listen", "notifications/cancelled"
 _OPENINGS = ("initialize", "server/discover")
 _LISTS = ("tools", "prompts", "resources")
 _SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
-_LOST = (
+LOST = (
     "The connection to the gateway was lost before it answered. Calling again with the same "
     "arguments is safe: it joins the same action, and nothing runs twice."
 )
+TOO_LARGE = "A message was over the gateway's limit, so it closed the connection. Send less."
 
 
 class BadLine(Exception):
@@ -62,6 +63,7 @@ class Conversation:
         self._unanswered: dict[Id, Message] = {}
         self._handshake: Message | None = None
         self._capabilities: Message = {}
+        self._receipts: list[bytes] = []
         self._subscribed: set[str] = set()
         self._replayed: set[Id] = set()
         self._acknowledged: set[Id] = set()
@@ -98,10 +100,15 @@ class Conversation:
             return self._acknowledge(_params(message)) or [line]
         return [line]
 
-    def interrupt(self) -> list[bytes]:
+    def take_receipts(self) -> list[bytes]:
+        """The ids of the tool calls that have just been answered, and were still awaited."""
+        receipts, self._receipts = self._receipts, []
+        return receipts
+
+    def interrupt(self, why: str = LOST) -> list[bytes]:
         """What to give the client when the connection is lost. Only listening is ever resent."""
         lost = [key for key, sent in self._unanswered.items() if sent["method"] != _LISTEN]
-        lines = [_error(key, INTERNAL_ERROR, _LOST) for key in lost]
+        lines = [_error(key, INTERNAL_ERROR, why) for key in lost]
         lines += [_notification(_CANCELLED, requestId=name) for name in self._questions]
         for key in lost:
             self._settle(key)
@@ -125,6 +132,8 @@ class Conversation:
         if response.get("id") in self._replayed:
             return False
         request = self._settle(response.get("id"))
+        if request and request["method"] == "tools/call":
+            self._receipts.append(json.dumps(request["id"]).encode())
         if request and "result" in response:
             match request["method"]:
                 case "initialize":

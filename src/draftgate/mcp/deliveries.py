@@ -1,0 +1,73 @@
+"""When an agent counts as having been told an outcome, after which the same call is a new one.
+
+Counting it too soon makes a retry into a second write. Counting it too late only makes a deliberate
+repeat collect the old outcome once, with a note that says so. So every doubt counts against.
+"""
+
+import time
+from collections import OrderedDict
+from typing import NamedTuple
+
+from mcp import types
+
+from draftgate.canonical import JsonObject, encode
+from draftgate.gateway import Gateway
+from draftgate.mcp.visits import Context, is_modern, visit_of
+from draftgate.states import State
+from draftgate.views import ActionView
+
+LARGEST_EVENT = 1_000_000  # bytes. The Python SDK's client refuses a server-sent event of 1 MiB.
+
+# All in seconds.
+_SILENT_AFTER = 4  # frameworks on the Python SDK 1.x give up after 5, and send no cancellation
+_CROSSING = 5  # a cancellation this soon after an answer has crossed it on the way
+_REMEMBERED = 60
+
+
+class _Sent(NamedTuple):
+    tenant: str
+    action_id: str
+    state: State
+    at: float
+
+
+class Deliveries:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._sent: OrderedDict[tuple[str, object], _Sent] = OrderedDict()  # by session and request
+
+    def sending(
+        self, context: Context, action: ActionView, result: JsonObject, held: float
+    ) -> None:
+        visit, now = visit_of(context), time.monotonic()
+        if action.effect == "read" or action.in_progress or visit.is_gone():
+            return
+        if held > _SILENT_AFTER and _gives_up_silently(context):
+            return
+        if not visit.sends_receipts and len(encode(result)) > LARGEST_EVENT:
+            return
+        if visit.session:
+            while self._sent and next(iter(self._sent.values())).at < now - _REMEMBERED:
+                self._sent.popitem(last=False)
+            sent = _Sent(action.tenant, action.id, action.state, now)
+            self._sent[visit.session, context.request_id] = sent
+        if not visit.sends_receipts:
+            self.told(action)
+
+    def told(self, action: ActionView) -> None:
+        self._gateway.deliver(action.tenant, action.id, action.state)
+
+    def receipt(self, session: str, request_id: object) -> None:
+        """The stdio bridge has the answer, and its client is still waiting for it."""
+        if sent := self._sent.get((session, request_id)):
+            self._gateway.deliver(sent.tenant, sent.action_id, sent.state)
+
+    async def cancelled(self, context: Context, params: types.CancelledNotificationParams) -> None:
+        sent = self._sent.pop((visit_of(context).session or "", params.request_id), None)
+        if sent and time.monotonic() - sent.at < _CROSSING:
+            self._gateway.deliver(sent.tenant, sent.action_id, sent.state, has_arrived=False)
+
+
+def _gives_up_silently(context: Context) -> bool:
+    hello = context.session.client_params
+    return not is_modern(context) and hello is not None and hello.client_info.name == "mcp"
