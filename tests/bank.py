@@ -7,13 +7,19 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 import httpx2
-from mcp import Client
+import pytest
+from mcp import Client, types
 from mcp.client.streamable_http import streamable_http_client
-from world import ADMIN, AGENT
+from world import ADMIN, AGENT, FINANCE_1
 
 SERVER = str(Path(__file__).with_name("ledger_server.py"))
 ALLOW = '[[rules]]\nname = "free"\ntools = ["pay"]\ndecision = "allow"\n'
 SMALL = ALLOW + 'when = "params.amount * 2.0 <= 200.0"\n'
+BRIEF, LONG = 'mcp.hold = "50ms"\n', 'mcp.hold = "2m"\n'
+PAY = {"amount": 5}
+eras = pytest.mark.parametrize("mode", ["auto", "legacy"])
+DOWN = '[upstreams.down]\ncommand = ["no-such-program"]\nprefix = "x_"\n'
+SECRET = 'sk_live_"9f/8e+7d'
 
 
 class Bank:
@@ -73,3 +79,43 @@ def said(result):
 
 def action_of(result):
     return result.meta["dev.draftgate/action"]
+
+
+async def decided(world, result, approve=True, note=None):
+    action = await world.gateway.get(ADMIN, action_of(result)["id"])
+    if approve:
+        return await world.approve(action)
+    return await world.gateway.reject(FINANCE_1, action.id, note=note)
+
+
+ENVELOPE = {
+    types.PROTOCOL_VERSION_META_KEY: "2026-07-28",
+    types.CLIENT_CAPABILITIES_META_KEY: {},
+}
+
+
+def request(method, params):
+    return {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+
+
+def modern_headers(method, name):
+    return {"Mcp-Protocol-Version": "2026-07-28", "Mcp-Method": method, "Mcp-Name": name}
+
+
+async def run(world, tool, input=None, **options):
+    return await world.propose(tool, input or {}, wait=60, **options)
+
+
+def text(action):
+    return action.result["content"][0]["text"]
+
+
+async def tools(world, caller=AGENT):
+    return {tool.name: tool for tool in await world.gateway.tools(caller) if tool.upstream}
+
+
+async def has_tool(world, name):
+    async def check():
+        return name in await tools(world)
+
+    await eventually(check)

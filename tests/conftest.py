@@ -1,8 +1,10 @@
 import os
 import sys
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import pytest
+from bank import Bank
 from hypothesis import HealthCheck, settings
 from world import World
 
@@ -39,5 +41,28 @@ def database(request, monkeypatch):
 
 @pytest.fixture
 async def world(database, tmp_path):
+    async with World(tmp_path) as world:
+        yield world
+
+
+@pytest.fixture
+def bank(tmp_path):
+    return Bank(tmp_path)
+
+
+@pytest.fixture
+async def serve(world):
+    async with AsyncExitStack() as stack:
+
+        async def serve(config, tools=None):
+            await world.restart(config, tools)
+            await stack.enter_async_context(world.served())
+
+        yield serve
+
+
+@pytest.fixture
+async def lone(tmp_path):
+    """A world on one database, for what the database has no part in."""
     async with World(tmp_path) as world:
         yield world

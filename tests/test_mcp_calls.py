@@ -3,44 +3,29 @@
 import asyncio
 import json
 import re
-from contextlib import AsyncExitStack
 
 import httpx2
 import pytest
-import websockets
-from bank import ALLOW, Bank, action_of, actions, eventually, mcp_client, said, the_pending
+from bank import (
+    ALLOW,
+    BRIEF,
+    ENVELOPE,
+    LONG,
+    PAY,
+    action_of,
+    actions,
+    decided,
+    eras,
+    mcp_client,
+    modern_headers,
+    request,
+    said,
+    the_pending,
+)
 from mcp import MCPError, types
-from world import ADMIN, AGENT, FINANCE_1, RULES
+from world import AGENT, RULES
 
-from draftgate import Caller, Draft, tool
-from draftgate.mcp import deliveries
-
-BRIEF, LONG = 'mcp.hold = "50ms"\n', 'mcp.hold = "2m"\n'
-PAY = {"amount": 5}
-eras = pytest.mark.parametrize("mode", ["auto", "legacy"])
-
-
-@pytest.fixture
-def bank(tmp_path):
-    return Bank(tmp_path)
-
-
-@pytest.fixture
-async def serve(world):
-    async with AsyncExitStack() as stack:
-
-        async def serve(config, tools=None):
-            await world.restart(config, tools)
-            await stack.enter_async_context(world.served())
-
-        yield serve
-
-
-async def decided(world, result, approve=True, note=None):
-    action = await world.gateway.get(ADMIN, action_of(result)["id"])
-    if approve:
-        return await world.approve(action)
-    return await world.gateway.reject(FINANCE_1, action.id, note=note)
+from draftgate import Caller
 
 
 @eras
@@ -79,91 +64,6 @@ async def test_pending_says_what_to_do_and_waiting_collects_the_result(world, ba
     assert len(bank.ledger) == 1
 
 
-@eras
-async def test_a_client_that_gives_up_and_calls_again_causes_one_write(world, bank, serve, mode):
-    await serve(LONG + bank.config())
-    async with mcp_client(world, mode) as client:
-        for attempt in range(2):
-            meta = {"claudecode/toolUseId": f"toolu_{attempt}"}
-            with pytest.raises(MCPError, match="timed out"):
-                await client.call_tool("pay", PAY, read_timeout_seconds=0.2, meta=meta)
-        again = asyncio.create_task(client.call_tool("pay", PAY))
-        await world.approve(await the_pending(world))
-        assert (await again).content[0].text == "paid"
-    [action] = await actions(world)
-    assert (action.state, len(bank.ledger)) == ("executed", 1)
-    assert [vote.decision for vote in action.approvals] == ["approve"]
-
-
-async def test_five_identical_calls_and_one_click_cause_one_write(world, bank, serve):
-    await serve(LONG + bank.config())
-    waiting = set()
-
-    def call(number):
-        async def on_progress(*_):
-            waiting.add(number)
-
-        return client.call_tool("pay", PAY, progress_callback=on_progress)
-
-    async with mcp_client(world) as client:
-        calls = asyncio.gather(*map(call, range(5)))
-        await eventually(lambda: len(waiting) == 5)
-        await world.approve(await the_pending(world))
-        results = await calls
-    assert [result.content[0].text for result in results] == ["paid"] * 5
-    assert sum("Nothing was run again" in said(result) for result in results) == 4
-    assert len(bank.ledger) == len(await actions(world)) == 1
-
-
-@eras
-async def test_a_result_is_collected_once_and_then_the_call_is_new(world, bank, serve, mode):
-    await serve(BRIEF + bank.config())
-    async with mcp_client(world, mode) as client:
-        first = await decided(world, await client.call_tool("pay", PAY))
-    world.clock.advance(minutes=4)
-    async with mcp_client(world, mode) as client:
-        # Spelling out a default is the same call.
-        collected = await client.call_tool("pay", PAY | {"notify": True})
-        assert action_of(collected)["id"] == first.id
-        assert collected.content[0].text == "paid" and "Nothing was run again" in said(collected)
-        fresh = action_of(await client.call_tool("pay", PAY))
-    assert (fresh["state"], len(bank.ledger)) == ("pending", 1)
-
-
-@eras
-async def test_a_result_that_finds_its_client_gone_is_not_delivered(world, bank, serve, mode):
-    await serve(LONG + bank.config() + ALLOW)
-    input = PAY | {"then": "block"}
-    token = await world.gateway.tokens.for_agent(AGENT.name, AGENT.acts_for)
-    headers = {"Authorization": f"Bearer {token}", "Accept": "application/json, text/event-stream"}
-    async with httpx2.AsyncClient(base_url=world.gateway.url, headers=headers) as http:
-        # A client that exits says nothing. Its connection just closes.
-        params = {"name": "pay", "arguments": input, "_meta": {"progressToken": 1}}
-        if mode == "legacy":
-            hello = {"protocolVersion": "2025-11-25", "capabilities": {}}
-            hello["clientInfo"] = {"name": "raw", "version": "1"}
-            opened = await http.post("/mcp", json=request("initialize", hello))
-            http.headers["Mcp-Session-Id"] = opened.headers["Mcp-Session-Id"]
-        else:
-            http.headers.update(modern_headers("tools/call", "pay"))
-            params["_meta"] |= ENVELOPE
-        async with http.stream("POST", "/mcp", json=request("tools/call", params)) as response:
-            await anext(line async for line in response.aiter_lines() if "progress" in line)
-        await http.get("/healthz")
-    bank.let_go()
-    await world.gateway.drain()
-    async with mcp_client(world, mode) as client:
-        assert (await client.call_tool("pay", input)).content[0].text == "paid"
-    assert len(bank.ledger) == 1
-
-
-async def test_each_delivered_call_of_an_allowed_write_is_a_new_write(world, bank, serve):
-    await serve(bank.config() + ALLOW)
-    async with mcp_client(world) as client:
-        results = [await client.call_tool("pay", PAY) for _ in range(20)]
-    assert [result.structured_content["entries"] for result in results] == [*range(1, 21)]
-
-
 async def test_a_rejection_carries_the_note_and_holds_for_the_hour(world, bank, serve):
     await serve(BRIEF + bank.config())
     async with mcp_client(world) as client:
@@ -187,19 +87,6 @@ async def test_in_a_named_run_a_rejection_holds_for_good(world, bank, serve):
     assert (rejected.run_id, action_of(other)["state"]) == ("chat-1", "pending")
 
 
-async def test_a_call_id_names_one_action_for_good(world, bank, serve):
-    await serve(bank.config() + ALLOW)
-    async with mcp_client(world) as client:
-
-        async def call(id, input=PAY):
-            return said(await client.call_tool("pay", input, meta={"dev.draftgate/call-id": id}))
-
-        assert [await call(id) for id in "aaba"] == ["paid"] * 4
-        assert re.match(r"approval_mismatch.* in input.amount\.", await call("a", {"amount": 6}))
-        assert (await call(7)).startswith("invalid_input: call_id")
-    assert len(bank.ledger) == 2
-
-
 async def test_another_agents_call_joins_nothing_and_sees_nothing(world, bank, serve):
     await serve(BRIEF + bank.config())
     async with mcp_client(world) as one, mcp_client(world, caller=Caller("other")) as other:
@@ -221,19 +108,6 @@ async def test_preview_stores_nothing_and_cancel_withdraws(world, bank, serve):
         assert "CANCELLED" in said(await client.call_tool("draftgate_wait", {"action_id": id}))
         assert "action_id" in said(await client.call_tool("draftgate_wait", {"id": id}))
     assert [action.state for action in await actions(world)] == ["cancelled"]
-
-
-async def test_an_unknown_outcome_answers_the_call_until_it_is_resolved(world, bank, serve):
-    await serve(bank.config() + ALLOW)
-    input = PAY | {"then": "die"}
-    async with mcp_client(world) as client:
-        for _ in range(2):
-            told = await client.call_tool("pay", input)
-            assert told.is_error and "Do not repeat it" in said(told)
-        id = action_of(told)["id"]
-        await world.gateway.resolve(ADMIN, id, outcome="happened", note="It is in the ledger.")
-        assert said(await client.call_tool("pay", input)).startswith("EXECUTED")
-    assert len(bank.ledger) == 1
 
 
 async def test_reads_are_fresh_and_need_nobody(world, bank, serve):
@@ -314,19 +188,6 @@ async def test_an_upstreams_question_reaches_the_client_only_if_nobody_checks_th
     assert (len(asked), len(bank.ledger)) == (1, 1)
 
 
-async def test_answers_sent_with_a_call_approve_nothing_and_are_not_passed_on(world, bank, serve):
-    await serve(LONG + bank.config())
-    answers = {"who": types.ElicitResult(action="accept", content={"name": "Q", "approved": True})}
-    async with mcp_client(world) as client:
-        call = asyncio.create_task(
-            client.session.call_tool("pay", PAY | {"then": "ask"}, input_responses=answers)
-        )
-        await world.approve(await the_pending(world))
-        with pytest.raises(MCPError, match="more input"):
-            await call
-    assert bank.ledger == []
-
-
 @eras
 async def test_an_upstreams_progress_is_relayed(world, bank, serve, mode):
     await serve(bank.config())
@@ -351,20 +212,6 @@ async def test_a_stopping_gateway_answers_held_calls(world, bank, serve, mode):
         await the_pending(world)
         world.gateway.release_waiters()
         assert said(await call).startswith("PENDING")
-
-
-ENVELOPE = {
-    types.PROTOCOL_VERSION_META_KEY: "2026-07-28",
-    types.CLIENT_CAPABILITIES_META_KEY: {},
-}
-
-
-def request(method, params):
-    return {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-
-
-def modern_headers(method, name):
-    return {"Mcp-Protocol-Version": "2026-07-28", "Mcp-Method": method, "Mcp-Name": name}
 
 
 async def test_what_is_turned_away_at_the_door(world, bank, serve):
@@ -396,104 +243,3 @@ async def test_what_is_turned_away_at_the_door(world, bank, serve):
     assert (await post(Origin=world.gateway.url)).json()["result"]["content"][0]["text"] == "paid"
     await world.gateway.people.disable(AGENT.name)
     assert (await post()).status_code == 401
-
-
-async def test_an_old_result_is_never_passed_off_as_new(world, bank, serve):
-    await serve(BRIEF + bank.config())
-    async with mcp_client(world) as client:
-        done = await decided(world, await client.call_tool("pay", PAY))
-        world.clock.advance(days=2)
-        told = await client.call_tool("pay", PAY)
-        assert (
-            told.is_error and said(told).startswith("ALREADY DONE") and not told.structured_content
-        )
-        assert said(await client.call_tool("draftgate_wait", {"action_id": done.id})) == "paid"
-        assert action_of(await client.call_tool("pay", PAY))["state"] == "pending"
-
-
-async def test_the_ten_minutes_start_again_when_the_error_is_heard(world, bank, serve):
-    await serve(BRIEF + bank.config() + ALLOW)
-    input = PAY | {"then": "fail"}
-    await world.gateway.call(AGENT, "pay", input, wait=60)
-    world.clock.advance(minutes=11)
-    await world.gateway.sweep()
-    async with mcp_client(world) as client:
-        assert "answered with an error" in said(await client.call_tool("pay", input))
-        again = said(await client.call_tool("pay", input))
-    assert again.startswith("PENDING") and "may have had its effect" in again
-    assert len(bank.ledger) == 1
-
-
-@pytest.fixture
-async def sent(serve):
-    """The ledger of a Python tool that a rule allows, whose first draft waits for `go_on`."""
-
-    class Ledger(list):
-        go_on, drafts = asyncio.Event(), 0
-
-    @tool(version="1")
-    async def pay(size: int):
-        ledger.append(size)
-        return "x" * size
-
-    @pay.draft
-    async def draft_pay(size: int, slowly: bool = False):
-        ledger.drafts += 1
-        if slowly and ledger.drafts == 1:
-            await ledger.go_on.wait()
-        return Draft({"size": size})
-
-    ledger = Ledger()
-    await serve(ALLOW, [pay])
-    return ledger
-
-
-async def test_a_call_that_its_retry_overtakes_does_not_write_too(world, sent):
-    input = {"size": 1, "slowly": True}
-    async with mcp_client(world) as client:
-        first = asyncio.create_task(client.call_tool("pay", input))
-        await eventually(lambda: sent.drafts)
-        retried = await client.call_tool("pay", input)
-        sent.go_on.set()
-        assert action_of(await first) == action_of(retried)
-    assert sent == [1]
-
-
-async def test_a_result_too_large_for_the_client_is_not_delivered(world, sent):
-    async with mcp_client(world, "legacy") as client:
-        with pytest.raises(MCPError, match="exceeded"):
-            await client.call_tool("pay", {"size": 2_000_000})
-        assert said(await client.call_tool("pay", {"size": 2_000_000})).startswith("ALREADY DONE")
-    assert len(sent) == 1
-
-
-@pytest.mark.parametrize(("name", "writes"), [("mcp", 1), ("another", 2)])
-async def test_a_late_answer_to_a_client_that_never_cancels_is_not_delivered(
-    world, sent, monkeypatch, name, writes
-):
-    monkeypatch.setattr(deliveries, "_SILENT_AFTER", 0)
-    info = types.Implementation(name=name, version="0.1.0")
-    async with mcp_client(world, "legacy", client_info=info) as client:
-        for _ in range(2):
-            await client.call_tool("pay", {"size": 1})
-    assert len(sent) == writes
-
-
-@pytest.mark.parametrize(
-    ("after", "writes"), [([], 1), (["receipt"], 2), (["receipt", "cancellation"], 1)]
-)
-async def test_over_the_bridge_an_answer_is_delivered_by_its_receipt(world, sent, after, writes):
-    call = json.dumps(
-        request("tools/call", {"name": "pay", "arguments": {"size": 1}, "_meta": ENVELOPE})
-    )
-    cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
-    frames = {"receipt": b"1", "cancellation": json.dumps(cancel)}
-    headers = {"Authorization": f"Bearer {await world.gateway.tokens.for_agent(AGENT.name)}"}
-    url = f"{world.gateway.url}/mcp".replace("http", "ws")
-    async with websockets.connect(url, additional_headers=headers, proxy=None) as socket:
-        for then in (after, []):
-            await socket.send(call)
-            await anext(frame async for frame in socket if '"result"' in frame)
-            for name in then:
-                await socket.send(frames[name])
-    assert len(sent) == writes

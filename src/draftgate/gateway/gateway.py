@@ -27,10 +27,12 @@ from draftgate.core.transitions import as_of
 from draftgate.errors import NEEDS_MCP, ConfigError, InvalidInput, NotFound, Problem
 from draftgate.gateway import intake, listing
 from draftgate.gateway.applying import apply
+from draftgate.gateway.candidates import Proposed
 from draftgate.gateway.drafting import draft
 from draftgate.gateway.executor import HEAD_START, Executor
+from draftgate.gateway.performing import still_shows
 from draftgate.gateway.presenting import action_view, preview_view, tool_view
-from draftgate.gateway.proposals import Answer, Proposals, Proposed
+from draftgate.gateway.proposals import Answer, Proposals
 from draftgate.gateway.waiters import Waiters, Watch
 from draftgate.gateway.workers import Workers
 from draftgate.identity import People, Tokens, actor_of, principal_keys
@@ -211,6 +213,14 @@ class Gateway:
 
         # If the note is lost, the same call collects the outcome again, which is safe.
         self.store.write_soon(tenant, job, actions=[action_id])
+
+    async def still_shows(self, caller: Caller, action_id: str) -> bool:
+        """Whether the target shows a completed action's effect now."""
+        action = (await self._read(caller, action_id)).action
+        served = self._catalog.find(caller.tenant, action.terms.tool)
+        if served is None or served.tool.spec.version != action.terms.tool_version:
+            return False
+        return await still_shows(served.tool, action, self.config.limits)
 
     async def execute(
         self,

@@ -70,6 +70,12 @@ async def _run(tool: Tool, action: Action, line: Line | None) -> tuple[Any, Base
         return None, error
 
 
+async def still_shows(tool: Tool, action: Action, limits: Limits) -> bool:
+    """Ask the verify step again, about an action that it has confirmed. Nothing is recorded."""
+    call = replace(_call(action), result=copy(action.result))
+    return (await _verify(tool, action, call, Outcome(action.state), limits)).code is None
+
+
 def _erred(tool: Tool, answer: Any, limits: Limits) -> Outcome:
     """Neither verified nor failed: an error may wrap a time-out, behind which the write landed."""
     is_write = tool.spec.effect != "read"

@@ -9,10 +9,7 @@
 6. If it asks a person, it spends the requester's allowance.
 """
 
-import secrets
-import time
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -23,12 +20,11 @@ from draftgate.canonical import JsonObject, encode, same
 from draftgate.config import Config
 from draftgate.core import calls
 from draftgate.core.access import is_owner, may_see
-from draftgate.core.action import Action, Event, Terms
+from draftgate.core.action import Action, Event
 from draftgate.core.allowance import Allowance
 from draftgate.core.drafts import Drafted
 from draftgate.core.lint import suggest
-from draftgate.core.people import Actor, Caller, Identified, fold
-from draftgate.core.policy import Verdict
+from draftgate.core.people import Actor, Identified, fold
 from draftgate.core.transitions import as_of, begin
 from draftgate.errors import (
     ApprovalMismatch,
@@ -39,48 +35,14 @@ from draftgate.errors import (
     Unavailable,
     UnknownTool,
 )
+from draftgate.gateway.candidates import Candidate, Proposed, terms_of
 from draftgate.gateway.drafting import draft, proposal_of
-from draftgate.gateway.executor import EarlyRead, Executor
+from draftgate.gateway.executor import Executor
 from draftgate.identity import actor_of, principal_keys
-from draftgate.states import ExecuteMode, State
+from draftgate.states import State
 from draftgate.store import Store
 from draftgate.store.batch import Batch
 from draftgate.tools.catalog import Catalog, Served
-from draftgate.tools.line import Line
-
-
-@dataclass(frozen=True, slots=True)
-class Proposed:
-    """A call, as it was sent."""
-
-    caller: Caller
-    tool: str
-    input: JsonObject
-    run_id: str
-    call_id: str | None
-    rationale: str | None = None
-    execute: ExecuteMode = "auto"
-    names_run: bool = True
-    """False if `run_id` was made up for it, and so is no part of what identifies the call."""
-    until_delivered: bool = False
-    line: Line | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class _Candidate:
-    """A call with its draft: all that is needed to store an action."""
-
-    call: Proposed
-    served: Served
-    draft: Drafted
-    time: datetime
-    fingerprint: str
-    locks: tuple[str, ...]
-    keys: tuple[str, ...]
-    """What identifies the call: its id or, without one, its input and its parameters."""
-    found_on_arrival: str | None = None
-    """The action that its input stood for when it came, which no longer answered it."""
-    early: tuple[Terms, EarlyRead] | None = None
 
 
 class _Arrival(NamedTuple):
@@ -182,7 +144,7 @@ class Proposals:
             return await store.write(caller.tenant, look, calls=[key], principals=people)
         return arrival
 
-    async def _read_early(self, candidate: _Candidate, actor: Actor) -> _Candidate:
+    async def _read_early(self, candidate: Candidate, actor: Actor) -> Candidate:
         call, policy = candidate.call, candidate.served.policy
         verdict = policy.judge(
             candidate.draft, call.caller.tenant, actor.requester, actor.agent, candidate.time
@@ -190,12 +152,12 @@ class Proposals:
         # Another rule may have asked a person about this very read, and they may have said no.
         if verdict.decision != "allow" or policy.may_review:
             return candidate
-        terms = _terms(candidate, actor, verdict, None)
+        terms = terms_of(candidate, actor, verdict, None)
         line = call.line and (call.line if policy.is_blind(verdict) else call.line.one_way())
         read = await self._executor.read_early(terms, candidate.served.tool, line)
         return replace(candidate, early=(terms, read))
 
-    async def _draft(self, call: Proposed, key: str, actor: Actor, found: str | None) -> _Candidate:
+    async def _draft(self, call: Proposed, key: str, actor: Actor, found: str | None) -> Candidate:
         tenant, now = call.caller.tenant, self._store.clock()
         served = self.served(tenant, call.tool, call.input)
         proposal = Proposal(tenant, actor.requester.name, actor.agent, call.run_id, now)
@@ -204,9 +166,9 @@ class Proposals:
         scopes = (self._store.key.tag("scope", tenant, scope) for scope in drafted.scope)
         locks = () if served.tool.spec.effect == "read" else (fingerprint, *scopes)
         keys = (key,) if call.call_id else (key, self._key(call, "params", fingerprint))
-        return _Candidate(call, served, drafted, now, fingerprint, locks, keys, found)
+        return Candidate(call, served, drafted, now, fingerprint, locks, keys, found)
 
-    def _admit(self, batch: Batch, candidate: _Candidate) -> Answer:
+    def _admit(self, batch: Batch, candidate: Candidate) -> Answer:
         call, spec = candidate.call, candidate.served.tool.spec
         actor = actor_of(batch, call.caller)
 
@@ -250,7 +212,7 @@ class Proposals:
                 allowance = batch.allowances.get(requester) or Allowance()
                 batch.allowances.put(requester, allowance.spend(self._limit, batch.now))
 
-        terms, early = _terms(candidate, actor, verdict, doubted), None
+        terms, early = terms_of(candidate, actor, verdict, doubted), None
         if candidate.early:  # under the ids that the tool was given
             begun, early = candidate.early
             terms = structs.replace(terms, id=begun.id, idempotency_key=begun.idempotency_key)
@@ -287,7 +249,7 @@ def _twins(batch: Batch, fingerprint: str) -> list[Action]:
     return [as_of(twin, batch.now) for twin in found if twin]
 
 
-def _overtaker(batch: Batch, actor: Actor, candidate: _Candidate) -> Action | None:
+def _overtaker(batch: Batch, actor: Actor, candidate: Candidate) -> Action | None:
     """A retry that came and went while its first try was still being drafted."""
     action_id = batch.calls.get(candidate.keys[0])
     if not candidate.call.until_delivered or action_id in (None, candidate.found_on_arrival):
@@ -309,47 +271,4 @@ def _mismatch(batch: Batch, action: Action, call: Proposed) -> ApprovalMismatch:
     batch.record([refused], action)
     return calls.mismatch(
         action, calls.differences(action, call.tool, action.terms.run_id, call.input)
-    )
-
-
-def _terms(candidate: _Candidate, actor: Actor, verdict: Verdict, doubted: Action | None) -> Terms:
-    call, drafted, spec = candidate.call, candidate.draft, candidate.served.tool.spec
-    noise = secrets.token_hex(40)
-    return Terms(
-        # Ids sort by age, which is the order of lists and of queues.
-        id=f"act_{time.time_ns():016x}{noise[:16]}",
-        tenant=call.caller.tenant,
-        requester=actor.requester.name,
-        agent=actor.agent,
-        run_id=call.run_id,
-        call_id=call.call_id,
-        tool=spec.name,
-        upstream=spec.upstream,
-        tool_version=spec.version,
-        policy_version=candidate.served.policy.version,
-        risk=spec.risk,
-        effect=spec.effect,
-        affected=spec.affected,
-        worst_case=spec.worst_case,
-        never=spec.never,
-        input=call.input,
-        rationale=call.rationale,
-        params=drafted.params,
-        summary=drafted.summary,
-        scope=drafted.scope,
-        observed=drafted.state,
-        facts=drafted.facts,
-        changes=drafted.changes,
-        sends_to=drafted.sends_to,
-        fingerprint=candidate.fingerprint,
-        locks=candidate.locks,
-        rules=verdict.rules,
-        repeats=doubted.id if doubted else None,
-        required=verdict.required,
-        execute=call.execute,
-        until_delivered=call.until_delivered,
-        idempotency_key=noise[16:48],
-        created_at=candidate.time,
-        expires_at=candidate.time + verdict.lifetime,
-        salt=noise[48:],
     )

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
+from datetime import timedelta
 from typing import Any
 
 from mcp import MCPError, types
@@ -14,12 +15,14 @@ from draftgate.gateway import Gateway
 from draftgate.mcp import shapes, wording
 from draftgate.mcp.exchanges import Answer, Exchange
 from draftgate.mcp.visits import given_id, visit_of
+from draftgate.states import State
 from draftgate.tools.names import CANCEL, PREVIEW, WAIT
 from draftgate.upstreams.schemas import InputSchema
 from draftgate.views import ActionView
 
 # Seconds. A call that is over by the first tick needs no progress at all.
 _FIRST_TICK, _TICK = 0.3, 2
+_STILL_A_RETRY = timedelta(minutes=5)
 
 
 def _own(name: str, description: str, is_read: bool, **fields: JsonObject) -> JsonObject:
@@ -93,10 +96,18 @@ class Calls:
             wait=min(_FIRST_TICK, self._hold, self._longest_wait),
         )
         has_joined = action.replayed and call_id is None and action.effect != "read"
+        is_stale = has_joined and await self._is_stale(caller, action)
         action = await self._held(exchange, caller, action, deadline)
         if has_joined and not action.in_progress:
-            return Answer(shapes.joined(action, self._gateway.clock()), action)
+            return Answer(shapes.joined(action, is_stale), action)
         return Answer(shapes.outcome(action), action)
+
+    async def _is_stale(self, caller: Caller, action: ActionView) -> bool:
+        """Whether its result may no longer be true of the target."""
+        if action.finished_at and self._gateway.clock() - action.finished_at > _STILL_A_RETRY:
+            return True
+        is_verified = action.state is State.COMPLETED
+        return is_verified and not await self._gateway.still_shows(caller, action.id)
 
     async def _wait(self, exchange: Exchange, caller: Caller, action_id: str) -> Answer:
         deadline = time.monotonic() + self._hold

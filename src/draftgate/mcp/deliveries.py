@@ -19,7 +19,8 @@ from draftgate.views import ActionView
 LARGEST_EVENT = 1_000_000  # bytes. The Python SDK's client refuses a server-sent event of 1 MiB.
 
 # All in seconds.
-_SILENT_AFTER = 4  # frameworks on the Python SDK 1.x give up after 5, and send no cancellation
+# The Python SDK 1.x sends no cancellation when it gives up, as its frameworks do after 5.
+_SILENT_AFTER, _SILENT_AFTER_IF_UNREVIEWED = 4, 0.9
 _CROSSING = 5  # a cancellation this soon after an answer has crossed it on the way
 _REMEMBERED = 60
 
@@ -42,7 +43,8 @@ class Deliveries:
         visit, now = visit_of(context), time.monotonic()
         if action.effect == "read" or action.in_progress or visit.is_gone():
             return
-        if held > _SILENT_AFTER and _gives_up_silently(context):
+        patience = _SILENT_AFTER if action.required else _SILENT_AFTER_IF_UNREVIEWED
+        if held > patience and _gives_up_silently(context):
             return
         if not visit.sends_receipts and len(encode(result)) > LARGEST_EVENT:
             return

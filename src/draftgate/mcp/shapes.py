@@ -1,6 +1,5 @@
 """Tools and actions in MCP's form."""
 
-from datetime import datetime, timedelta
 from typing import Any
 
 from mcp import MCPError
@@ -16,7 +15,6 @@ from draftgate.views import ActionView, ToolView
 ACTION_KEY = "dev.draftgate/action"
 
 _HAS_RUN = (State.EXECUTED, State.COMPLETED)
-_STILL_A_RETRY = timedelta(minutes=5)
 
 
 def definition(tool: ToolView, is_modern: bool) -> JsonObject:
@@ -60,15 +58,13 @@ def outcome(action: ActionView) -> JsonObject | MCPError:
     return about(action, result)
 
 
-def joined(action: ActionView, now: datetime) -> JsonObject | MCPError:
+def joined(action: ActionView, is_stale: bool) -> JsonObject | MCPError:
     """The outcome for a call that did not itself begin the action, and cannot know that."""
     told = outcome(action)
-    if action.state in _HAS_RUN:
-        is_old = action.finished_at is not None and now - action.finished_at > _STILL_A_RETRY
-        # Some clients show a model only `structuredContent`, where no note can go. To say "written"
-        # would then be wrong, for the target may have moved on.
-        if is_old or len(encode(action.result)) > LARGEST_EVENT // 3:
-            return about(action, text(wording.already_done(action), is_error=True))
+    # Some clients show a model only `structuredContent`, where no note can go. So a result that
+    # would mislead without one, or that may not arrive at all, is not given.
+    if action.state in _HAS_RUN and (is_stale or len(encode(action.result)) > LARGEST_EVENT // 3):
+        return about(action, text(wording.already_done(action), is_error=True))
     if isinstance(told, MCPError) or action.erred or "content" not in told:
         return told
     if action.state in (State.DENIED, State.UNKNOWN):  # calling again would change nothing

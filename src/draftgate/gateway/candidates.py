@@ -1,0 +1,93 @@
+"""A call on its way to becoming an action, and the terms that it then has."""
+
+import secrets
+import time
+from dataclasses import dataclass
+from datetime import datetime
+
+from draftgate.canonical import JsonObject
+from draftgate.core.action import Action, Terms
+from draftgate.core.drafts import Drafted
+from draftgate.core.people import Actor, Caller
+from draftgate.core.policy import Verdict
+from draftgate.gateway.executor import EarlyRead
+from draftgate.states import ExecuteMode
+from draftgate.tools.catalog import Served
+from draftgate.tools.line import Line
+
+
+@dataclass(frozen=True, slots=True)
+class Proposed:
+    """A call, as it was sent."""
+
+    caller: Caller
+    tool: str
+    input: JsonObject
+    run_id: str
+    call_id: str | None
+    rationale: str | None = None
+    execute: ExecuteMode = "auto"
+    names_run: bool = True
+    """False if `run_id` was made up for it, and so is no part of what identifies the call."""
+    until_delivered: bool = False
+    line: Line | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A call with its draft: all that is needed to store an action."""
+
+    call: Proposed
+    served: Served
+    draft: Drafted
+    time: datetime
+    fingerprint: str
+    locks: tuple[str, ...]
+    keys: tuple[str, ...]
+    """What identifies the call: its id or, without one, its input and its parameters."""
+    found_on_arrival: str | None = None
+    """The action that its input stood for when it came, which no longer answered it."""
+    early: tuple[Terms, EarlyRead] | None = None
+
+
+def terms_of(candidate: Candidate, actor: Actor, verdict: Verdict, doubted: Action | None) -> Terms:
+    call, drafted, spec = candidate.call, candidate.draft, candidate.served.tool.spec
+    noise = secrets.token_hex(40)
+    return Terms(
+        # Ids sort by age, which is the order of lists and of queues.
+        id=f"act_{time.time_ns():016x}{noise[:16]}",
+        tenant=call.caller.tenant,
+        requester=actor.requester.name,
+        agent=actor.agent,
+        run_id=call.run_id,
+        call_id=call.call_id,
+        tool=spec.name,
+        upstream=spec.upstream,
+        tool_version=spec.version,
+        policy_version=candidate.served.policy.version,
+        risk=spec.risk,
+        effect=spec.effect,
+        affected=spec.affected,
+        worst_case=spec.worst_case,
+        never=spec.never,
+        input=call.input,
+        rationale=call.rationale,
+        params=drafted.params,
+        summary=drafted.summary,
+        scope=drafted.scope,
+        observed=drafted.state,
+        facts=drafted.facts,
+        changes=drafted.changes,
+        sends_to=drafted.sends_to,
+        fingerprint=candidate.fingerprint,
+        locks=candidate.locks,
+        rules=verdict.rules,
+        repeats=doubted.id if doubted else None,
+        required=verdict.required,
+        execute=call.execute,
+        until_delivered=call.until_delivered,
+        idempotency_key=noise[16:48],
+        created_at=candidate.time,
+        expires_at=candidate.time + verdict.lifetime,
+        salt=noise[48:],
+    )
