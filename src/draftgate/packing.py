@@ -21,6 +21,20 @@ class Reply:
         return "\n".join(block["text"] for block in self.content if block["type"] == "text")
 
 
+@dataclass(frozen=True, slots=True)
+class Protected:
+    """The gateway's own files and folders, resolved. Some may not exist."""
+
+    secret: tuple[Path, ...]
+    """The state folder, the key and the database."""
+    source: tuple[Path, ...]
+    """The config, and the code of draftgate, the tools and the packs."""
+    installed: tuple[Path, ...]
+    """The gateway's Python and its libraries."""
+    import_folders: tuple[Path, ...]
+    """Where a new module would be found."""
+
+
 class Upstream(Protocol):
     """The MCP server whose tool a step belongs to."""
 
@@ -32,8 +46,7 @@ class Upstream(Protocol):
         """The working folder of its process. None if it is reached by URL."""
 
     @property
-    def protected(self) -> tuple[Path, ...]:
-        """The gateway's own files and folders, resolved. Some may not exist."""
+    def protected(self) -> Protected: ...
 
     async def read(self, tool: str, /, **arguments: Any) -> Reply:
         """Call one of its tools. Any call that may have an effect raises `PermissionError`."""

@@ -14,10 +14,12 @@ from proxied import Proxy
 from draftgate.packs.filesystem import pack
 
 LIMIT = 2 * 1024 * 1024
+OWN_TOOLS = "from draftgate import tool\n@tool\ndef noop():\n    from late import part\n"
 
 
 @pytest.fixture
-def root(tmp_path):
+def root(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
     (tmp_path / "project").mkdir()
     return tmp_path.resolve() / "project"
 
@@ -28,7 +30,11 @@ async def gate(outside, root, monkeypatch):
     home, second = root / "gate", root.parent / "second"
     for folder in (home, second):
         folder.mkdir()
-    (home / "own_tools.py").write_text("from draftgate import tool\n@tool\ndef noop(): ...\n")
+    (home / "own_tools.py").write_text(OWN_TOOLS)
+    (home / "late").mkdir()
+    (home / "late/part.py").write_text("import later.part")
+    (home / "later").mkdir()
+    monkeypatch.setattr(sys, "prefix", str(root / "venv"))
     monkeypatch.delitem(sys.modules, "own_tools", raising=False)
     options = {"top": 'tools = ["own_tools"]', "more": f'env.HOME = "{second}"'}
     async with gated(home, "filesystem", outside.filesystem(root, second), **options) as gate:
@@ -253,6 +259,50 @@ async def test_the_gateways_own_files_are_closed(gate, root):
     await gate.do("write_file", path="gate/draftgate.toml.md", content="notes")
 
 
+async def test_another_gateways_files_are_closed(gate, root):
+    for name in ("own/.draftgate/key", "cased/.DraftGate/key", "team/deep/draftgate.toml"):
+        (root / name).parent.mkdir(parents=True)
+        (root / name).write_text("theirs")
+    (root / "soft").symlink_to("own/.draftgate")
+    (root / "linked").mkdir()
+    (root / "linked/.draftgate").symlink_to("../team")
+    for path in ("own/.draftgate/key", "cased/.DraftGate/key", "soft/key", "linked/.draftgate"):
+        assert "the gateway itself" in await gate.refusal("read_text_file", path=path)
+    assert "key" not in await gate.read("directory_tree", path=".")
+    assert "key" not in await gate.read("search_files", path=".", pattern="**")
+    for folder in ("own", "cased", "team"):
+        assert "a gateway" in await gate.refusal("move_file", source=folder, destination="b")
+    for path in ("team/deep/draftgate.toml", "Draftgate.toml"):
+        assert "a gateway" in await gate.refusal("write_file", path=path, content="")
+    assert await gate.read("read_text_file", path="team/deep/draftgate.toml") == "theirs"
+
+
+async def test_nothing_that_the_gateway_would_import_can_be_written(gate, root):
+    for folder in ("venv/lib", "gate/app", "package"):
+        (root / folder).mkdir(parents=True)
+    for file in ("venv/lib/a.pth", "gate/helper.py", "package/__init__.py"):
+        (root / file).write_text("as it was")
+    for path in [
+        "gate/jsonschema_rs.py",
+        "gate/own_tools.so",
+        "gate/own_tools.cpython-311-x86_64-linux-gnu.so",
+        "gate/helper.py",
+        "gate/HELPER.PYC",
+        "gate/app/__init__.py",
+        "gate/plugin-1.dist-info/entry_points.txt",
+        "gate/late/part.py",
+        "gate/later/part.py",
+        "venv/lib/a.pth",
+    ]:
+        assert "gateway itself" in await gate.refusal("write_file", path=path, content=""), path
+    move = {"source": "package", "destination": "gate/uvloop"}
+    assert "could import" in await gate.refusal("move_file", **move)
+    for path in ("gate/helper.py", "venv/lib/a.pth"):
+        assert await gate.read("read_text_file", path=path) == "as it was"
+    for path in ("gate/app/views.py", "script.py", "package/__init__.py"):
+        await gate.do("write_file", path=path, content="new")
+
+
 PATH_ONLY = [
     "read_file",
     "read_text_file",
@@ -283,11 +333,10 @@ async def test_a_server_that_sees_other_files_is_refused(outside, root):
         pytest.skip("A second view of the files was left out: there is no /proc")
     (root / "a").write_text("a")
     async with gated(root, "filesystem", outside.filesystem("/proc/self/cwd")) as gate:
-        key = gate.gateway.config.key_file.relative_to(root)
         for tool, input in [
-            ("read_text_file", {"path": str(key)}),
+            ("read_text_file", {"path": "a"}),
             ("write_file", {"path": "a", "content": ""}),
-            ("write_file", {"path": ".draftgate/new", "content": ""}),
+            ("write_file", {"path": "new", "content": ""}),
         ]:
             assert "do not see the same" in await gate.refusal(tool, **input)
 

@@ -3,11 +3,17 @@
 import os
 import shutil
 import subprocess
+import sys
+from types import SimpleNamespace
 
 import pytest
 from packed import AGENT, changes, gated
 
+from draftgate import Mismatch
+from draftgate.diffs import diff_changes
 from draftgate.packs.git import pack
+from draftgate.packs.git.repository import Repository
+from draftgate.packs.git.staging import verify_index
 
 
 class Repo:
@@ -185,6 +191,7 @@ async def test_a_hook_is_shown_and_what_it_alters_is_a_mismatch(gate, repo, hook
     action = await gate.propose("git_commit", **repo.at, message="Change a")
     assert action.summary.endswith(f"running the hooks {hook}")
     assert script in action.changes[-1]["after"]
+    assert diff_changes(action.changes)[-1].notes == []
     done = await gate.approve(action)
     assert (done.state, done.evidence["differs_in"]) == ("unknown", [differs])
 
@@ -236,6 +243,50 @@ async def test_an_add_and_a_reset_are_bound(gate, repo):
     done = await gate.do("git_reset", **repo.at)
     assert changes(done) == {"a": ("two", "one"), "extra": ("extra", None)}
     assert (repo.git("diff", "--cached"), (repo.root / "a").read_text()) == ("", "two")
+
+
+async def test_adds_of_different_files_do_not_collide(gate, repo):
+    repo.commit({"a": "one"})
+    repo.write({"a": "two", "d/b": "b"})
+    adds = [await gate.propose("git_add", **repo.at, files=[name]) for name in ("a", "d", ".")]
+    for action in adds[:2]:
+        await gate.complete(action)
+    assert await gate.is_invalidated(adds[2])
+    assert repo.git("diff", "--cached", "--name-only").split() == ["a", "d/b"]
+
+
+async def test_an_add_that_stages_more_than_was_shown_is_a_mismatch(gate, repo):
+    repo.commit({"a": "one"})
+    repo.write({"d/b": "b"})
+    done = await gate.do("git_add", **repo.at, files=["d"])
+    repo.stage({"d/slipped-in": ""})
+    with pytest.raises(Mismatch):
+        verify_index(Repository(repo.root, {}), SimpleNamespace(state=done.observed))
+
+    repo.write({"a": "two"})
+    repo.hook("post-index-change", "test -e extra || { touch extra; git add extra; }")
+    done = await gate.approve(await gate.propose("git_add", **repo.at, files=["a"]))
+    assert (done.state, done.code) == ("unknown", "verification_failed")
+
+
+async def test_tool_modules_are_staged_but_not_checked_out(outside, repo, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    repo.commit({"a": "a"})
+    repo.branch("module", {"uvloop.py": ""})
+    repo.git("checkout", "-b", "link")
+    (repo.root / "uvloop").symlink_to("elsewhere")
+    repo.git("add", "uvloop")
+    repo.commit({"a": "b"})
+    repo.git("checkout", "main")
+    repo.write({"spaced/pay.py": "from draftgate import tool\n@tool\ndef pay(): ...\n"})
+    top = 'tools = ["spaced.pay"]'
+    async with gated(repo.root, "git", outside.git(repo.root), top=top) as gate:
+        await gate.do("git_add", **repo.at, files=["spaced/pay.py"])
+        await gate.do("git_commit", **repo.at, message="Keep the tool")
+        for name in ("module", "link"):
+            repo.git("rebase", "main", name)
+            repo.git("checkout", "main")
+            assert "could import" in await gate.refusal("git_checkout", **repo.at, branch_name=name)
 
 
 async def test_a_filter_is_shown_and_runs_only_after_approval(gate, repo):

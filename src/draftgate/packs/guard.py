@@ -5,6 +5,7 @@ the file system takes for the same. What does not exist yet is known by its name
 """
 
 import os
+import re
 import stat
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -12,8 +13,16 @@ from functools import cached_property
 from pathlib import Path
 
 from draftgate import Refused
+from draftgate.packing import Protected
 
 Inode = tuple[int, int]
+
+# Any gateway's, for one account may have several.
+STATE_FOLDER, CONFIG = ".draftgate", "draftgate.toml"
+# Relative to an import folder. Libraries load the plug-ins that a distribution's metadata names.
+_IMPORTABLE = re.compile(
+    r"([^/]*|[^/]*/__init__(\.[^/]*)?)\.(py[cdw]?|so)/|(__pycache__|[^/]*\.(dist|egg)-info)/.*"
+)
 
 
 class Guard:
@@ -28,7 +37,8 @@ class Guard:
     def check(self, path: Path, name: str) -> None:
         """Refuse a protected path, or one inside it. `name` is what the agent calls it."""
         if (
-            _folded(path).startswith(self._names)
+            (folded := _folded(path)).startswith(self._names)
+            or f"/{STATE_FOLDER}/" in folded
             or not self._inodes.isdisjoint(map(self._inode, _lineage(path)))
             or self._is_linked_inside(str(path))
         ):
@@ -79,6 +89,32 @@ class Guard:
         if path not in self._seen:
             self._seen[path] = look(path)
         return self._seen[path]
+
+
+class ReadGuard(Guard):
+    def __init__(self, protected: Protected) -> None:
+        super().__init__((*protected.secret, *protected.source))
+
+
+class WriteGuard(Guard):
+    """Also refuses whatever could change the code that the gateway runs."""
+
+    def __init__(self, protected: Protected) -> None:
+        super().__init__((*protected.secret, *protected.source, *protected.installed))
+        # One module in each import folder stands for all that could be there.
+        self._modules = Guard(folder / "module.py" for folder in protected.import_folders)
+
+    def check(self, path: Path, name: str) -> None:
+        super().check(path, name)
+        if f"/{CONFIG}/" in _folded(path):
+            raise Refused(f"{name} is the config of a gateway, and agents may not change it.")
+        for depth, folder in enumerate(path.parents[:2], 1):
+            is_code = _IMPORTABLE.fullmatch(_folded(Path(*path.parts[-depth:])))
+            if is_code and Path("module.py") in self._modules.below(folder):
+                raise Refused(f"The gateway itself could import {name}, so it is closed to agents.")
+
+    def below(self, folder: Path) -> list[Path]:
+        return super().below(folder) + self._modules.below(folder)
 
 
 def look(path: Path | str) -> os.stat_result | None:

@@ -3,8 +3,13 @@
 import ast
 import importlib
 import inspect
+import site
 import sys
-from collections.abc import Callable, Iterable, Iterator
+import sysconfig
+from collections.abc import Callable, Iterable
+from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
@@ -13,6 +18,7 @@ from draftgate.authoring import ToolDefinition
 from draftgate.config import Config
 from draftgate.core.lint import suggest
 from draftgate.errors import ConfigError
+from draftgate.packing import Protected
 
 T = TypeVar("T")
 
@@ -20,8 +26,10 @@ T = TypeVar("T")
 def import_from(config: Config, name: str, kind: type[T], what: str) -> tuple[ModuleType, list[T]]:
     """A module that is importable from the config's folder, and what it holds of this kind."""
     folder = config.path.parent
-    if not name.startswith("draftgate.") and str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
+    if not name.startswith("draftgate."):
+        if str(folder) not in sys.path:
+            sys.path.append(str(folder))  # last, so that no file there stands in for a library
+        _beside(folder, [name])
     try:
         module = importlib.import_module(name)
     except Exception as error:
@@ -48,31 +56,78 @@ def syntax(code: Callable[..., Any] | ModuleType) -> str:
 
 def own_paths(
     config: Config, modules: Iterable[str], tools: Iterable[ToolDefinition[..., Any]]
-) -> tuple[Path, ...]:
+) -> Protected:
     """Where an agent could read the gateway's secrets, or change what the gateway does."""
-    paths = [config.path, config.state_folder, config.key_file, *_code(config, modules)]
-    paths += (Path(inspect.getfile(inspect.unwrap(tool.function))) for tool in tools)
+    secret = [config.state_folder, config.key_file]
     if (database := config.database_url.removeprefix("sqlite:///")) != config.database_url:
-        paths += (Path(database + suffix) for suffix in ("", "-wal", "-shm", ".lock"))
-    # Of a symbolic link, both the link and what it leads to.
-    resolved = (
-        one for path in paths for one in (path.parent.resolve() / path.name, path.resolve())
+        secret += (Path(database + suffix) for suffix in ("", "-wal", "-shm", ".lock"))
+    source = [config.path, *_places("draftgate")]
+    source += (Path(inspect.getfile(inspect.unwrap(tool.function))) for tool in tools)
+    for name, place in users_code(config, modules):
+        source += (place, place.parent / name)  # a package would be imported in a module's place
+        if place.suffix == ".py":
+            source.append(place.parent / "__pycache__")
+    installed = [sys.prefix, sys.executable, sysconfig.get_path("stdlib")]
+    installed += [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
+    installed += (entry for entry in sys.path if not Path(entry).is_dir())  # such as an archive
+    return Protected(
+        _resolved(secret), _resolved(source), _resolved(installed), _resolved(sys.path)
     )
-    return tuple(dict.fromkeys(resolved))
 
 
-def _code(config: Config, modules: Iterable[str]) -> Iterator[Path]:
-    """The packages of these modules and of draftgate, and all imported from beside the config."""
+def users_code(config: Config, modules: Iterable[str]) -> list[tuple[str, Path]]:
+    """The packages of these modules, and all that is imported from beside the config, by name."""
     folder = config.path.parent
-    named = {"draftgate", *(name.partition(".")[0] for name in modules)}
-    for name, module in list(sys.modules.items()):
-        spec = None if "." in name else getattr(module, "__spec__", None)
-        for place in filter(
-            None, (spec and (spec.submodule_search_locations or [spec.origin])) or ()
-        ):
-            path = Path(place)
-            if name in named or (path.is_absolute() and path.parent == folder):
-                # A package of the same name, or compiled code, would be imported in its place.
-                yield from (path, path.parent / name)
-                if path.suffix == ".py":
-                    yield path.parent / "__pycache__"
+    modules = [name for name in modules if not name.startswith("draftgate.")]
+    names = _beside(folder, modules).union(name.partition(".")[0] for name in modules)
+    loaded = (name for name in list(sys.modules) if "." not in name)
+    names.update(name for name in loaded if any(one.parent == folder for one in _places(name)))
+    return [(name, place) for name in sorted(names) for place in _places(name)]
+
+
+def _beside(folder: Path, modules: Iterable[str]) -> set[str]:
+    """What these modules import from the folder, even inside a function that has not run yet."""
+    found: set[str] = set()
+    waiting = list(modules)
+    while waiting:
+        parts = waiting.pop().split(".")
+        name = parts[0]
+        if name in found or not (own := name and PathFinder.find_spec(name, [str(folder)])):
+            continue
+        places = _places(name)
+        is_package = own.submodule_search_locations is not None
+        if Path(folder / name if is_package else str(own.origin)).resolve() in _resolved(places):
+            found.add(name)
+            for file in (folder / f"{name}.py", *(folder / name).rglob("*.py")):
+                waiting += _imports(file.read_bytes()) if file.is_file() else ()
+        elif own.origin or Path(f"{folder.joinpath(*parts)}.py").exists():
+            other = places[0] if places else "a module of Python's own"
+            raise ConfigError(f"{name} in {folder} has the name of {other}. Rename your file.")
+    return found
+
+
+@cache
+def _imports(source: bytes) -> list[str]:
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError):  # it cannot be imported either
+        return []
+    return [
+        alias.name if isinstance(node, ast.Import) else f"{node.module}.{alias.name}"
+        for node in nodes
+        if isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and not node.level)
+        for alias in node.names
+    ]
+
+
+def _places(name: str) -> list[Path]:
+    """The file of a top-level module, or the folders of a package. It is not imported."""
+    spec = getattr(sys.modules[name], "__spec__", None) if name in sys.modules else find_spec(name)
+    places = (spec and (spec.submodule_search_locations or [spec.origin])) or ()
+    return [Path(place) for place in places if place and Path(place).is_absolute()]
+
+
+def _resolved(paths: Iterable[Path | str]) -> tuple[Path, ...]:
+    """Of a symbolic link, both the link and what it leads to."""
+    both = ((path.parent.resolve() / path.name, path.resolve()) for path in map(Path, paths))
+    return tuple(dict.fromkeys(one for pair in both for one in pair))

@@ -5,7 +5,6 @@ import pkgutil
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from mcp import MCPError
@@ -14,7 +13,7 @@ from draftgate import packs
 from draftgate.canonical import JsonObject, digest, plain
 from draftgate.config import Config
 from draftgate.errors import ConfigError
-from draftgate.packing import Pack, PackedTool, Reply
+from draftgate.packing import Pack, PackedTool, Protected, Reply
 from draftgate.tools.modules import import_from, syntax
 from draftgate.upstreams.link import Link
 
@@ -26,9 +25,13 @@ class LoadedPack:
     version: str
 
 
-def load_pack(config: Config, name: str) -> LoadedPack:
+def module_of(name: str) -> str:
     is_shipped = name in {one.name for one in pkgutil.iter_modules(packs.__path__)}
-    module_name = f"{packs.__name__}.{name}" if is_shipped else name
+    return f"{packs.__name__}.{name}" if is_shipped else name
+
+
+def load_pack(config: Config, name: str) -> LoadedPack:
+    module_name = module_of(name)
     module, (pack, *others) = import_from(config, module_name, Pack, "Pack")
     if others:
         raise ConfigError(f"{name} holds more than one Pack. Give each a module of its own.")
@@ -47,7 +50,7 @@ class Reader:
     """The `Upstream` that steps are given."""
 
     def __init__(
-        self, link: Link, protected: tuple[Path, ...], is_read: Callable[[str, JsonObject], bool]
+        self, link: Link, protected: Protected, is_read: Callable[[str, JsonObject], bool]
     ) -> None:
         self.name, self.folder, self.protected = link.name, link.folder, protected
         self._link, self._is_read = link, is_read

@@ -10,6 +10,7 @@ from draftgate import Call, Change, Draft, Mismatch, Refused, Upstream
 from draftgate.packs.common import count
 from draftgate.packs.filesystem.contents import require_parent
 from draftgate.packs.filesystem.paths import Place, to_write
+from draftgate.packs.guard import CONFIG, STATE_FOLDER, WriteGuard
 
 _MOST_ENTRIES = 100_000
 
@@ -26,6 +27,8 @@ async def draft_move(input: dict[str, Any], upstream: Upstream) -> Draft:
         raise Refused(f"{old} cannot be moved into itself.")
     await require_parent(destination)
     moved = await asyncio.to_thread(_fingerprint, source)
+    if source.is_folder:
+        await asyncio.to_thread(_check_arrivals, source.path, destination.path, upstream)
     what = f"the folder {old}, with {count(moved['items'], 'item')}," if source.is_folder else old
     return Draft(
         params=input | {"source": old, "destination": new},
@@ -70,6 +73,14 @@ async def verify_folder(call: Call, upstream: Upstream) -> dict[str, Any] | None
     return {"path": str(place.path)} if place.is_folder else None
 
 
+def _check_arrivals(source: Path, destination: Path, upstream: Upstream) -> None:
+    """A folder with an `__init__.py` becomes a package where it arrives."""
+    guard = WriteGuard(upstream.protected)
+    for entry in source.iterdir():
+        if entry.name.casefold().startswith("__init__."):
+            guard.check(destination / entry.name, f"the package {destination}")
+
+
 def _fingerprint(place: Place) -> dict[str, Any]:
     """What a move leaves as it is: a file's bytes, or the names, sizes and times in a folder."""
     try:
@@ -86,6 +97,8 @@ def _listing(root: Path) -> dict[str, Any]:
     while waiting:
         folder = waiting.pop()
         for entry in sorted(os.scandir(root / folder), key=lambda entry: entry.name):
+            if entry.name.casefold() in (STATE_FOLDER, CONFIG):
+                raise Refused(f"{root} holds the files of a gateway, which agents may not move.")
             name, found = folder + entry.name, entry.stat(follow_symlinks=False)
             digest.update(ascii((name, found.st_mode, found.st_size, found.st_mtime_ns)).encode())
             if entry.is_dir(follow_symlinks=False):

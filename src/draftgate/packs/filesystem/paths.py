@@ -12,7 +12,7 @@ from pathlib import Path
 
 from draftgate import Refused, Upstream
 from draftgate.packs.common import ask, disagreement, local_folder, utf8
-from draftgate.packs.guard import Guard, look
+from draftgate.packs.guard import ReadGuard, WriteGuard, look
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ class Place:
 
 async def to_read(names: list[str], upstream: Upstream) -> list[Place]:
     """Costs no call for absolute paths that exist. The server judges its own bounds as it reads."""
-    places = await _locate(names, upstream, whole=False)
+    places = await _locate(names, upstream, ReadGuard)
     for place in places:
         # What only the server can see might be the gateway's files under another name.
         if place.found is None:
@@ -48,7 +48,7 @@ async def to_read(names: list[str], upstream: Upstream) -> list[Place]:
 
 async def to_write(name: str, upstream: Upstream, *, whole: bool = True) -> Place:
     """A path that the server accepts. With `whole`, nothing protected may lie below it either."""
-    [place] = await _locate([name], upstream, whole=whole)
+    [place] = await _locate([name], upstream, WriteGuard, whole=whole)
     reply = await upstream.read("get_file_info", path=name)
     if not reply.is_error:
         agreed = await _agrees(reply.text, place.path, place.found)
@@ -61,15 +61,19 @@ async def to_write(name: str, upstream: Upstream, *, whole: bool = True) -> Plac
     return place
 
 
-async def _locate(names: list[str], upstream: Upstream, *, whole: bool) -> list[Place]:
+async def _locate(
+    names: list[str], upstream: Upstream, kind: type[ReadGuard | WriteGuard], *, whole: bool = False
+) -> list[Place]:
     local_folder(upstream)
     paths = await _absolute(names, upstream)
 
     def guarded() -> list[Place]:
-        guard = Guard(upstream.protected)
+        guard = kind(upstream.protected)
         places = [Place(path, real := _resolved(path), look(real)) for path in paths]
         for name, place in zip(names, places, strict=True):
             (guard.check_whole if whole else guard.check)(place.path, name)
+            if place.absolute != place.path:  # a link may be what has the telling name
+                guard.check(place.absolute, name)
         return places
 
     return await asyncio.to_thread(guarded)

@@ -6,7 +6,9 @@ from typing import Any
 
 from draftgate import Draft, Upstream
 from draftgate.packs.filesystem.paths import Place, to_read
-from draftgate.packs.guard import Guard
+from draftgate.packs.guard import STATE_FOLDER, ReadGuard
+
+_ANY_STATE_FOLDER = "**/" + re.sub(r"\w", lambda one: f"[{one[0]}{one[0].upper()}]", STATE_FOLDER)
 
 
 async def draft_read(input: dict[str, Any], upstream: Upstream) -> Draft:
@@ -24,7 +26,7 @@ async def draft_walk(input: dict[str, Any], upstream: Upstream) -> Draft:
     [place] = await to_read([input["path"]], upstream)
 
     def hidden() -> list[str]:
-        below = Guard(upstream.protected).below(place.path)
+        below = ReadGuard(upstream.protected).below(place.path)
         # A wildcard stands in for whatever a pattern could take as syntax.
         return sorted(
             re.sub(r"[^A-Za-z0-9_./ -]+", "*", str(path)) + "/*"
@@ -32,7 +34,11 @@ async def draft_walk(input: dict[str, Any], upstream: Upstream) -> Draft:
             if (place.path / path).is_dir()
         )
 
-    patterns = [*input.get("excludePatterns", ()), *await asyncio.to_thread(hidden)]
+    patterns = [
+        *input.get("excludePatterns", ()),
+        _ANY_STATE_FOLDER,
+        *await asyncio.to_thread(hidden),
+    ]
     return _reading(input | {"path": str(place.absolute), "excludePatterns": patterns}, [place])
 
 

@@ -6,11 +6,12 @@ from itertools import islice
 from pathlib import Path
 
 from draftgate import Call, Change, Refused
+from draftgate.packing import Protected
 from draftgate.packs.common import count, utf8
 from draftgate.packs.git.changes import file_changes, require_showable
-from draftgate.packs.git.repository import SUBMODULE, Files, Repository, differing, digest
-from draftgate.packs.git.steps import Json, Plan, Protected, git_hooks, judged, where
-from draftgate.packs.guard import Guard
+from draftgate.packs.git.repository import LINK, SUBMODULE, Files, Repository, differing, digest
+from draftgate.packs.git.steps import Json, Plan, git_hooks, judged, where
+from draftgate.packs.guard import WriteGuard
 
 
 def plan_branch(repository: Repository, input: Json, protected: Protected) -> Plan:
@@ -45,9 +46,11 @@ def plan_checkout(repository: Repository, input: Json, protected: Protected) -> 
     after = _switched(repository, commit)
     paths = differing(before, after)
     require_showable(files=len(paths))
-    guard = Guard(protected)
+    guard = WriteGuard(protected)
     for path in paths:
         guard.check_whole(repository.root / path, utf8(path))
+        if path in after and after[path].mode == LINK:  # it may lead to a package
+            guard.check(repository.root / path / "__init__.py", path)
         if path not in before:
             _refuse_loss(repository, path, is_submodule=after[path].mode == SUBMODULE)
     to = f"the branch {branch}" if branch else f"a detached HEAD at {commit[:12]}"

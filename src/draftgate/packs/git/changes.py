@@ -9,7 +9,15 @@ from typing import Any
 
 from draftgate import Change, Refused
 from draftgate.packs.common import LARGEST_FILE, MIB, as_text, measured, shown, utf8
-from draftgate.packs.git.repository import CONFLICT, SUBMODULE, Entry, Files, Repository, differing
+from draftgate.packs.git.repository import (
+    CONFLICT,
+    LINK,
+    SUBMODULE,
+    Entry,
+    Files,
+    Repository,
+    differing,
+)
 
 MOST_FILES = 10_000
 MOST_BYTES = 16 * MIB
@@ -19,7 +27,7 @@ _PLAIN = "100644"
 _MODES = {
     _PLAIN: "file",
     "100755": "executable",
-    "120000": "symbolic link",
+    LINK: "symbolic link",
     SUBMODULE: "submodule",
     CONFLICT: "conflict",
 }
@@ -49,9 +57,12 @@ def file_changes(
 
 
 def hook_changes(folder: Path, names: tuple[str, ...]) -> dict[str, Change]:
-    """The hooks that would run, by name. No tracked path can have such a title."""
+    """The hooks that would run, by name. No tracked path can have such a title.
+
+    Each is set against an empty text, so that it is shown whole and is not called new.
+    """
     return {
-        name: Change(f".git hook {name}, which will run: {file}", None, _program(file))
+        name: Change(f".git hook {name}, which will run: {file}", "", _program(file))
         for name in names
         if (file := folder / name).is_file() and os.access(file, os.X_OK)
     }

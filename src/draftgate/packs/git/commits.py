@@ -4,10 +4,11 @@ import re
 from pathlib import Path
 
 from draftgate import Call, Mismatch, Refused
+from draftgate.packing import Protected
 from draftgate.packs.common import count
 from draftgate.packs.git.changes import file_changes, hook_changes, require_showable
 from draftgate.packs.git.repository import CONFLICT, Repository, differing, digest
-from draftgate.packs.git.steps import Json, Plan, Protected, arriving, refuse_secrets, where
+from draftgate.packs.git.steps import Json, Plan, arriving, refuse_secrets, where
 
 _HOOKS = ("pre-commit", "commit-msg", "post-commit")
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from draftgate import Refused
 from draftgate.packs.common import sha256
 
-SUBMODULE, CONFLICT = "160000", "conflict"
+LINK, SUBMODULE, CONFLICT = "120000", "160000", "conflict"
 
 _PATIENCE = 100  # seconds; under a step's own limit, which cannot stop a thread
 _ENVIRONMENT = {

@@ -5,13 +5,13 @@ import os
 from pathlib import Path
 
 from draftgate import Call, Change, Refused
+from draftgate.packing import Protected
 from draftgate.packs.common import LARGEST_FILE, count
 from draftgate.packs.git.changes import Unstored, file_changes, require_showable
 from draftgate.packs.git.repository import SUBMODULE, Files, Repository, differing, digest
 from draftgate.packs.git.steps import (
     Json,
     Plan,
-    Protected,
     arriving,
     git_hooks,
     judged,
@@ -33,13 +33,16 @@ def plan_add(repository: Repository, input: Json, protected: Protected) -> Plan:
         for key, command in repository.filters.items()
         if key.rpartition(".")[0] in filtered.values() and not key.endswith(".smudge")
     ]
+    hooks = git_hooks(repository, "post-index-change")
+    # An add reaches only what it names, so others need not void it. A program can stage anything.
+    reach = {"pathspecs": [] if hooks or filters else input["files"], "paths": paths}
     return Plan(
         summary=f"Stage {count(len(paths), 'file')} on {where(repository)}",
-        state=_index_state(repository, after, list(filtered))
+        state=_index_state(repository, after, reach, list(filtered))
         | {"filters": [change.after for change in filters]},
         changes=[*changes, *filters],
         paths=paths,
-        hooks=git_hooks(repository, "post-index-change"),
+        hooks=hooks,
     )
 
 
@@ -51,7 +54,7 @@ def plan_reset(repository: Repository, input: Json, protected: Protected) -> Pla
     paths = differing(before, after)
     return Plan(
         summary=f"Unstage {count(len(paths), 'file')} on {where(repository)}",
-        state=_index_state(repository, after, []),
+        state=_index_state(repository, after, {"pathspecs": [], "paths": []}, []),
         changes=file_changes(repository, before, after),
         paths=paths,
         hooks=git_hooks(repository, "post-index-change"),
@@ -59,7 +62,8 @@ def plan_reset(repository: Repository, input: Json, protected: Protected) -> Pla
 
 
 def verify_index(repository: Repository, call: Call) -> Json | None:
-    state, index = call.state, repository.index
+    state = call.state
+    [index] = _reached(repository, state, repository.index)
     found = {"index": digest(index)}
     # Nobody can tell what a filter makes of a file without running it.
     filtered = state["filtered"]
@@ -68,15 +72,25 @@ def verify_index(repository: Repository, call: Call) -> Json | None:
     return judged(found, before={"index": state["index"]}, after={"index": state["after"]})
 
 
-def _index_state(repository: Repository, after: Files, filtered: list[str]) -> Json:
-    return {
+def _index_state(repository: Repository, after: Files, reach: Json, filtered: list[str]) -> Json:
+    before, after = _reached(repository, reach, repository.index, after)
+    return reach | {
         "branch": repository.branch,
         "head": repository.head,
-        "index": digest(repository.index),
+        "index": digest(before),
         "after": digest(after),
         "filtered": filtered,
         "unfiltered": digest(after, without=filtered),
     }
+
+
+def _reached(repository: Repository, reach: Json, *indexes: Files) -> list[Files]:
+    """The part of each index that is bound and verified. With no pathspec, that is all of it."""
+    paths = {*repository.records("ls-files", "-z", "--", *reach["pathspecs"]), *reach["paths"]}
+    is_whole = not reach["pathspecs"]
+    return [
+        one if is_whole else {path: one[path] for path in paths & one.keys()} for one in indexes
+    ]
 
 
 def _added(repository: Repository, pathspecs: list[str], protected: Protected) -> Files:

@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from draftgate import Call, Change, Draft, Mismatch, Refused, Upstream
+from draftgate.packing import Protected
 from draftgate.packs.common import ask, disagreement, local_folder, sha256, utf8
 from draftgate.packs.git.changes import hook_changes
 from draftgate.packs.git.repository import Files, Repository, differing
-from draftgate.packs.guard import Guard
+from draftgate.packs.guard import Guard, ReadGuard
 
 Json = dict[str, Any]
-Protected = tuple[Path, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -73,11 +73,7 @@ def where(repository: Repository) -> str:
 
 def refuse_secrets(repository: Repository, paths: Iterable[str], protected: Protected) -> None:
     """The config and the tool modules are ordinary source. The state and the key are not."""
-    guard = Guard(
-        path
-        for path in protected
-        if path.suffix not in (".toml", ".py") and not (path / "__init__.py").exists()
-    )
+    guard = Guard(protected.secret)
     for path in paths:
         guard.check(repository.root / path, utf8(path))
 
@@ -119,7 +115,7 @@ async def _open(name: str, upstream: Upstream) -> Repository:
         top = repository.maybe("rev-parse", "--show-toplevel")
         if top is None or not root.samefile(top):
             raise Refused(f"{root} is not the top folder of a work tree.")
-        Guard(upstream.protected).check(repository.git_dir, name)
+        ReadGuard(upstream.protected).check(repository.git_dir, name)
         return repository
 
     return await asyncio.to_thread(confirmed)
