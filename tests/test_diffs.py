@@ -162,7 +162,9 @@ def test_converted_line_endings_are_said_once_and_bury_no_edit():
 def test_new_deleted_and_emptied_differ():
     assert diff_of(None, "a\n").notes == ["It is new."]
     assert diff_of("a\n", None).notes == ["It is deleted."]
-    assert diff_of("a\n", "a\n").notes == ["Nothing changes."]
+    assert diff_of("a\n", "a\n").notes == ["Its text stays the same."]  # its name may not
+    assert diff_of(None, "").notes == ["It is new, and empty."]
+    assert diff_of("", None).notes == ["It was empty, and is deleted."]
     assert diff_of("a\n", "").notes == []
 
 

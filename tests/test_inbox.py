@@ -422,6 +422,20 @@ async def test_a_change_too_tall_to_draw_cannot_be_approved_from_its_page(world,
     assert "<code>b</code>" in page.text
 
 
+async def test_a_row_says_where_an_edit_begins(world, visit):
+    await propose_changes(world, ("limits.py", SOURCE.replace("\n", "\r\n"), EDITED))
+    assert "at line 1000" in words(await (await visit("finance-1")).get("/"))
+
+
+async def test_reads_are_just_done_and_do_not_crowd_out_writes(world, visit):
+    write, person = await world.approve(await world.refund()), await visit("admin")
+    for _ in range(30):
+        read = await world.get(await world.propose("order.get", write.input), wait=10)
+    assert listed(await person.get("/"), "recent") == [write.id]
+    page = words(await person.open(read))
+    assert "Done" in page and "not verified" not in page
+
+
 # Upstreams
 
 

@@ -166,3 +166,11 @@ async def test_a_right_to_left_word_in_a_diff_cannot_reorder_the_numbers_after_i
         await page.goto(f"{url}/actions/{action.id}")
         first, second = [await mark.bounding_box() for mark in await page.locator("ins").all()]
     assert first["x"] < second["x"]
+
+
+async def test_a_changed_files_name_stays_in_one_piece(world, page):
+    action = await propose_changes(world, ("tests/conftest.py", None, "x"))
+    async with world.served() as url:
+        await sign_in(page, world, "finance-1")
+        await page.goto(f"{url}/actions/{action.id}")
+        assert (await page.locator("#changes dt").bounding_box())["height"] < 30

@@ -7,6 +7,7 @@ import typer
 from draftgate.cli.options import ActionId, AsJson, ConfigPath, Token, Url
 from draftgate.cli.output import print_json, print_table, say
 from draftgate.cli.remote import connect
+from draftgate.diffs import first_changed_line
 from draftgate.states import State
 from draftgate.views import ActionView
 
@@ -68,5 +69,6 @@ def _state(action: ActionView) -> str:
 
 def _gist(action: ActionView) -> str:
     """A table may cut it short, for it holds no digest to approve."""
-    summary = action.summary or action.tool
-    return summary if len(summary) <= _LONGEST_SUMMARY else f"{summary[:_LONGEST_SUMMARY]}…"
+    summary, line = action.summary or action.tool, first_changed_line(action.changes)
+    gist = summary if len(summary) <= _LONGEST_SUMMARY else f"{summary[:_LONGEST_SUMMARY]}…"
+    return f"{gist} (at line {line})" if line else gist

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
 from draftgate.diffs import lines
@@ -63,10 +64,21 @@ def repeated_texts(changes: Changes) -> dict[str, str]:
     }
 
 
+def first_changed_line(changes: Changes | None) -> int | None:
+    """Where the edit of a single text begins, which tells it from others in a list."""
+    match changes:
+        case [{"before": str(before), "after": str(after)}] if "\n" in before:
+            pairs = zip_longest(
+                *(text.replace("\r\n", "\n").split("\n") for text in (before, after))
+            )
+            return next((number for number, (old, new) in enumerate(pairs, 1) if old != new), None)
+    return None
+
+
 def _is_text(change: Mapping[str, Any]) -> bool:
     sides = [side for side in (change["before"], change["after"]) if side is not None]
     return all(isinstance(side, str) for side in sides) and any(
-        len(side) > _LONGEST_VALUE or not side.isprintable() for side in sides
+        len(side) > _LONGEST_VALUE or not side.isprintable() or sides == [""] for side in sides
     )
 
 
@@ -185,11 +197,11 @@ def _endings(text: str) -> str | None:
 
 def _notes(before: str | None, after: str | None) -> Iterator[str]:
     if before is None:
-        yield "It is new."
+        yield "It is new." if after else "It is new, and empty."
     elif after is None:
-        yield "It is deleted."
+        yield "It is deleted." if before else "It was empty, and is deleted."
     elif before == after:
-        yield "Nothing changes."
+        yield "Its text stays the same."
     elif before.startswith("\ufeff") != after.startswith("\ufeff"):
         yield f"The byte order mark is {'added' if after.startswith(chr(0xFEFF)) else 'removed'}."
 

@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from draftgate.canonical import same
-from draftgate.diffs import repeated_texts
+from draftgate.diffs import first_changed_line, repeated_texts
 from draftgate.display import result_parts
 from draftgate.errors import Problem, Unauthenticated
 from draftgate.gateway.intake import LONGEST_NOTE
@@ -58,6 +58,7 @@ _templates.filters.update(
     json=markup.json,
     time=markup.time,
     laid_out=changes.laid_out,
+    first_changed_line=first_changed_line,
     repeated_texts=repeated_texts,
     result_parts=result_parts,
 )

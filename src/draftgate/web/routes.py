@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 
 from draftgate.canonical import encode
 from draftgate.errors import InvalidInput, NotFound, Problem, Unauthenticated
-from draftgate.gateway.listing import MOST_EVENTS
+from draftgate.gateway.listing import MOST_ACTIONS, MOST_EVENTS
 from draftgate.states import State
 from draftgate.views import ActionView, EventView, Page
 from draftgate.web.pages import InboxRoute, page, redirect
@@ -21,6 +21,7 @@ RECENT = 10
 LARGE_ACTION = 500_000  # bytes
 OUTCOME_WAIT = 2.0  # seconds; after that the page says that it is running, and refreshes
 
+_RECENT_PAGES = (PAGE_SIZE, *[MOST_ACTIONS] * 3)
 _LISTS: dict[str, dict[str, Any]] = {
     "waiting": {"waiting_for_me": True},
     "attention": {"state": State.UNKNOWN},
@@ -67,8 +68,7 @@ async def sign_out(visit: Visit) -> Response:
 async def queue(visit: Visit) -> Response:
     waiting, attention = await _list(visit, "waiting"), await _list(visit, "attention")
     listed = {action.id for action in waiting.items + attention.items}
-    newest = await _list(visit, "history")
-    recent = [action for action in newest.items if action.id not in listed][:RECENT]
+    recent = await _recent(visit, listed)
     return await page(visit, "queue", waiting=waiting, attention=attention, recent=recent)
 
 
@@ -77,6 +77,19 @@ async def whole_list(visit: Visit, name: str, cursor: str = "") -> Response:
     if name not in _LISTS:
         raise NotFound
     return await page(visit, "list", which=name, actions=await _list(visit, name, cursor))
+
+
+async def _recent(visit: Visit, listed: set[str]) -> list[ActionView]:
+    """Leaves out the reads that asked nobody, of which an agent makes dozens for each write."""
+    recent: list[ActionView] = []
+    cursor = None
+    for limit in _RECENT_PAGES:
+        part = await visit.gateway.actions(visit.caller, limit=limit, cursor=cursor)
+        others = (action for action in part.items if action.id not in listed)
+        recent += (action for action in others if action.effect != "read" or action.required)
+        if len(recent) >= RECENT or (cursor := part.next) is None:
+            break
+    return recent[:RECENT]
 
 
 async def _list(visit: Visit, name: str, cursor: str = "") -> Page[ActionView]:

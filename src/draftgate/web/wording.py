@@ -89,6 +89,8 @@ def status(action: ActionView, reader: str) -> Notice:
             is_read = action.effect == "read"
             detail = "It only reads." if is_read else "Look in the target before asking again."
             return Notice("bad", "Answered with an error", detail)
+        case State.EXECUTED if action.effect == "read":
+            return Notice("good", "Done", "It only reads.")
         case State.DENIED if action.code is Code.POLICY_DENIED:
             return usual._replace(title="Denied by policy")
         case State.DENIED if action.reopened:
