@@ -1,6 +1,7 @@
 """`draftgate mcp add`, `import` and `remove`, and `draftgate inbox`."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -98,6 +99,40 @@ async def test_in_a_team_nobody_comes_to_approve_their_own_writes(desktop):
         desktop.approve(pending["id"])
 
 
+async def test_a_projects_rules_are_not_loosened_and_the_advice_works(desktop):
+    desktop.run("init", "--port", desktop.port)
+    desktop.config = desktop.project / "draftgate.toml"
+    done = desktop.add()
+    assert (people(desktop)[OWNER], Config.load().defaults.approvers) == ([], ["approver"])
+    denied = printed_json(done.stdout)["permissions"]["deny"]
+    assert f"Edit(/{desktop.project}/gated_tools.py)" in denied
+    assert f"draftgate inbox --config '{desktop.config}'" in done.stdout
+
+    rule = re.search(r"  \[\[rules.*?\n\n", done.stderr, re.DOTALL)[0]
+    desktop.config.write_text(f'mcp.hold = "200ms"\n{desktop.config.read_text()}{rule}')
+    async with desktop.window() as window:
+        booking = action_of(await window.call_tool("book", {"entry": "rent"}))
+        note = action_of(await window.call_tool("save_note", {"name": "a", "text": "a"}))
+    script = "\n".join(done.stdout.splitlines()[-2:])
+    waiting = subprocess.check_output(["sh", "-c", script], cwd="/", text=True)
+    assert booking["id"] in waiting and note["id"] not in waiting
+    desktop.approve(booking["id"])
+    assert desktop.ledger() == ["rent"]
+    assert f"token create --user {OWNER}" in desktop.run("list", status=1).stderr
+
+
+def test_a_file_beside_the_config_never_stands_in_for_a_library(desktop):
+    desktop.run("init")
+    (desktop.project / "jsonschema_rs.py").write_text("open('ran', 'w')")
+    code = "import draftgate; draftgate.Gateway(); import jsonschema_rs"
+    subprocess.run([sys.executable, "-P", "-c", code], check=True)
+    assert not (desktop.project / "ran").exists()
+
+    with (desktop.project / "gated_tools.py").open("a") as file:
+        file.write("def late():\n    import jsonschema_rs\n")
+    assert "Rename your file" in desktop.add(status=1).stderr
+
+
 def test_a_revoked_token_is_replaced_and_a_withdrawn_right_is_not(desktop):
     desktop.add()
     desktop.config.write_text(desktop.config.read_text().replace(', "requester"', ""))
@@ -189,6 +224,16 @@ def test_reference_servers_are_recognised(command, pack):
         {"command": ["server", f"postgresql://app:{KEY}@db/shop"]},
         {"command": ["docker", "run", "-e", f"TOKEN={KEY}"]},
         {"command": ["remote", "--header", f"Authorization: Bearer {KEY}"]},
+        {"command": ["server", "--config", f'{{"token":"","a":"b","apiKey":"{KEY}","n":1}}']},
+        {"command": ["server", f'--config={{"db": "mysql://app:{KEY}@db/shop"}}']},
+        {"command": ["server", f"Server=db;User Id=sa;Password={KEY}"]},
+        {"command": ["server", f"Password={KEY};Server=db"]},
+        {"command": ["server", f"host=db password={KEY} user=app"]},
+        {"command": ["server", f"host=db password='{KEY}'"]},
+        {"command": ["bash", "-lc", f"server --no-auth --api-key {KEY}; echo done"]},
+        {"command": ["sh", "-c", f"API_KEY={KEY} server --stdio"]},
+        {"command": ["sh", "-c", f'remote -H "Authorization: Bearer {KEY}" --stdio']},
+        {"command": ["sh", "-c", f'server --config "{{\\"apiKey\\":\\"{KEY}\\"}}"']},
     ],
 )
 def test_a_secret_is_moved_out_and_nothing_else(given):
@@ -199,9 +244,26 @@ def test_a_secret_is_moved_out_and_nothing_else(given):
     assert secret == KEY and json.loads(written.replace(f"${{{name}}}", KEY)) == value
 
 
+@pytest.mark.parametrize(
+    ("words", "secret"),
+    [
+        (["postgresql://app:{}@db/shop?user=a@b"], "pa/ss@word"),
+        (["Server=db;Password={};Pooling=true"], "two words"),
+        (["-e", "PASSWORD={}"], "two;a=words"),
+        (["-c", "server --token '{}' --stdio"], "two; words"),
+    ],
+)
+def test_an_odd_secret_is_moved_out_whole(words, secret):
+    secrets = Secrets()
+    Entry("shop", ["server", *(word.format(secret) for word in words)]).table(secrets)
+    assert [*secrets.values.values()] == [secret]
+
+
 def test_plain_settings_stay_in_the_config():
     env = {"DEBUG": "1", "KEY_FILE": "/etc/a.pem", "AWS_REGION": "eu-west-1", "TOKEN": "${MINE}"}
     command = ["server", "--no-auth", "/srv/data", "--author", "someone", "https://host.test/a?b=c"]
+    command += ["http://host.test:80/@scope/a", "images.test/auth-server:latest", "-c"]
+    command += ['server --token "$TOKEN" --key ${KEY:-a} --url http://auth.test:8080/']
     secrets = Secrets()
     table = Entry("shop", command=command, env=env).table(secrets)
     assert (table["command"], table["env"], secrets.values) == (command, env, {})
@@ -240,6 +302,28 @@ def test_import_reads_the_variables_of_vs_code(tmp_path):
     }
 
 
+def test_import_takes_this_folders_servers_from_claude_code(desktop, capsys):
+    projects = {
+        str(desktop.project): {"mcpServers": {"here": LEDGER}},
+        "/elsewhere": {"mcpServers": {"there": LEDGER}},
+    }
+    file = desktop.project.parent / ".claude.json"
+    for top in ({}, {"everywhere": LEDGER}):
+        file.write_text(json.dumps({"projects": projects} | ({"mcpServers": top} if top else {})))
+        assert importing.read(file, [], prefixed=False).keys() == {"here", *top}
+        assert "Left ungated: there, of /elsewhere" in capsys.readouterr().err
+
+
+def test_import_takes_words_for_what_they_are(tmp_path):
+    (program := tmp_path / "my server").touch()
+    args, env = ["~/draftgate", "~/mcp"], {"API_TOKEN": "$MY_TOKEN", "PASSWORD": "$ecret"}
+    server = {"command": str(program), "args": args, "env": env}
+    (file := tmp_path / ".mcp.json").write_text(json.dumps({"mcpServers": {"a": server}}))
+    assert importing.read(file, [], prefixed=False) == {
+        "a": Entry("a", [str(program), *args], env | {"API_TOKEN": "${MY_TOKEN}"}, tmp_path)
+    }
+
+
 @pytest.mark.parametrize(
     ("text", "told"),
     [
@@ -251,6 +335,8 @@ def test_import_reads_the_variables_of_vs_code(tmp_path):
         ('{"mcpServers": {"a": {"command": "a", "args": "b"}}}', "a: args"),
         ('{"servers": {"a": {"command": "a", "envFile": ".env"}}}', "envFile"),
         ('{"servers": {"a": {"command": "${input:key}"}}}', "only its client"),
+        ('{"servers": {"a": {"command": "a", "args": ["${workspaceFolder}"]}}}', "any folder"),
+        ('{"servers": {"a": {"command": "npx -y a-server"}}}', "split it"),
     ],
 )
 def test_import_names_what_it_cannot_read(tmp_path, text, told):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from draftgate.cli.local import with_store
-from draftgate.errors import ConfigError
+from draftgate.errors import ConfigError, Unauthenticated
 
 if TYPE_CHECKING:
     from draftgate.client import Client
@@ -16,6 +16,13 @@ _RETRY_SECONDS = 2  # someone is watching, and would rather hear that the gatewa
 def connect(url: str | None, token: str | None, config: Path | None) -> "Client":
     from draftgate.client import Client
 
+    if not token:
+        from draftgate.cli.mcp.owner import token_command
+
+        raise Unauthenticated(
+            "There is no token. Put a person's in DRAFTGATE_TOKEN, in a terminal from which you "
+            f"start no agent. If `draftgate mcp add` added you: {token_command(config)}"
+        )
     return Client(url or gateway_url(config), token, retry_for=_RETRY_SECONDS)
 
 

@@ -6,7 +6,10 @@ import shlex
 import sys
 from pathlib import Path
 
+from draftgate.cli.mcp.owner import token_command
 from draftgate.config import Config
+from draftgate.tools.modules import users_code
+from draftgate.upstreams.packs import module_of
 
 _TEXT = """\
 Claude Code:
@@ -25,19 +28,24 @@ boundary is a gateway under an account of its own, as in docs/mcp-setup.md.
 
 To see and approve what waits:
 
-  {inbox}\
+  draftgate inbox --config {config}
+
+Or, in a terminal from which you start no agent:
+
+  {token}
+  draftgate list --waiting --config {config}\
 """
 
 
-def instructions(config: Config, *, is_found: bool) -> str:
+def instructions(config: Config) -> str:
     # Absolute, because a desktop client has neither this shell's PATH nor its working folder.
     program, *arguments = command = [*_draftgate(), "mcp", "--config", str(config.path)]
     return _TEXT.format(
         command=shlex.join(command),
         servers=_json({"mcpServers": {"draftgate": {"command": program, "args": arguments}}}),
         rules=_json({"permissions": {"deny": _deny_rules(config)}}),
-        inbox="draftgate inbox"
-        + ("" if is_found else f" --config {shlex.quote(str(config.path))}"),
+        config=shlex.quote(str(config.path)),
+        token=token_command(config.path),
     )
 
 
@@ -53,12 +61,15 @@ def _deny_rules(config: Config) -> list[str]:
     files = [f"{_pattern(config.state_folder)}/**", _pattern(config.path)]
     if config.key_file.parent != config.state_folder:
         files.append(_pattern(config.key_file.absolute()))
+    packs = (module_of(one.pack) for one in config.upstreams.values() if one.pack)
+    code = (place for _, place in users_code(config, [*config.tools, *packs]))
     return [
         "Bash(draftgate *)",
         "Bash(*/draftgate *)",
         "Bash(* -m draftgate*)",
         "Bash(*.draftgate*)",
         *(f"{tool}({file})" for file in files for tool in ("Read", "Edit")),
+        *(f"Edit({_pattern(place)}{'/**' if place.is_dir() else ''})" for place in code),
     ]
 
 

@@ -3,16 +3,19 @@
 import json
 import os
 import re
+import shutil
 from pathlib import Path, PurePath
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from draftgate.cli.mcp.entries import Entry
+from draftgate.cli.mcp.entries import Entry, recognise
 from draftgate.cli.output import say
 from draftgate.errors import ConfigError
 
 _URL_KEYS = ("serverUrl", "httpUrl")  # Windsurf's and Gemini's words for it
+# As in a shell, where it is the whole value. In a script it is left to that script's shell.
+_BARE_VARIABLE = re.compile(r"\A((?:[\w-]+[=:] ?)?(?:Bearer |Basic |Token )?)\$([A-Z_][A-Z\d_]*)\Z")
 _Scalar = str | bool | int | float
 
 
@@ -30,7 +33,7 @@ class _Server(BaseModel):
 
 def read(file: Path, skip: list[str], *, prefixed: bool) -> dict[str, Entry]:
     """By the names that the file gives them."""
-    servers = _servers(file)
+    servers = _servers(file, _document(file))
     if unknown := sorted({*skip} - servers.keys()):
         raise ConfigError(f"{file} has no server named {unknown[0]!r} to skip.")
     entries: dict[str, Entry] = {}
@@ -51,9 +54,9 @@ def read(file: Path, skip: list[str], *, prefixed: bool) -> dict[str, Entry]:
     return entries
 
 
-def _servers(file: Path) -> dict[str, Any]:
+def _document(file: Path) -> Any:
     try:
-        document = json.loads(file.read_bytes())  # as bytes, a BOM and UTF-16 are understood
+        return json.loads(file.read_bytes())  # as bytes, a BOM and UTF-16 are understood
     except UnicodeDecodeError:
         raise ConfigError(f"{file}: this is not UTF-8. Save it as UTF-8.") from None
     except json.JSONDecodeError as error:
@@ -63,16 +66,32 @@ def _servers(file: Path) -> dict[str, Any]:
         elif re.match(r",\s*[}\]]", error.doc[error.doc.rfind(",", 0, error.pos + 1) :]):
             cause = "JSON has no comma before a closing bracket. Import a copy without it"
         raise ConfigError(f"{file}, line {error.lineno}: {cause}.") from None
-    for keys in (["mcpServers"], ["servers"], ["mcp", "servers"]):
-        found = document
-        for key in keys:
-            found = found.get(key) if isinstance(found, dict) else None
-        if isinstance(found, dict):
-            return found
-    raise ConfigError(f'{file} has no "mcpServers" or "servers" object at its top.')
 
 
-def _entry(name: str, written: Any, project: Path, prefixed: bool) -> Entry | None:
+def _servers(file: Path, document: Any) -> dict[str, Any]:
+    tops = [_at(document, *keys) for keys in (["mcpServers"], ["servers"], ["mcp", "servers"])]
+    projects = _at(document, "projects") or {}  # where `claude mcp add` puts a server by default
+    if not projects and all(top is None for top in tops):
+        raise ConfigError(f'{file} has no "mcpServers" or "servers" object at its top.')
+    servers = next(filter(None, tops), {})
+    for folder in projects:
+        own = _at(projects, folder, "mcpServers") or {}
+        if Path(folder).resolve() == Path.cwd():
+            if hidden := [name for name in own if servers.get(name, own[name]) != own[name]]:
+                say(f"Left ungated: {', '.join(hidden)} of all projects. This one has its own.")
+            servers |= own
+        elif own:
+            say(f"Left ungated: {', '.join(own)}, of {folder}. Import again from that folder.")
+    return servers
+
+
+def _at(found: Any, *keys: str) -> dict[str, Any] | None:
+    for key in keys:
+        found = found.get(key) if isinstance(found, dict) else None
+    return found if isinstance(found, dict) else None
+
+
+def _entry(name: str, written: Any, project: Path | None, prefixed: bool) -> Entry | None:
     server = _parse(written)
     if reason := _reason_to_skip(server):
         say(f"Skipped {name}: {reason}.")
@@ -92,11 +111,22 @@ def _entry(name: str, written: Any, project: Path, prefixed: bool) -> Entry | No
     if server.url:
         headers = {key: text(value) for key, value in server.headers.items()}
         return Entry(name, url=text(server.url), headers=headers, prefix=prefix)
+    program, cwd = (
+        text(server.command),
+        (project or Path.cwd()) / Path(text(server.cwd)).expanduser(),
+    )
+    if re.match(r"[^$\s]+\s", program) and not (shutil.which(program) or (cwd / program).exists()):
+        raise ValueError(
+            '"command" names no program. If it is a whole command line, split it: keep the '
+            'program there, and put each other word in "args"'
+        )
+    if project is None and "cwd" not in written:
+        say(f"{name} will always start in {cwd}, whichever folder the client has open.")
     return Entry(
         name,
-        command=[text(word) for word in (server.command, *server.args)],
+        command=[program, *map(text, server.args)],
         env={key: text(value) for key, value in server.env.items() if value is not None},
-        cwd=project / Path(text(server.cwd)).expanduser(),
+        cwd=cwd,
         prefix=prefix,
     )
 
@@ -113,37 +143,44 @@ def _parse(written: Any) -> _Server:
 
 
 def _reason_to_skip(server: _Server) -> str | None:
-    words = [PurePath(str(word)).stem for word in (server.command, *server.args)]
+    words = [str(word) for word in (server.command, *server.args)]
+    before_mcp = words[: words.index("mcp")] if "mcp" in words and not recognise(words) else []
     has_our_token = any(re.search(r"\bdg_|DRAFTGATE_", str(v)) for v in server.headers.values())
     if server.disabled or not server.enabled:
         return "it is disabled"
-    if has_our_token or ("draftgate" in words and "mcp" in words[words.index("draftgate") :]):
+    if has_our_token or any(PurePath(word).stem == "draftgate" for word in before_mcp):
         return "it is draftgate itself"
     if server.type == "sse" or (not server.type and re.search(r"/sse/?(\?|$)", server.url)):
         return "it uses the old SSE transport, so it stays ungated. Add its streamable HTTP URL"
     return None
 
 
-def _project(file: Path) -> Path:
-    """The folder in which the client would start these servers."""
+def _project(file: Path) -> Path | None:
+    """The folder in which the client would start these servers. None if any that it has open."""
     if file.name == ".mcp.json":
         return file.parent
     if file.parent.name in (".vscode", ".cursor") and file.parents[1] != Path.home():
         return file.parents[1]
-    return Path.cwd()
+    return None
 
 
-def _translate(text: str, project: Path) -> str:
+def _translate(text: str, project: Path | None) -> str:
     """The clients' variables, as the config writes them."""
     known = {
-        "workspaceFolder": str(project),
-        "workspaceFolderBasename": project.name,
         "userHome": str(Path.home()),
         "pathSeparator": os.sep,
         "/": os.sep,
     }
 
+    if project:
+        known |= {"workspaceFolder": str(project), "workspaceFolderBasename": project.name}
+
     def variable(found: re.Match[str]) -> str:
+        if found[1].startswith("workspaceFolder") and not project:
+            raise ValueError(
+                f"this file is not one project's, so {found[0]} could be any folder. "
+                "Import a copy that has the path in its place"
+            )
         name = found[1].removeprefix("env:")
         if found[1] not in known and not re.fullmatch(r"\w+(:-.*)?", name):
             raise ValueError(
@@ -151,4 +188,4 @@ def _translate(text: str, project: Path) -> str:
             )
         return known.get(found[1], f"${{{name}}}")
 
-    return re.sub(r"\$\{([^}]*)\}", variable, text)
+    return re.sub(r"\$\{([^}]*)\}", variable, _BARE_VARIABLE.sub(r"\1${\2}", text))

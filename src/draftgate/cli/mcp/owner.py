@@ -2,13 +2,16 @@
 
 import getpass
 import re
+import shlex
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from platformdirs import user_config_path
+
 from draftgate import private
 from draftgate.cli.presence import Presence
-from draftgate.config import Config
+from draftgate.config import FILE_NAME, Config
 from draftgate.core.people import ADMIN, DEFAULT_TENANT, fold
 from draftgate.errors import Unauthenticated
 from draftgate.identity import People, Tokens
@@ -37,6 +40,15 @@ def owner_name() -> str:
     return re.sub(r"[^\w.@+-]", "-", name).lstrip(".@+-")[:100] or "owner"
 
 
+def token_command(config: Path | None) -> str:
+    named = f" --config {shlex.quote(str(config))}" if config else ""
+    return f"export DRAFTGATE_TOKEN=$(draftgate token create --user {owner_name()}{named})"
+
+
+def own_config() -> Path:
+    return user_config_path("draftgate") / FILE_NAME
+
+
 async def enrol(store: Store, config: Config) -> Enrolment | None:
     """Make the agent's token, unless the saved one works. Among others, nobody gains a role."""
     people, tokens, name = People(store), Tokens(store), owner_name()
@@ -61,7 +73,9 @@ def _looks_shared(config: Config) -> bool:
     tenants = [one.tenants or [] for one in config.tool.values()]
     tenants += [one.tenants for one in config.upstreams.values()]
     return bool(
-        config.server.public_url
+        # A fresh clone of a team's project has an empty database too.
+        ((config.tools or config.rules) and config.path.resolve() != own_config().resolve())
+        or config.server.public_url
         or config.server.host not in ("127.0.0.1", "localhost", "::1")
         or config.environ.get("DRAFTGATE_DATABASE_URL")
         or {DEFAULT_TENANT}.union(*tenants) != {DEFAULT_TENANT}

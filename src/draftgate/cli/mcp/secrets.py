@@ -27,10 +27,23 @@ _SCHEME = re.compile(r"(Bearer|Basic|Token) +", re.IGNORECASE)
 _URL = re.compile(r"[a-z][a-z\d+.:-]*://", re.IGNORECASE)
 _RANDOM = r"(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{24,}=*"
 _URL_PARTS = {
-    "PASSWORD": re.compile(r"(://[^/:@{]*:)([^/]+)(?=@)"),
+    "PASSWORD": re.compile(r"(://[^/:@{]*:)(?!\d{1,5}/)([^?]+|[^@]+)(?=@)"),  # but not a port
     "USER": re.compile(rf"(://)({_RANDOM})(?=[:@])"),
     "PATH": re.compile(rf"((?<!/)/)({_RANDOM})(?=[/?]|$)"),
 }
+_SCRIPT_OPTION = re.compile(r"-[a-z]{0,3}c|/c|-command", re.IGNORECASE)
+# A secret among other things: in JSON, a connection string or a script. BARE is one without quotes.
+_INSIDE = rf"""(?ix)
+    (?P<url> {_URL.pattern} [^\s"']+ ) | {REFERENCE.pattern} |
+    (?<![\w.-]) (?P<key> (?P<option>-)? [\w.-]*? (?:{_SECRET_NAME.pattern}) [\w.-]* )
+    (?: \\?["']\s*:\s*(?=\\?["']) | \s*=\s* | :\s+ | :(?={_SCHEME.pattern.replace(" ", "[ ]")})
+        | (?(option) \s+(?!-) | (?!) ) )
+    (?P<quote> \\?["'] )?+
+    (?P<value> (?(quote) (?:(?!(?P=quote))\\?.)+ | (?:(?:Bearer|Basic|Token)[ ]+)? BARE ) )
+"""
+_IN_A_SCRIPT = re.compile(_INSIDE.replace("BARE", r"""(?:\\.|[^\s;&|"'()<>])+"""))
+_IN_A_LIST = re.compile(_INSIDE.replace("BARE", r"(?:\{(?:[^}]|\}\})*\}(?!\})|[^;]+)"))
+_IN_WORDS = re.compile(_INSIDE.replace("BARE", r"\S+"))
 
 
 @dataclass
@@ -83,12 +96,24 @@ class Keeper:
     def _word(self, before: str, word: str) -> str:
         if _URL.match(word):
             return self.url(word)
-        if re.fullmatch(r"--?[\w-]+", before) and not word.startswith("-"):
-            word = self._if_named_secret(before, word)
-        if pair := re.fullmatch(r"([\w-]+)(=|: *)(.+)", word, re.DOTALL):
+        if _SCRIPT_OPTION.fullmatch(before) and re.search(r"\s", word):
+            return _IN_A_SCRIPT.sub(self._inside, word)
+        is_value = re.fullmatch(r"--?[\w-]+", before) and not word.startswith("-")
+        if is_value and (kept := self._if_named_secret(before, word)) != word:
+            return kept
+        is_list = before not in ("-e", "--env") and re.match(r"\w+=.*[;\s]\w[\w ]*=", word)
+        if not is_list and (pair := re.fullmatch(r"([\w-]+)(=|: *)(.+)", word, re.DOTALL)):
             key, separator, value = pair.groups()
             return f"{key}{separator}{self._word('--' + key, value)}"
-        return word
+        return (_IN_A_LIST if ";" in word else _IN_WORDS).sub(self._inside, word)
+
+    def _inside(self, found: re.Match[str]) -> str:
+        if found["url"]:
+            return self.url(found["url"])
+        if not found["key"] or re.fullmatch(r"\$[A-Z\d_]*", found["value"]):  # a variable
+            return found[0]
+        kept = self._if_named_secret(found["key"], found["value"])
+        return found[0].removesuffix(found["value"]) + kept
 
     def _if_named_secret(self, key: str, value: str) -> str:
         is_secret = _SECRET_NAME.search(key) and not key.lstrip("-").startswith("no-")

@@ -1,13 +1,13 @@
 """Adding and removing upstreams. Nothing is saved until the whole change is known to load."""
 
 import json
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import typer
 from filelock import FileLock
-from platformdirs import user_config_path
 
 from draftgate import private
 from draftgate.cli import background
@@ -18,7 +18,7 @@ from draftgate.cli.mcp.entries import Entry, with_path
 from draftgate.cli.mcp.secrets import OURS, REFERENCE, Secrets
 from draftgate.cli.output import say
 from draftgate.cli.serve import stop_background
-from draftgate.config import FILE_NAME, Config, find
+from draftgate.config import Config, find
 from draftgate.core.lint import suggest
 from draftgate.core.people import REQUESTER
 from draftgate.errors import ConfigError
@@ -56,17 +56,18 @@ def add(entries: list[Entry], named: Path | None) -> None:
                 change.secrets.put(None, name, value)
 
         say(f"Starting {', '.join(names)} once, to see the tools.")
-        reports = trial.run(change.file.text, path, secrets.values, names)
+        reports, writes = trial.run(change.file.text, path, secrets.values, names)
         _enrol(change)
         has_changed = change.save()
         for report in reports:
             say(report)
         say(f"Saved in {path}." if has_changed else f"{path} already had this.")
         _report_secrets(change, secrets, names)
+        _report_approvers(change.config, names, writes)
         if has_changed:
             _restart(change.config)
     typer.echo(err=True)
-    typer.echo(clients.instructions(change.config, is_found=named is None))
+    typer.echo(clients.instructions(change.config))
 
 
 def remove(name: str, named: Path | None) -> None:
@@ -92,7 +93,7 @@ def _locate(named: Path | None) -> Path:
     try:
         return find(named)
     except ConfigError:
-        return user_config_path("draftgate") / FILE_NAME
+        return owner.own_config()
 
 
 def _editing(path: Path) -> FileLock:
@@ -124,20 +125,30 @@ def _enrol(change: _Change) -> None:
         return
     say(enrolment.report)
     approvers = config.defaults.approvers
-    if enrolment.is_first and REQUESTER not in approvers:
-        if not enrolment.is_alone:
-            say(
-                "Others use this gateway, so who approves is unchanged: your agent's writes wait "
-                f"for someone else with the role {' or '.join(approvers)}. To let people confirm "
-                'their own, add "requester" to [defaults] approvers, or to a rule for these tools.'
-            )
-        else:
-            change.file.put("defaults", "approvers", [*approvers, REQUESTER])
-            say(
-                'Added "requester" to [defaults] approvers: you may confirm your own agent\'s '
-                "writes, to every tool whose rules name no other approvers."
-            )
+    if enrolment.is_first and enrolment.is_alone and REQUESTER not in approvers:
+        change.file.put("defaults", "approvers", [*approvers, REQUESTER])
+        say(
+            'Added "requester" to [defaults] approvers: you may confirm your own agent\'s '
+            "writes, to every tool whose rules name no other approvers."
+        )
     enrolment.save(config.path)
+
+
+def _report_approvers(config: Config, names: list[str], writes: list[str]) -> None:
+    approvers = config.defaults.approvers
+    if not writes or REQUESTER in approvers:
+        return
+    say(
+        "Others may use this config, so who approves is unchanged: unless a rule says otherwise, "
+        f"your agent's writes wait for someone else with the role {' or '.join(approvers)}. To "
+        "let each person confirm their own, add this rule to it, and run `draftgate stop`:"
+    )
+    name = f"confirm your own writes to {', '.join(names)}"
+    rule = {"name": name, "tools": writes, "decision": "review", "approvers": [REQUESTER]}
+    lines = (f"  {key} = {json.dumps(value)}" for key, value in rule.items())
+    typer.echo("\n".join(["", "  [[rules]]", *lines, ""]), err=True)
+    if config.path != (own := owner.own_config()):
+        say(f"Or keep servers to yourself: add them with --config {shlex.quote(str(own))}.")
 
 
 def _report_secrets(change: _Change, secrets: Secrets, names: list[str]) -> None:

@@ -5,8 +5,10 @@ import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from draftgate.config import Config
+from draftgate.core.drafts import ToolSpec
 from draftgate.core.people import DEFAULT_TENANT
 from draftgate.errors import ConfigError
 from draftgate.tools.catalog import Catalog
@@ -16,8 +18,13 @@ from draftgate.upstreams.link import Link
 _LAST_WORDS = 2000  # characters
 
 
-def run(text: str, path: Path, secrets: Mapping[str, str], names: list[str]) -> list[str]:
-    """What to tell of the named upstreams. Raises `ConfigError` unless each of them is served."""
+class Findings(NamedTuple):
+    reports: list[str]
+    writes: list[str]
+
+
+def run(text: str, path: Path, secrets: Mapping[str, str], names: list[str]) -> Findings:
+    """What the named upstreams offer. Raises `ConfigError` unless each of them is served."""
     config = Config.parse(text, path, {**secrets, **os.environ})
     logging.getLogger(Link.__module__).setLevel(logging.ERROR)  # here, none is tried again
     try:
@@ -27,7 +34,7 @@ def run(text: str, path: Path, secrets: Mapping[str, str], names: list[str]) -> 
         raise ConfigError(f"{error}{advice}\nNothing was changed.") from error.__cause__
 
 
-async def _run(config: Config, names: list[str]) -> list[str]:
+async def _run(config: Config, names: list[str]) -> Findings:
     catalog = Catalog(config)
     upstreams = Upstreams(config, catalog)
     earlier = {name: len(_output(upstreams.links[name])) for name in names}
@@ -37,12 +44,15 @@ async def _run(config: Config, names: list[str]) -> list[str]:
             link = upstreams.links[name]
             await link.tried.wait()  # longer than a gateway would: a first run may be a download
             _require(link, catalog, _output(link)[earlier[name] :])
-        reports = [line for name in names for line in _report(name, catalog, config)]
-        return reports + [
+        specs = [served.tool.spec for served in catalog.serving(DEFAULT_TENANT)]
+        reports = [line for name in names for line in _report(name, specs, config)]
+        reports += [
             f"{name} did not start, so its tools were not checked against this change."
             for name in upstreams.links
             if catalog.is_unheard(name)
         ]
+        writes = [spec.name for spec in specs if spec.upstream in names and spec.effect != "read"]
+        return Findings(reports, writes)
     finally:
         await upstreams.stop()
 
@@ -56,8 +66,7 @@ def _require(link: Link, catalog: Catalog, output: str) -> None:
         raise ConfigError(f"The tools of {link.name} do not fit, for the reason above.")
 
 
-def _report(name: str, catalog: Catalog, config: Config) -> list[str]:
-    specs = (served.tool.spec for served in catalog.serving(DEFAULT_TENANT))
+def _report(name: str, specs: list[ToolSpec], config: Config) -> list[str]:
     own = [spec for spec in specs if spec.upstream == name]
     reads = [spec.name for spec in own if spec.effect == "read"]
     writes = [spec.name for spec in own if spec.effect != "read"]
