@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from draftgate.authoring import Call, Change, Draft, Mismatch, Proposal, Refused, tool
-from draftgate.packing import Pack, Reply, Upstream
+from draftgate.packing import Pack, Protected, Reply, Upstream
 
 if TYPE_CHECKING:
     from draftgate.client import AsyncClient, Client
@@ -25,6 +25,7 @@ __all__ = [
     "Mismatch",
     "Pack",
     "Proposal",
+    "Protected",
     "Refused",
     "Reply",
     "Upstream",
