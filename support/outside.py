@@ -1,4 +1,4 @@
-"""Other people's MCP programs, which the Makefile installs at the versions in `programs/`."""
+"""Other people's programs, which the Makefile installs at the versions in `programs/`."""
 
 from pathlib import Path
 
@@ -33,6 +33,12 @@ class Outside:
 
     def conformance(self) -> list[str]:
         return self._from_npm("conformance")
+
+    def localstripe(self, socket: int) -> list[str]:
+        """It serves on the listening socket with this descriptor, which it must inherit."""
+        settings = Path(__file__).parent / "programs/serve_localstripe.py"
+        gunicorn = FOLDER / "python/bin/gunicorn"
+        return [str(gunicorn), "--config", str(settings), "--bind", f"fd://{socket}"]
 
     def _from_npm(self, program: str) -> list[str]:
         # Left to itself, the script would take whichever Node is on PATH.
