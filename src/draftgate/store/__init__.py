@@ -1,6 +1,8 @@
 """The database: one schema and one code path for SQLite and PostgreSQL."""
 
 import asyncio
+import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -11,8 +13,10 @@ from sqlalchemy import Connection
 from draftgate.config import Config
 from draftgate.errors import Unavailable
 from draftgate.store.batch import Batch, Hints
+from draftgate.store.clock import DatabaseClock
 from draftgate.store.database import Database
 from draftgate.store.lane import Lane
+from draftgate.store.markers import Marker
 from draftgate.store.setup import NO_TENANT, get_setting, prepare, put_setting
 
 T = TypeVar("T")
@@ -30,16 +34,29 @@ class Store:
     """Runs jobs: functions of a `Batch`, which may be run again and so touch nothing else."""
 
     def __init__(self, config: Config, clock: Clock = system_clock) -> None:
-        """Open the database, creating or migrating it if need be. This blocks."""
-        self.clock = clock
-        self._database = Database(config)
+        """Open the database, creating or migrating it if need be. This blocks.
+
+        On PostgreSQL, the database's clock takes the place of `system_clock`.
+        """
+        self._database = database = Database(config)
+        marker = None if database.file else Marker()
         try:
-            self.key = prepare(self._database, config.key_file)
+            self.key = prepare(database, config.key_file, marker)
+            self._shared_clock = shared = None if database.file else DatabaseClock(database)
         except BaseException:
-            self._database.close()
+            database.close()
             raise
-        self.writer = Lane(self._database, self.key, clock, writes=True)
-        self._reader = Lane(self._database, self.key, clock, writes=False)
+        self.clock: Clock = shared if shared and clock is system_clock else clock
+        self.writer = Lane(database, self.key, self.clock, writes=True, marker=marker)
+        self._reader = Lane(database, self.key, self.clock, writes=False)
+        self._last_id_time, self._id_lock = 0, threading.Lock()
+
+    def new_id_time(self) -> int:
+        """Nanoseconds of real time, whatever clock was given, and more than at the last call."""
+        now = self._shared_clock.nanoseconds() if self._shared_clock else time.time_ns()
+        with self._id_lock:
+            self._last_id_time = max(now, self._last_id_time + 1)
+            return self._last_id_time
 
     async def write(self, tenant: str, job: Callable[[Batch], T], **hints: Unpack[Hints]) -> T:
         """Run a job in a transaction, and return once that is durable.
@@ -73,4 +90,6 @@ class Store:
     async def close(self) -> None:
         await self.writer.close()
         await self._reader.close()
+        if self._shared_clock:
+            await asyncio.to_thread(self._shared_clock.close)
         await asyncio.to_thread(self._database.close)

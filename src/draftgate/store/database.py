@@ -5,31 +5,29 @@ SQLite the turn is a file lock, and on PostgreSQL an advisory lock that ends wit
 """
 
 import logging
+import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
-from sqlalchemy.exc import (
-    ArgumentError,
-    DBAPIError,
-    InterfaceError,
-    InternalError,
-    OperationalError,
-)
+from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError, ProgrammingError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from draftgate import private
 from draftgate.config import Config
 from draftgate.errors import ConfigError, Unavailable
+from draftgate.store.markers import Marker
 from draftgate.store.turns import FileTurn
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _PATIENCE = 30  # seconds to wait for a turn
+_RETRIES = 2  # on a new connection: the pool may hold some from before a restart
+FIND_OUT_WITHIN = 10.0  # seconds to wait for a database that went away during a commit
 _LOCK_SPACE = 0x64726674  # keeps our advisory locks apart from other programs'
 
 # A node that freezes in its turn is cut off, well before the others give up waiting.
@@ -46,39 +44,57 @@ class CommitInDoubt(Exception):
     """The connection failed during a commit, which may have happened all the same."""
 
 
+FAILURES = (CommitInDoubt, DBAPIError, PoolTimeout, TimeoutError)
+
+
 class Database:
     def __init__(self, config: Config) -> None:
         url = _parse(config.database_url)
         self.name = url.render_as_string(hide_password=True).partition("?")[0]
+        self.file = sqlite_file(config)
         self._file_turn: FileTurn | None = None
-        if config.key_file.parent == config.state_folder or url.get_backend_name() == "sqlite":
+        if config.key_file.parent == config.state_folder or self.file:
             private.make_folder(config.state_folder)
-        if url.get_backend_name() == "sqlite":
-            self._engine = self._open_sqlite(url)
-        else:
-            self._engine = _open_postgresql(url)
+        self._engine = self._open_sqlite(url, self.file) if self.file else _open_postgresql(url)
 
-    def run(self, work: Callable[[Connection], T], turn: Iterable[str] | None = None) -> T:
-        """Do some work: in a transaction if it names tenants to take the turn of, else without."""
+    def run(
+        self,
+        work: Callable[[Connection], T],
+        turn: Collection[str] | None = None,
+        marker: Marker | None = None,
+    ) -> T:
+        """Do some work: in a transaction if it names tenants to take the turn of, else without.
+
+        The work may be done again, if it is sure that nothing of it was kept.
+        """
         try:
-            try:
-                return self._run(work, turn)
-            except DBAPIError as error:
-                if not error.connection_invalidated:
-                    raise
-                return self._run(work, turn)  # the pool held a connection from before a restart
-        except (
-            CommitInDoubt,
-            InterfaceError,
-            InternalError,
-            OperationalError,
-            PoolTimeout,
-            TimeoutError,
-        ) as error:
+            for _ in range(_RETRIES):
+                try:
+                    return self._run(work, turn, marker)
+                except DBAPIError as error:
+                    if not error.connection_invalidated:
+                        raise
+            return self._run(work, turn, marker)
+        except FAILURES as error:
+            if _is_the_works_fault(error):
+                raise
             log.warning("The database is unavailable: %s", cause_of(error))
             raise Unavailable(
                 "The database cannot be reached. Sending the same request again is safe."
             ) from error
+
+    @contextmanager
+    def transaction(
+        self, turn: Collection[str], marker: Marker | None = None
+    ) -> Iterator[Connection]:
+        with self._file_turn or nullcontext(), self._engine.connect() as connection:
+            connection.exec_driver_sql(self._begin(turn) + (marker.advance() if marker else ""))
+            yield connection
+            try:
+                connection.commit()
+            except DBAPIError as error:
+                connection.invalidate()  # or its next user might see what was never committed
+                raise CommitInDoubt(cause_of(error)) from error
 
     def close(self) -> None:
         with self._file_turn or nullcontext():  # the last connection to close writes a checkpoint
@@ -86,24 +102,32 @@ class Database:
         if self._file_turn:
             self._file_turn.close()
 
-    def _run(self, work: Callable[[Connection], T], turn: Iterable[str] | None) -> T:
+    def _run(
+        self, work: Callable[[Connection], T], turn: Collection[str] | None, marker: Marker | None
+    ) -> T:
         if turn is None:
             with self._engine.connect() as connection:
                 return work(connection)
-        with self._transaction(turn) as connection:
-            return work(connection)
+        try:
+            with self.transaction(turn, marker) as connection:
+                result = work(connection)
+        except CommitInDoubt as doubt:
+            was_committed = self._find_out(turn, marker) if marker else None
+            if was_committed is None:
+                raise
+            if not was_committed:
+                raise doubt.__cause__ or doubt from None  # like any failure before the commit
+        return result
 
-    @contextmanager
-    def _transaction(self, tenants: Iterable[str]) -> Iterator[Connection]:
-        with self._file_turn or nullcontext(), self._engine.connect() as connection:
-            connection.exec_driver_sql(self._begin(tenants))
-            yield connection
-            try:
-                connection.commit()
-            except DBAPIError as error:
-                raise CommitInDoubt(cause_of(error)) from error
+    def _find_out(self, turn: Collection[str], marker: Marker) -> bool | None:
+        deadline = time.monotonic() + FIND_OUT_WITHIN
+        while time.monotonic() < deadline:
+            with suppress(*FAILURES), self.transaction(turn) as connection:
+                return marker.was_committed(connection)  # only if this commits too
+            time.sleep(0.1)
+        return None
 
-    def _begin(self, tenants: Iterable[str]) -> str:
+    def _begin(self, tenants: Collection[str]) -> str:
         if self._file_turn:
             return "BEGIN IMMEDIATE"
         # Every node locks in the same order, so none can deadlock.
@@ -111,8 +135,7 @@ class Database:
         locks = "".join(f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {n});" for n in numbers)
         return _BEGIN_POSTGRESQL + locks
 
-    def _open_sqlite(self, url: URL) -> Engine:
-        file = Path(url.database or "").absolute()
+    def _open_sqlite(self, url: URL, file: Path) -> Engine:
         try:
             # SQLite gives its other files the permissions of this one. Touching an existing file
             # could drop the locks that this process holds on it.
@@ -138,6 +161,19 @@ class Database:
 def cause_of(error: BaseException) -> str:
     """The driver's first line, for later lines may quote a row."""
     return str(getattr(error, "orig", error)).partition("\n")[0]
+
+
+def sqlite_file(config: Config) -> Path | None:
+    """By its real name, so that every process finds the same locks beside it."""
+    url = _parse(config.database_url)
+    return Path(url.database or "").resolve() if url.drivername == "sqlite" else None
+
+
+def _is_the_works_fault(error: Exception) -> bool:
+    """Whether a value was refused, so that other work would still succeed."""
+    if isinstance(error, ProgrammingError):  # from the server, it means a lost table or privilege
+        return getattr(error.orig, "sqlstate", None) is None
+    return isinstance(error, IntegrityError | DataError)
 
 
 def _parse(text: str) -> URL:

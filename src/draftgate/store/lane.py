@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection
@@ -16,6 +17,7 @@ from draftgate.errors import Problem, Unavailable
 from draftgate.store.batch import Batch, Hints
 from draftgate.store.database import Database
 from draftgate.store.key import Key
+from draftgate.store.markers import Marker
 
 T = TypeVar("T")
 
@@ -38,6 +40,7 @@ class Lane:
     key: Key
     clock: Callable[[], datetime]
     writes: bool
+    marker: Marker | None = None
     before_commit: Callable[[Batch], None] = lambda batch: None
     """Runs on the lane's thread, after a batch's jobs."""
     after_commit: Callable[[Batch], None] = lambda batch: None
@@ -49,6 +52,11 @@ class Lane:
     _thread: ThreadPoolExecutor = field(
         default_factory=lambda: ThreadPoolExecutor(1, "draftgate-store")
     )
+
+    @property
+    def backlog(self) -> int:
+        """How many jobs wait behind the batch that is running."""
+        return len(self._waiting)
 
     def submit(self, tenant: str, job: Callable[[Batch], T], hints: Hints) -> asyncio.Future[T]:
         if self._closed:
@@ -91,7 +99,7 @@ class Lane:
         """Commit the jobs together. If one breaks, nothing is kept, and each half tries alone."""
         turn = {job.tenant for job in jobs} if self.writes else None
         try:
-            return self.database.run(lambda connection: self._run(connection, jobs), turn)
+            return self.database.run(partial(self._run, jobs), turn, self.marker)
         except Exception as error:
             if len(jobs) > 1 and not isinstance(error, Unavailable):
                 half = len(jobs) // 2
@@ -100,7 +108,7 @@ class Lane:
                 job.error = error
             return []
 
-    def _run(self, connection: Connection, jobs: list[_Job]) -> list[Batch]:
+    def _run(self, jobs: list[_Job], connection: Connection) -> list[Batch]:
         now = self.clock()  # read in the turn, so that waiting for it cannot outlast an expiry
         batches: dict[str, Batch] = {}
         for job in jobs:

@@ -9,14 +9,17 @@ from draftgate.errors import ConfigError, Unavailable
 from draftgate.store import schema
 from draftgate.store.database import Database, cause_of
 from draftgate.store.key import Key, create_key, read_key
+from draftgate.store.markers import Marker
 
 NO_TENANT = ""
 
 
-def prepare(database: Database, key_file: Path) -> Key:
+def prepare(database: Database, key_file: Path, marker: Marker | None) -> Key:
     def work(connection: Connection) -> Key:
         if _revision(connection) != schema.REVISION:
             migrate(connection)
+        if marker:
+            marker.enrol(connection)
         return _bind_key(connection, key_file)
 
     try:

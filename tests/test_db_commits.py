@@ -1,0 +1,242 @@
+"""Commits that fail, or whose answer is lost on the way."""
+
+import asyncio
+from contextlib import suppress
+
+import pytest
+from sqlalchemy import event, make_url
+from sqlalchemy.exc import OperationalError
+from world import World
+
+from draftgate import errors
+from draftgate.core.action import Event
+
+COMMIT = b"Q\0\0\0\x0bCOMMIT\0"
+
+
+class Relay:
+    """Passes bytes to PostgreSQL. Each of `cuts` breaks the connection at one COMMIT.
+
+    "before" drops it, "after" drops its answer, and "late" holds it until `delivers` is set.
+    """
+
+    def __init__(self, port):
+        self.port, self.cuts, self.is_away = port, [], False
+        self.on_cut = lambda: None
+        self.delivers = asyncio.Event()
+        self._links = []
+
+    async def listen(self):
+        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0)
+        return self._server.sockets[0].getsockname()[1]
+
+    async def close(self):
+        self._server.close()
+        for link in self._links:
+            link.cancel()
+        await asyncio.gather(*self._links, return_exceptions=True)
+
+    def _accept(self, reader, writer):
+        if self.is_away:
+            writer.close()
+        else:
+            self._links.append(asyncio.create_task(self._link(reader, writer)))
+
+    async def _link(self, questions, client):
+        answers, server = await asyncio.open_connection("127.0.0.1", self.port)
+        answering = asyncio.create_task(self._answer(answers, client))
+        try:
+            while data := await questions.read(65536):
+                if self.is_away:
+                    return
+                if COMMIT in data and self.cuts and (cut := self.cuts.pop(0)):
+                    answering.cancel()
+                    await asyncio.wait([answering])
+                    if cut == "late":
+                        client.close()
+                        await self.delivers.wait()
+                    if cut != "before":
+                        server.write(data)
+                        assert b"COMMIT" in await answers.read(65536)
+                    await asyncio.to_thread(self.on_cut)
+                    return
+                server.write(data)
+        finally:
+            answering.cancel()
+            client.close()
+            server.close()
+
+    async def _answer(self, answers, client):
+        with suppress(ConnectionError):
+            while data := await answers.read(65536):
+                client.write(data)
+        if not asyncio.current_task().cancelling():
+            client.close()
+
+
+@pytest.fixture
+async def relayed(postgres, tmp_path, monkeypatch):
+    url = make_url(postgres.new_schema())
+    relay = Relay(url.port)
+    monkeypatch.setenv("DRAFTGATE_DATABASE_URL", str(url.set(port=await relay.listen())))
+    async with World(tmp_path) as world:
+        world.relay = relay
+        yield world
+        relay.is_away = False
+    await relay.close()
+
+
+class Probe:
+    """A job that leaves one event, and counts its runs and what follows its commits."""
+
+    def __init__(self, store):
+        self.store, self.runs, self.announced = store, 0, 0
+
+    def write(self, padding=""):
+        def job(batch):
+            self.runs += 1
+            batch.record([Event("probe", data={"padding": padding})])
+            batch.follow_ups.append(self._announce)
+            return self.runs
+
+        return self.store.write("default", job)
+
+    async def kept(self):
+        return await self.ask("SELECT count(*) FROM events WHERE type = 'probe'")
+
+    async def ask(self, question):
+        return await self.store.query(lambda link: link.exec_driver_sql(question).scalar())
+
+    async def do(self, statement):
+        await self.store.query(lambda link: link.exec_driver_sql(statement))
+
+    def _announce(self):
+        self.announced += 1
+
+
+@pytest.mark.parametrize(
+    ("cuts", "runs"),
+    [
+        (["after"], 1),
+        (["before"], 2),
+        (["after", "before", "after"], 1),  # finding out is cut off too
+        (["before", "after", None, "after"], 2),
+    ],
+)
+async def test_a_commit_whose_answer_is_lost_counts_once(relayed, cuts, runs):
+    probe = Probe(relayed.gateway.store)
+    relayed.relay.cuts = list(cuts)
+    assert await probe.write() == runs
+    assert (relayed.relay.cuts, await probe.kept(), probe.announced) == ([], 1, 1)
+
+
+async def test_a_commit_that_is_still_on_its_way_is_waited_for(relayed):
+    probe = Probe(relayed.gateway.store)
+    relayed.relay.cuts = ["late"]
+    writing = asyncio.create_task(probe.write())
+    while not (writing.done() or await probe.ask("SELECT 1 FROM pg_locks WHERE NOT granted")):
+        pass
+    relayed.relay.delivers.set()
+    assert (await writing, await probe.kept(), probe.announced) == (1, 1, 1)
+
+
+@pytest.mark.parametrize("cut", ["before", "after"])
+@pytest.mark.parametrize("commit", range(4))
+async def test_an_action_runs_once_whichever_commit_is_cut(relayed, commit, cut):
+    relayed.relay.cuts = [None] * commit + [cut]
+    done = await relayed.approve(await relayed.refund())
+    assert (done.state, len(relayed.shop.writes), relayed.relay.cuts) == ("completed", 1, [])
+    story = await relayed.story(done)
+    assert len(story) == len(set(story))
+
+
+async def test_a_database_that_stays_away_is_unavailable(relayed, monkeypatch):
+    monkeypatch.setattr("draftgate.store.database.FIND_OUT_WITHIN", 0.3)
+    probe, relay = Probe(relayed.gateway.store), relayed.relay
+    relay.cuts, relay.on_cut = ["after"], lambda: setattr(relay, "is_away", True)
+    with pytest.raises(errors.Unavailable):
+        await probe.write()
+    relay.is_away = False
+    assert (probe.runs, await probe.kept(), probe.announced) == (1, 1, 0)
+
+
+async def test_a_writer_whose_marker_is_gone_does_not_guess(relayed):
+    probe, relay = Probe(relayed.gateway.store), relayed.relay
+    relay.cuts = ["after"]
+    relay.on_cut = lambda: relayed.sql("DELETE FROM settings WHERE name LIKE 'writer:%'")
+    with pytest.raises(errors.Unavailable):
+        await probe.write()
+    assert (probe.runs, await probe.kept()) == (1, 1)
+
+
+async def test_markers_of_writers_long_gone_are_cleared_away(relayed):
+    probe = Probe(relayed.gateway.store)
+    await probe.do("INSERT INTO settings VALUES ('writer:old', '10000 7')")
+    async with relayed.node():
+        assert await probe.ask("SELECT count(*) FROM settings WHERE name ~ '^writer:'") == 2
+
+
+async def test_what_failed_to_commit_is_never_read(world):
+    probe = Probe(world.gateway.store)
+    failures = [OperationalError("", None, OSError("disk I/O error"))]
+
+    def fail_once(connection):
+        if failures:
+            raise failures.pop()
+
+    event.listen(await probe.store.query(lambda link: link.engine), "commit", fail_once)
+    with pytest.raises(errors.Unavailable):
+        await probe.write()
+    assert [await probe.kept() for _ in range(8)] == [0] * 8  # whichever connection answers
+    await probe.write()
+    assert (await probe.kept(), probe.announced) == (1, 1)
+
+
+async def test_a_full_sqlite_file_is_unavailable_until_there_is_room(lone):
+    probe = Probe(lone.gateway.store)
+    pages = [1]
+
+    def limit(connection, *_):
+        connection.execute(f"PRAGMA max_page_count = {pages[0]}")
+
+    event.listen(await probe.store.query(lambda link: link.engine), "checkout", limit)
+    with pytest.raises(errors.Unavailable) as refusal:
+        await probe.write("x" * 100_000)
+    assert "disk is full" in str(refusal.value.__cause__)
+    pages[0] = 1_000_000
+    await probe.write("x" * 100_000)
+    assert (await probe.kept(), probe.announced) == (1, 1)
+
+
+async def test_a_damaged_sqlite_file_is_unavailable(lone):
+    action = await lone.refund()
+    lone.sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    await lone.gateway.store.query(lambda link: link.engine.dispose())
+    (lone.gateway.config.state_folder / "draftgate.db").write_bytes(b"no database" * 1000)
+    with pytest.raises(errors.Unavailable):
+        await lone.get(action)
+
+
+@pytest.mark.parametrize("when", ["NOT DEFERRABLE", "INITIALLY DEFERRED"])
+@pytest.mark.parametrize(
+    "code", ["disk_full", "read_only_sql_transaction", "insufficient_privilege"]
+)
+async def test_a_postgresql_that_refuses_to_write_is_unavailable(relayed, code, when):
+    probe = Probe(relayed.gateway.store)
+    await probe.do(
+        f"CREATE FUNCTION fail() RETURNS trigger AS 'BEGIN RAISE {code}; END' LANGUAGE plpgsql;"
+        f"CREATE CONSTRAINT TRIGGER fail AFTER INSERT ON events {when} "
+        "FOR EACH ROW EXECUTE FUNCTION fail()"
+    )
+    with pytest.raises(errors.Unavailable):
+        await probe.write()
+    assert (await probe.kept(), probe.announced) == (0, 0)
+
+
+async def test_the_backlog_counts_the_jobs_that_wait(lone):
+    writer = lone.gateway.store.writer
+    before = writer.backlog
+    jobs = [writer.submit("default", lambda batch: None, {}) for _ in range(3)]
+    assert writer.backlog == before + 3
+    await asyncio.gather(*jobs)
+    assert writer.backlog == 0
