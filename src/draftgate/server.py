@@ -2,22 +2,33 @@
 
 import asyncio
 import socket
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
 from typing import Any, TypeVar
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.loops.auto import auto_loop_factory
 
 from draftgate import api, mcp, web
+from draftgate.api.problems import DOCUMENTED
 from draftgate.errors import ConfigError, Unavailable
 from draftgate.gateway import Gateway
 from draftgate.store import URL_SETTING
+from draftgate.store.sole import sole_server
+from draftgate.tools.faults import report
 
 T = TypeVar("T")
+
+_READY_WITHIN = 2  # seconds
+_ONE_SERVER = (
+    "A SQLite file has one server. Stop that one (`draftgate stop`, if it runs in the background), "
+    "or move to PostgreSQL with `draftgate db copy`."
+)
 
 
 def create_app(gateway: Gateway) -> FastAPI:
@@ -40,6 +51,15 @@ def create_app(gateway: Gateway) -> FastAPI:
         """200 once the gateway is ready."""
         return {"status": "ok"}
 
+    readiness = _Readiness(gateway)
+
+    @app.get(
+        "/readyz", operation_id="readiness", openapi_extra={"security": []}, responses=DOCUMENTED
+    )
+    async def ready() -> Response:
+        """200 while the database answers and this node can take requests, or else 503."""
+        return await readiness.answer()
+
     app.add_middleware(_WhileOpen, gateway=gateway)
 
     @app.exception_handler(HTTPException)
@@ -60,30 +80,63 @@ async def serve(
 
     `on_stop` is called while the port is still this server's.
     """
-    with _listen(host, port) as listener:
+    with sole_server(gateway.config, _ONE_SERVER), _listen(host, port) as listener:
         gateway.port = bound = listener.getsockname()[1]
         gateway.url = gateway.config.server.url_on(bound)
-        async with gateway:
-            await gateway.store.set(URL_SETTING, gateway.url)
-            # No access log: a URL can hold a sign-in link.
-            config = uvicorn.Config(
-                create_app(gateway),
-                access_log=False,
-                log_config=None,
-                lifespan="off",
-                server_header=False,
-                timeout_keep_alive=75,
-                timeout_graceful_shutdown=10,
-                ws_max_size=gateway.config.limits.body_bytes,
-                ws_per_message_deflate=False,
-            )
-            await _Server(config, gateway, on_ready, on_stop).serve([listener])
+        # No access log: a URL can hold a sign-in link.
+        config = uvicorn.Config(
+            create_app(gateway),
+            access_log=False,
+            log_config=None,
+            lifespan="off",
+            server_header=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=10,
+            ws_max_size=gateway.config.limits.body_bytes,
+            ws_per_message_deflate=False,
+        )
+        server = _Server(config, gateway, on_ready, on_stop)
+        async with AsyncExitStack() as opened:
+            # Not around the gateway's closing, where another signal ends the process at once.
+            with server.capture_signals():
+                async with server.until_signal():
+                    await opened.enter_async_context(gateway)
+                    await gateway.store.set(URL_SETTING, gateway.url)
+                if not server.should_exit:
+                    await server.serve([listener])
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:
     """Like `asyncio.run`, on the fastest event loop that this platform has."""
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         return runner.run(main)
+
+
+class _Readiness:
+    """Probes need no token, so they share a check: a silent database ties up only that one."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._checking: asyncio.Task[Exception | None] | None = None
+
+    async def answer(self) -> Response:
+        if self._checking is None or self._checking.done():
+            self._checking = asyncio.create_task(self._check())
+        try:
+            fault = await asyncio.wait_for(asyncio.shield(self._checking), _READY_WITHIN)
+        except TimeoutError:
+            fault = Unavailable(f"The database has not answered for {_READY_WITHIN} seconds.")
+        return api.problem_response(fault) if fault else JSONResponse({"status": "ok"})
+
+    async def _check(self) -> Exception | None:
+        try:
+            await self._gateway.check_ready()
+        except Unavailable as refusal:
+            return refusal
+        except Exception as error:
+            report("The readiness check", error)
+            return Unavailable()
+        return None
 
 
 class _WhileOpen:
@@ -120,6 +173,21 @@ class _Server(uvicorn.Server):
     ) -> None:
         super().__init__(config)
         self._gateway, self._on_ready, self._on_stop = gateway, on_ready, on_stop
+        self._loop = asyncio.get_running_loop()
+        self._starting: asyncio.Timeout | None = None
+
+    @asynccontextmanager
+    async def until_signal(self) -> AsyncIterator[None]:
+        """A signal cancels the block, so that what it had started is stopped in order."""
+        self._starting = scope = asyncio.timeout(None)
+        try:
+            async with scope:
+                yield
+        except TimeoutError:
+            if not scope.expired():
+                raise
+        finally:
+            self._starting = None
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -134,6 +202,11 @@ class _Server(uvicorn.Server):
         # Uvicorn would raise the signal again on its way out, before running writes have drained.
         self.force_exit = self.should_exit
         self.should_exit = True
+        self._loop.call_soon_threadsafe(self._give_up_starting)
+
+    def _give_up_starting(self) -> None:
+        if self._starting and not self._starting.expired():
+            self._starting.reschedule(0)
 
 
 def _listen(host: str, port: int) -> socket.socket:
