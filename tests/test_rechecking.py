@@ -140,5 +140,5 @@ async def test_what_the_approver_was_told_of_its_reach_changed(world, part):
 
 async def test_nothing_starts_without_a_claim(world, action):
     stored = await world.gateway.store.read("default", lambda batch: batch.actions.get(action.id))
-    start = Start(stored.attempt, policy=None, draft="", people={})
+    start = Start(stored.attempt, policy=None, draft="", people={}, lease_until=world.clock())
     assert transition(stored, start, world.clock()) == Transition(stored, [])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
 from draftgate.states import Effect, Risk
@@ -10,6 +10,8 @@ from draftgate.states import Effect, Risk
 P = ParamSpec("P")
 R = TypeVar("R")
 Step = TypeVar("Step", bound=Callable[..., Any])
+Seconds = float | str | timedelta
+"""A number of seconds, or a duration such as "30s"."""
 
 
 class Refused(Exception):
@@ -87,14 +89,19 @@ class Call:
     state: dict[str, Any] = field(default_factory=dict)
     """The draft's `state`, which still held just before the write."""
     result: Any = None
-    """In a verify step, what the tool returned, as plain JSON."""
+    """In a verify step, what the tool returned, as plain JSON. None if it was not heard from."""
+    undoes: "Call | None" = None
+    """In an undo, the original call, with its result."""
 
 
 class Traits(TypedDict, total=False):
     risk: Risk
     effect: Effect
     idempotent: bool
-    timeout: float
+    timeout: Seconds
+    settles_within: Seconds
+    key_lasts: Seconds
+    concurrency: int
     affected: str
     worst_case: str
     never: str | Sequence[str]
@@ -113,6 +120,7 @@ class ToolDefinition(Generic[P, R]):
         self.options = options
         self.draft_step: Callable[..., Any] | None = None
         self.verify_step: Callable[..., Any] | None = None
+        self.undo_tool: ToolDefinition[..., Any] | None = None
         self.__doc__ = function.__doc__
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -127,6 +135,23 @@ class ToolDefinition(Generic[P, R]):
         """Declare the step that reads the target and returns evidence, or None for "not there"."""
         self.verify_step = step
         return step
+
+    @overload
+    def undo(self, function: Callable[..., Any], /) -> "ToolDefinition[..., Any]": ...
+    @overload
+    def undo(
+        self, /, **options: Unpack[ToolOptions]
+    ) -> Callable[[Callable[..., Any]], "ToolDefinition[..., Any]"]: ...
+    def undo(
+        self, function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]
+    ) -> Any:
+        """Declare the write that compensates for this one. It may have steps of its own."""
+
+        def declare(decorated: Callable[..., Any]) -> ToolDefinition[..., Any]:
+            self.undo_tool = ToolDefinition(decorated, options)
+            return self.undo_tool
+
+        return declare if function is None else declare(function)
 
 
 @overload

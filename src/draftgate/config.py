@@ -21,7 +21,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from draftgate.canonical import DEEPEST
+from draftgate.canonical import DEEPEST, digest, encode
 from draftgate.core.durations import Duration, parse_duration
 from draftgate.core.lint import suggest
 from draftgate.core.people import DEFAULT_TENANT, check_tenant
@@ -47,12 +47,14 @@ class Limits(Section):
     result_bytes: int = Field(default=4 * MIB, ge=1)
     nesting: int = Field(default=64, ge=1, le=DEEPEST)
     values: int = Field(default=200_000, ge=1)
+    backlog: int = Field(default=1000, ge=1)
     wait: Duration = parse_duration("300s")
 
 
 class Execution(Section):
     lease: Duration = parse_duration("30s")
     sweep_every: Duration = parse_duration("500ms")
+    check_after: Duration = parse_duration("1s")
     keep_read_results: Duration = parse_duration("10m")
 
 
@@ -82,6 +84,10 @@ class ToolSettings(Section):
     risk: Risk | None = None
     effect: Effect | None = None
     idempotent: bool | None = None
+    timeout: Duration | None = None
+    settles_within: Duration | None = None
+    key_lasts: Duration | None = None
+    concurrency: int | None = Field(default=None, ge=1)
 
     @property
     def traits(self) -> dict[str, Any]:
@@ -182,6 +188,12 @@ class Config(Section):
     @property
     def path(self) -> Path:
         return self._path
+
+    @property
+    def rules_digest(self) -> str:
+        """Of all that decides whether a call may run."""
+        deciding = {"rules", "defaults", "tool"}
+        return digest(encode(self.model_dump(mode="json", include=deciding, exclude_defaults=True)))
 
     @property
     def state_folder(self) -> Path:

@@ -60,6 +60,7 @@ class Preview:
     policy_version: str
     risk: Risk
     effect: Effect
+    undoable: bool
     decision: Decision
     rules: list[str]
     required: list[RequirementView]
@@ -98,6 +99,11 @@ class ActionView:
     policy_version: str
     risk: Risk
     effect: Effect
+    undoable: bool
+    """Whether a person can ask for a compensating write once it has run."""
+    undoes: str | None
+    undo_id: str | None
+    """Its undo, unless that has ended without running."""
     affected: str | None
     worst_case: str | None
     never: list[str]
@@ -113,8 +119,8 @@ class ActionView:
     rules: list[str]
     """The rules that decided."""
     repeats: str | None
-    """An identical action that had just answered with an error, and may have had its effect.
-    Null for an agent, whose action it need not be."""
+    """An identical action that was lately unknown or answered with an error, so that this is
+    a likely duplicate. Null for an agent, whose action it need not be."""
     required: list[RequirementView]
     approvals: list[VoteView]
     notes: list[NoteView]
@@ -135,13 +141,16 @@ class ActionView:
     expires_at: datetime
     finished_at: datetime | None
     """When the tool's last attempt ended."""
+    next_check_at: datetime | None
+    """When the gateway will next look into it by itself. None if only a person can settle it."""
     reopened: bool
     replayed: bool
     """Whether a proposal was answered with an action that already existed."""
     in_progress: bool
     """Whether it is pending, about to start or executing: what a wait holds for."""
     can: list[str]
-    """What this caller may do now: approve, reject, cancel, execute, retry, reopen, resolve."""
+    """What this caller may do now: approve, reject, cancel, execute, retry, reopen, resolve,
+    undo."""
 
 
 @dataclass(slots=True)
@@ -167,7 +176,22 @@ class ToolView:
     risk: Risk
     effect: Effect
     idempotent: bool
+    undoable: bool
     input_schema: dict[str, Any]
     upstream: str | None
     definition: dict[str, Any] | None
     """The tool as its upstream lists it, with any output schema and annotations."""
+
+
+@dataclass(slots=True)
+class NodeView:
+    """A gateway process that uses, or used, this database."""
+
+    id: str
+    host: str
+    pid: int
+    started_at: datetime
+    seen_at: datetime
+    status: Literal["live", "silent", "stopped"]
+    """One that is silent may be dead, or only paused or cut off."""
+    has_active_rules: bool

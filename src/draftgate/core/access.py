@@ -12,6 +12,7 @@ from draftgate.core.commands import (
     Request,
     Resolve,
     Retry,
+    Undo,
 )
 from draftgate.core.people import ADMIN, AUDITOR, Actor
 from draftgate.errors import Forbidden, NotFound, Problem, SelfApproval
@@ -23,6 +24,10 @@ def is_owner(actor: Actor, action: Action) -> bool:
     """The requester, or the agent that proposed it while acting for the same person."""
     terms = action.terms
     return actor.requester.name == terms.requester and actor.agent in (None, terms.agent)
+
+
+def is_requester(actor: Actor, action: Action) -> bool:
+    return actor.agent is None and is_owner(actor, action)
 
 
 def is_approver(actor: Actor, action: Action) -> bool:
@@ -56,6 +61,10 @@ WHO_MAY: dict[type[Request], tuple[str, tuple[Standing, ...]]] = {
     Retry: ("the requester, its agent or an approver", (is_owner, is_approver)),
     Reopen: ("the person who rejected it, or an admin,", (is_rejecter, is_admin)),
     Resolve: ("an approver or an admin", (is_approver, is_admin)),
+    Undo: (
+        "the requester in person, an approver or an admin",
+        (is_requester, is_approver, is_admin),
+    ),
 }
 
 

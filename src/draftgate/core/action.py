@@ -11,8 +11,8 @@ from draftgate.states import Code, Effect, ExecuteMode, Risk, State
 
 # How long a rejection answers the same request in another run.
 REJECTION_HOLDS = timedelta(hours=1)
-# How long after an error answer the same write goes to a person.
-DOUBT_HOLDS = timedelta(minutes=10)
+# How long after an error answer, or an unknown outcome, the same write goes to a person.
+ERROR_HOLDS, UNKNOWN_HOLDS = timedelta(minutes=10), timedelta(days=1)
 
 
 class Terms(Struct, frozen=True, kw_only=True):
@@ -30,6 +30,8 @@ class Terms(Struct, frozen=True, kw_only=True):
     policy_version: str = ""
     risk: Risk = "high"
     effect: Effect = "irreversible"
+    undoable: bool = False
+    undoes: str | None = None
     affected: str | None = None
     worst_case: str | None = None
     never: tuple[str, ...] = ()
@@ -49,11 +51,15 @@ class Terms(Struct, frozen=True, kw_only=True):
     """One for each scope, the implicit one included. A read has none."""
     rules: tuple[str, ...] = ()
     repeats: str | None = None
-    """An identical action that had just answered with an error."""
+    """An identical action that was lately unknown, or answered with an error."""
     required: tuple[Requirement, ...]
     execute: ExecuteMode = "manual"
     until_delivered: bool = False
     """Whether its call stands for it only until the caller has been told the outcome."""
+    check_after: timedelta | None = None
+    """How soon a doubt is first looked into. None if the tool gives no means to."""
+    for_rules: JsonObject | None = None
+    """The `params` and `facts` as rules saw them, if they may have to judge a resend."""
     maximum_uses: int = 1
     idempotency_key: str = ""
     created_at: datetime
@@ -85,6 +91,23 @@ class Event(Struct, frozen=True):
     data: JsonObject = {}
 
 
+class Straggler(Struct, frozen=True):
+    """An attempt that was given up for lost, and is not known to have stopped."""
+
+    attempt: int
+    node: str
+    since: datetime
+
+
+class Doubt(Struct, frozen=True):
+    """What the gateway is still looking into by itself."""
+
+    since: datetime
+    next_at: datetime
+    checks: int = 0
+    has_returned: bool = False
+
+
 class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     terms: Terms
     digest: str
@@ -100,6 +123,8 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Whether it is to run once approved: from the start, or since `execute` was called."""
     attempt: int = 0
     """Counts claims. A worker's report is believed only under the current number."""
+    node: str = ""
+    """The one that made the attempt."""
     lease_until: datetime | None = None
     """Set while a worker has it."""
     unanswered: bool = False
@@ -111,18 +136,26 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The lock that it is queued on, and next the action that holds it."""
     blocked_by: str | None = None
 
+    first_sent_at: datetime | None = None
+    stragglers: tuple[Straggler, ...] = ()
+    doubt: Doubt | None = None
+    resends: int = 0
+    no_resend: bool = False
+    undo_id: str | None = None
+
     result: Any = None
     evidence: Any = None
     erred: bool = False
     may_double: bool = False
     finished_at: datetime | None = None
+    """When an attempt was last known to have stopped."""
     error: str | None = None
     diagnosis: str | None = None
     forget_at: datetime | None = None
     """When a read's result is dropped."""
     delivered: bool = False
     doubted_until: datetime | None = None
-    """Set for a while after a write has answered with an error."""
+    """Until when an identical write is a likely duplicate."""
 
     @property
     def id(self) -> str:
@@ -150,13 +183,17 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def holds_locks(self) -> bool:
         if self.state is State.APPROVED:
             return self.lease_until is not None
-        return self.state in (State.EXECUTING, State.UNKNOWN)
+        return self.state in (State.EXECUTING, State.UNKNOWN) or self.doubt is not None
+
+    @property
+    def next_check_at(self) -> datetime | None:
+        return self.doubt.next_at if self.doubt and self.state is not State.EXECUTING else None
 
     @property
     def answers_twins(self) -> bool:
         """Whether it has a say in new proposals of the same tool and parameters."""
         is_rejected = self.rejection is not None and not self.reopened
-        return self.state is State.UNKNOWN or is_rejected or self.doubted_until is not None
+        return self.state is State.UNKNOWN or is_rejected
 
     @property
     def due_at(self) -> datetime | None:
@@ -168,7 +205,9 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
                 return self.terms.expires_at
             ready = self.lease_until or self.not_before or self.terms.created_at
             return min(ready, self.terms.expires_at)
-        return self.lease_until or self.forget_at or self.doubted_until
+        return min(
+            filter(None, (self.lease_until, self.next_check_at, self.forget_at)), default=None
+        )
 
     def may_be_claimed(self, now: datetime) -> bool:
         held_back = self.lease_until or self.not_before

@@ -9,7 +9,7 @@ from draftgate.errors import ApprovalMismatch
 from draftgate.states import Code, State
 
 _NO_NEWS = (State.EXPIRED, State.CANCELLED, State.DENIED)
-_NEVER_RAN = (*_NO_NEWS, State.INVALIDATED)
+NEVER_RAN = (*_NO_NEWS, State.INVALIDATED)
 
 
 def still_answers(action: Action) -> bool:
@@ -23,7 +23,7 @@ def still_answers(action: Action) -> bool:
     if action.terms.until_delivered:
         # A rejection answers for as long as it stands, which `standing_rejection` knows.
         return action.state not in _NO_NEWS and not action.delivered
-    return action.state not in _NEVER_RAN or action.answers_twins
+    return action.state not in NEVER_RAN or action.answers_twins
 
 
 def may_be_respelled(action: Action) -> bool:
@@ -44,9 +44,9 @@ def standing_rejection(
     return None
 
 
-def in_doubt(twins: Iterable[Action], now: datetime) -> Action | None:
-    """A twin that has just answered with an error, behind which its write may have gone through."""
-    return next((twin for twin in twins if twin.doubted_until and now < twin.doubted_until), None)
+def is_doubted(action: Action | None, now: datetime) -> bool:
+    """Whether a write identical to this one is a likely duplicate."""
+    return bool(action and action.doubted_until and now < action.doubted_until)
 
 
 def differences(action: Action, tool: str, run_id: str, input: JsonObject) -> list[JsonObject]:

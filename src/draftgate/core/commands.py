@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from draftgate.canonical import JsonObject
-from draftgate.core.action import Vote
+from draftgate.core.action import Straggler, Vote
 from draftgate.core.drafts import Drafted
 from draftgate.core.people import Actor, Principal
 from draftgate.core.policy import Policy
@@ -59,10 +59,18 @@ class Execute(Request):
     """How the caller's call differs from the action's."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Undo(Request):
+    verb = "undo"
+    undo_id: str | None = None
+    """The new action. Without one, this only asks whether there may be."""
+
+
 @dataclass(frozen=True, slots=True)
 class Claim:
     """Take the action and its locks, to draft it again."""
 
+    node: str
     lease_until: datetime
 
 
@@ -72,6 +80,35 @@ class Queue:
 
     lock: str
     holder: str
+
+
+@dataclass(frozen=True, slots=True)
+class Defer:
+    """Its tool has no room on this node. With no time, it has room again."""
+
+    until: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """Begin to look into a doubt."""
+
+    stopped: tuple[Straggler, ...]
+    """Those that are now known to have."""
+
+
+@dataclass(frozen=True, slots=True)
+class Distrust:
+    """The database has been restored from a backup, and knows nothing of what came after it."""
+
+    taken_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Unlink:
+    """This undo of it has ended without running."""
+
+    undo_id: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,6 +170,29 @@ class Start(Report):
     """The fresh draft, or why there is none."""
     people: Mapping[str, Principal]
     """The requester, the agent and the approvers, if they are still active."""
+    lease_until: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """What a verify step said."""
+
+    verdict: Literal["there", "absent", "wrong", "unclear", "unasked"]
+    evidence: Any = None
+    error: str | None = None
+    diagnosis: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Conclude(Report):
+    """End a check. The rest is what a resend would need."""
+
+    found: Finding
+    asked_at: datetime
+    policy: Policy | None
+    people: Mapping[str, Principal]
+    node: str
+    lease_until: datetime
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,6 +209,8 @@ class Outcome:
     evidence: Any = None
     error: str | None = None
     diagnosis: str | None = None
+    is_unconfirmed: bool = False
+    """Whether it returned, and its verify step has yet to find the effect."""
     erred: bool = False
     may_double: bool = False
     """Whether it erred, and doing it again could double its effect."""
@@ -160,4 +222,17 @@ class Finish(Report):
     forget_at: datetime | None = None
 
 
-Command = Request | Report | Claim | Queue | Sweep | Supersede | Echo | Deliver
+Command = (
+    Request
+    | Report
+    | Claim
+    | Queue
+    | Sweep
+    | Supersede
+    | Echo
+    | Deliver
+    | Defer
+    | Check
+    | Distrust
+    | Unlink
+)

@@ -1,6 +1,7 @@
 """What the core knows of a tool and of its drafts, whatever kind of tool it is."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 
 from draftgate.canonical import JsonObject
 from draftgate.states import Effect, Risk
@@ -16,6 +17,10 @@ class ToolSpec:
     idempotent: bool
     timeout: float
     """Seconds for each step."""
+    settles_within: timedelta | None
+    """How long after an attempt has stopped its request may still take effect and show."""
+    key_lasts: timedelta
+    concurrency: int
     affected: str | None
     worst_case: str | None
     never: tuple[str, ...]
@@ -24,6 +29,9 @@ class ToolSpec:
     """The parameters as rules see them."""
     has_draft_step: bool
     has_verify_step: bool
+    undoable: bool = False
+    undoes: str | None = None
+    """The tool whose undo it is."""
     upstream: str | None = None
     definition: JsonObject | None = None
     """As the upstream lists it."""

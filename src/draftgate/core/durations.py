@@ -23,4 +23,11 @@ def parse_duration(value: Any) -> timedelta:
     return timedelta(seconds=seconds)
 
 
+def _from_seconds(value: Any) -> timedelta:
+    is_number = isinstance(value, int | float) and 0 < value <= _LONGEST.total_seconds()
+    return parse_duration(timedelta(seconds=value) if is_number else value)
+
+
+Seconds = Annotated[timedelta, BeforeValidator(_from_seconds)]
+"""A duration that Python code may also give as a number."""
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]

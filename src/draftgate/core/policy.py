@@ -9,11 +9,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from draftgate.canonical import digest, encode
+from draftgate.canonical import JsonObject, digest, encode
 from draftgate.core.conditions import Condition, ConditionError, bind
 from draftgate.core.drafts import Drafted, ToolSpec
 from draftgate.core.durations import Duration
@@ -24,7 +24,7 @@ from draftgate.errors import ConfigError
 from draftgate.states import Decision
 
 DEFAULT_RULE = "default"
-REPEAT_RULE = "repeat after an error"
+REPEAT_RULE = "likely duplicate"
 EXPIRY = {"high": timedelta(minutes=30), "medium": timedelta(hours=2), "low": timedelta(hours=24)}
 
 Roles = Annotated[list[Annotated[str, AfterValidator(check_role)]], Field(min_length=1)]
@@ -66,6 +66,14 @@ class Verdict:
     """Why it is denied."""
 
 
+class Subject(NamedTuple):
+    """The part of a draft that rules see."""
+
+    typed_params: JsonObject
+    typed_facts: JsonObject
+    scope: list[str]
+
+
 class Policy:
     """The rules that name one tool."""
 
@@ -78,14 +86,19 @@ class Policy:
         self.tool = tool
         self._rules = rules
         self._default_approvers = tuple(default_approvers)
-        self._has_conditions = any(condition for _, condition in rules)
+        self.has_conditions = any(condition for _, condition in rules)
         self.may_review = any(rule.decision == "review" for rule, _ in rules)
         self.version = self._version()
 
     def judge(
-        self, draft: Drafted, tenant: str, requester: Principal, agent: str | None, now: datetime
+        self,
+        draft: Drafted | Subject,
+        tenant: str,
+        requester: Principal,
+        agent: str | None,
+        now: datetime,
     ) -> Verdict:
-        values = self._has_conditions and bind(
+        values = self.has_conditions and bind(
             {
                 "params": draft.typed_params,
                 "facts": draft.typed_facts,
@@ -131,7 +144,7 @@ class Policy:
     def is_blind(self, verdict: Verdict) -> bool:
         """Whether the call is allowed whatever it says, and nobody will look at it."""
         has_steps = self.tool.has_draft_step or self.tool.has_verify_step
-        return verdict.decision == "allow" and not self._has_conditions and not has_steps
+        return verdict.decision == "allow" and not self.has_conditions and not has_steps
 
     def _deny(self, rule: Rule, error: str) -> Verdict:
         return Verdict("deny", (rule.name,), EXPIRY[self.tool.risk], error=error)

@@ -16,15 +16,35 @@ from datetime import datetime
 
 from draftgate.canonical import same
 from draftgate.core.action import Action, Terms
-from draftgate.core.commands import Start
+from draftgate.core.commands import Conclude, Start
 from draftgate.core.drafts import Drafted
-from draftgate.core.quorum import unmet
+from draftgate.core.policy import Subject
+from draftgate.core.quorum import Voters, unmet
 from draftgate.states import Code
 
+Objection = tuple[Code, str]
 
-def objection(action: Action, fresh: Start, now: datetime) -> tuple[Code, str] | None:
+
+def objection(action: Action, fresh: Start, now: datetime) -> Objection | None:
     """Why the action may no longer run, if it may not."""
-    terms, policy, draft = action.terms, fresh.policy, fresh.draft
+    if found := _lost_authority(action, fresh):
+        return found
+    if isinstance(draft := fresh.draft, str):  # 5
+        return Code.STATE_CHANGED, draft
+    if changed := _changed(action.terms, draft):
+        return Code.STATE_CHANGED, f"Drafting again gave different {' and '.join(changed)}."
+    return _judged_again(action, fresh, draft, now)
+
+
+def objection_to_resending(action: Action, fresh: Conclude, now: datetime) -> Objection | None:
+    """All but 5, on the facts as they were: the first attempt may have changed the target."""
+    terms, seen = action.terms, action.terms.for_rules or {}
+    as_approved = Subject(seen.get("params", {}), seen.get("facts", {}), terms.scope)
+    return _lost_authority(action, fresh) or _judged_again(action, fresh, as_approved, now)
+
+
+def _lost_authority(action: Action, fresh: Start | Conclude) -> Objection | None:
+    terms, policy = action.terms, fresh.policy
 
     if policy is None:  # 1
         return Code.TOOL_CHANGED, f"{terms.tool} is no longer served."
@@ -39,22 +59,29 @@ def objection(action: Action, fresh: Start, now: datetime) -> tuple[Code, str] |
         if name not in fresh.people:
             return Code.AUTHORITY_LOST, f"{name} is no longer active."
 
-    voters = {name: fresh.people[name].roles for name in action.approvers if name in fresh.people}
-    if lost := unmet(terms.required, voters, terms.requester):  # 4
+    if lost := unmet(terms.required, _voters(action, fresh), terms.requester):  # 4
         return Code.AUTHORITY_LOST, f'The approvers no longer meet rule "{lost[0].rule}".'
+    return None
 
-    if isinstance(draft, str):  # 5
-        return Code.STATE_CHANGED, draft
-    if changed := _changed(terms, draft):
-        return Code.STATE_CHANGED, f"Drafting again gave different {' and '.join(changed)}."
 
-    verdict = policy.judge(draft, terms.tenant, fresh.people[terms.requester], terms.agent, now)
+def _judged_again(
+    action: Action, fresh: Start | Conclude, draft: Drafted | Subject, now: datetime
+) -> Objection | None:
+    terms = action.terms
+    if fresh.policy is None:
+        return _lost_authority(action, fresh)
+    requester = fresh.people[terms.requester]
+    verdict = fresh.policy.judge(draft, terms.tenant, requester, terms.agent, now)
     if verdict.decision == "deny":  # 6
         return Code.POLICY_DENIED, verdict.error or ""
 
-    if new := unmet(verdict.required, voters, terms.requester):  # 7
+    if new := unmet(verdict.required, _voters(action, fresh), terms.requester):  # 7
         return Code.POLICY_CHANGED, f'Rule "{new[0].rule}" now applies, and is not met.'
     return None
+
+
+def _voters(action: Action, fresh: Start | Conclude) -> Voters:
+    return {name: fresh.people[name].roles for name in action.approvers if name in fresh.people}
 
 
 def _changed(terms: Terms, draft: Drafted) -> list[str]:

@@ -9,10 +9,26 @@ from typing import Any
 from msgspec.structs import replace
 
 from draftgate.core import commands
-from draftgate.core.action import DOUBT_HOLDS, Action, Event, Note, Vote
+from draftgate.core.action import (
+    ERROR_HOLDS,
+    UNKNOWN_HOLDS,
+    Action,
+    Doubt,
+    Event,
+    Note,
+    Straggler,
+    Vote,
+)
 from draftgate.core.quorum import unmet
 from draftgate.core.recheck import objection
-from draftgate.errors import AlreadyDecided, ApprovalExpired, ApprovalMismatch, ResultUnknown
+from draftgate.errors import (
+    AlreadyDecided,
+    ApprovalExpired,
+    ApprovalMismatch,
+    DraftRefused,
+    NotFinished,
+    ResultUnknown,
+)
 from draftgate.states import Code, State
 
 Stepped = tuple[Action, list[Event]]
@@ -27,15 +43,57 @@ _IDLE: dict[str, Any] = {
     "waits_for": None,
     "blocked_by": None,
     "delivered": False,
+    "doubt": None,
 }
 
 
 def end(
-    action: Action, state: State, code: Code | None, actor: str | None = None, **changes: Any
+    action: Action,
+    state: State,
+    code: Code | None,
+    now: datetime,
+    actor: str | None = None,
+    **changes: Any,
 ) -> Stepped:
     """Bring an action to rest: no worker has it, and it waits for nothing."""
+    if State.UNKNOWN in (action.state, state) or (action.doubt and action.resends):
+        action = _doubted(action, now + UNKNOWN_HOLDS)
     ended = replace(action, state=state, code=code, **_IDLE | changes)
     return ended, [Event(state.value, actor, {"code": code} if code else {})]
+
+
+def intend(action: Action, lease_until: datetime, now: datetime) -> Stepped:
+    """Record the authorization and the intent. Only after this is the tool called."""
+    terms = action.terms
+    authority = {
+        "digest": action.digest,
+        "policy_version": terms.policy_version,
+        "rules": list(terms.rules),
+        "approvers": list(action.approvers),
+    }
+    intent = {"attempt": action.attempt, "idempotency_key": terms.idempotency_key}
+    executing = replace(
+        action,
+        state=State.EXECUTING,
+        lease_until=lease_until,
+        first_sent_at=action.first_sent_at or now,
+        error=None,
+        diagnosis=None,
+    )
+    return executing, [
+        Event("policy_allowed", data=authority),
+        Event("read_requested" if action.is_read else "write_requested", data=intent),
+    ]
+
+
+def begin_doubt(action: Action, now: datetime, has_returned: bool = False) -> Doubt | None:
+    if (first := action.terms.check_after) is None:
+        return None
+    return Doubt(now, now + first * 2**action.resends, has_returned=has_returned)
+
+
+def _doubted(action: Action, until: datetime) -> Action:
+    return replace(action, doubted_until=max(until, action.doubted_until or until))
 
 
 # What callers ask
@@ -59,11 +117,11 @@ def approve(action: Action, command: commands.Approve, now: datetime) -> Stepped
 def reject(action: Action, command: commands.Reject, now: datetime) -> Stepped:
     by = command.by
     votes = (*action.votes, Vote(by.name, "reject", by.roles, command.note, now))
-    return end(action, State.DENIED, Code.APPROVAL_DENIED, by.name, votes=votes)
+    return end(action, State.DENIED, Code.APPROVAL_DENIED, now, by.name, votes=votes)
 
 
 def cancel(action: Action, command: commands.Cancel, now: datetime) -> Stepped:
-    return end(_noted(action, command, now), State.CANCELLED, Code.CANCELLED, command.by.name)
+    return end(_noted(action, command, now), State.CANCELLED, Code.CANCELLED, now, command.by.name)
 
 
 def reopen(action: Action, command: commands.Reopen, now: datetime) -> Stepped:
@@ -84,7 +142,9 @@ def execute(action: Action, command: commands.Execute, now: datetime) -> Stepped
 def retry(action: Action, command: commands.Retry, now: datetime) -> Stepped:
     if now >= action.terms.expires_at:
         raise ApprovalExpired(action_id=action.id)
-    again = replace(_noted(action, command, now), state=State.APPROVED, code=None, **_IDLE)
+    again = replace(
+        _noted(action, command, now), state=State.APPROVED, code=None, resends=0, **_IDLE
+    )
     return again, [Event("retried", command.by.name)]
 
 
@@ -108,8 +168,21 @@ def resolve(action: Action, command: commands.Resolve, now: datetime) -> Stepped
         raise ApprovalMismatch("An earlier attempt has returned since, so it did happen.")
     state, code = (State.EXECUTED, None) if happened else (State.FAILED, Code.EXECUTION_REFUSED)
     error = None if happened else f"{command.by.name} found that it did not happen."
-    resolved, events = end(_noted(action, command, now), state, code, command.by.name, error=error)
+    resolved, events = end(
+        _noted(action, command, now), state, code, now, command.by.name, error=error
+    )
     return resolved, [Event("resolved", command.by.name, {"outcome": command.outcome}), *events]
+
+
+def undo(action: Action, command: commands.Undo, now: datetime) -> Stepped:
+    if not action.terms.undoable:
+        raise DraftRefused(f"{action.terms.tool} declares no way to undo it.")
+    if action.doubt:
+        raise NotFinished("Its effect is still being confirmed. Undo it once that is over.")
+    if command.undo_id is None:
+        return action, []
+    asked = Event("undo_requested", command.by.name, {"by": command.undo_id})
+    return replace(_noted(action, command, now), undo_id=command.undo_id), [asked]
 
 
 def has_said(action: Action, command: commands.Request) -> bool:
@@ -128,7 +201,7 @@ def _noted(action: Action, command: commands.Request, now: datetime) -> Action:
 
 
 def claim(action: Action, command: commands.Claim, now: datetime) -> Stepped:
-    leased: dict[str, Any] = _IDLE | {"lease_until": command.lease_until}
+    leased: dict[str, Any] = _IDLE | {"lease_until": command.lease_until, "node": command.node}
     return replace(action, attempt=action.attempt + 1, **leased), []
 
 
@@ -145,21 +218,31 @@ def leave_queue(action: Action, command: commands.Sweep, now: datetime) -> Stepp
 def echo(action: Action, command: commands.Echo, now: datetime) -> Stepped:
     by, note = command.rejection.by, command.rejection.note
     error = f"{by} rejected the same request as {command.twin}" + (f': "{note}"' if note else ".")
-    return end(action, State.DENIED, Code.APPROVAL_DENIED, error=error)
+    return end(action, State.DENIED, Code.APPROVAL_DENIED, now, error=error)
 
 
 def supersede(action: Action, command: commands.Supersede, now: datetime) -> Stepped:
     found = "turned out to have happened" if command.is_sure else "answered with an error"
     error = f"The identical action {command.twin} {found}."
-    return end(action, State.INVALIDATED, Code.STATE_CHANGED, error=error)
+    return end(action, State.INVALIDATED, Code.STATE_CHANGED, now, error=error)
 
 
 def deliver(action: Action, command: commands.Deliver, now: datetime) -> Stepped:
     if action.state is not command.state or action.delivered is command.has_arrived:
         return action, []
-    # It is on hearing of an error that an agent tries again, however long after.
-    doubted_until = now + DOUBT_HOLDS if action.may_double else None
-    return replace(action, delivered=command.has_arrived, doubted_until=doubted_until), []
+    if action.may_double:  # it is on hearing of an error that an agent tries again
+        action = _doubted(action, now + ERROR_HOLDS)
+    return replace(action, delivered=command.has_arrived), []
+
+
+def defer(action: Action, command: commands.Defer, now: datetime) -> Stepped:
+    if action.lease_until or action.waits_for:  # another node has got to it
+        return action, []
+    return replace(action, not_before=command.until), []
+
+
+def unlink(action: Action, command: commands.Unlink, now: datetime) -> Stepped:
+    return (replace(action, undo_id=None) if action.undo_id == command.undo_id else action), []
 
 
 def renew(action: Action, command: commands.Renew, now: datetime) -> Stepped:
@@ -186,29 +269,26 @@ def start(action: Action, command: commands.Start, now: datetime) -> Stepped:
     if found := objection(action, command, now):
         code, error = found
         state = State.DENIED if code is Code.POLICY_DENIED else State.INVALIDATED
-        return end(action, state, code, error=error)
-    terms = action.terms
-    authority = {
-        "digest": action.digest,
-        "policy_version": terms.policy_version,
-        "rules": list(terms.rules),
-        "approvers": list(action.approvers),
-    }
-    intent = {"attempt": action.attempt, "idempotency_key": terms.idempotency_key}
-    return replace(action, state=State.EXECUTING, error=None, diagnosis=None), [
-        Event("policy_allowed", data=authority),
-        Event("read_requested" if action.is_read else "write_requested", data=intent),
-    ]
+        return end(action, state, code, now, error=error)
+    return intend(action, command.lease_until, now)
 
 
 def finish(action: Action, command: commands.Finish, now: datetime) -> Stepped:
     outcome = command.outcome
     if outcome.state is State.FAILED and action.has_happened:
         outcome = commands.Outcome(State.EXECUTED, error=_CONTRADICTED)
+    elif action.resends and (outcome.state is State.FAILED or outcome.erred):
+        # That a repeat was refused says nothing of the first attempt.
+        outcome = lost(action, f"Sending it again did not work. {outcome.error}")
+        action = replace(action, no_resend=True)
+    if outcome.may_double:
+        action = _doubted(action, now + ERROR_HOLDS)
+    is_in_doubt = outcome.code is Code.RESULT_UNKNOWN or outcome.is_unconfirmed
     finished, events = end(
         action,
         outcome.state,
         outcome.code,
+        now,
         result=outcome.result,
         evidence=outcome.evidence,
         erred=outcome.erred,
@@ -217,13 +297,21 @@ def finish(action: Action, command: commands.Finish, now: datetime) -> Stepped:
         error=outcome.error,
         diagnosis=outcome.diagnosis,
         forget_at=command.forget_at,
-        doubted_until=now + DOUBT_HOLDS if outcome.may_double else None,
+        doubt=begin_doubt(action, now, outcome.returned) if is_in_doubt else None,
     )
     if outcome.state is State.COMPLETED:
         events.insert(0, Event("external_state_verified"))
     if outcome.returned:
         events.insert(0, Event("read_returned" if action.is_read else "write_returned"))
     return finished, events
+
+
+def hear_from(action: Action, attempt: int, now: datetime) -> Action:
+    """Whatever an attempt says at its end, and whatever has happened since, it has stopped."""
+    left = tuple(one for one in action.stragglers if one.attempt != attempt)
+    return (
+        action if left == action.stragglers else replace(action, stragglers=left, finished_at=now)
+    )
 
 
 def finish_late(action: Action, command: commands.Finish, now: datetime) -> Stepped:
@@ -242,15 +330,16 @@ def contradict(action: Action, command: commands.Finish, now: datetime) -> Stepp
     if action.state in (State.EXECUTING, State.UNKNOWN):  # a retry has started, and ends by itself
         return replace(action, has_happened=True), [late]
     if action.state in (State.EXECUTED, State.COMPLETED):
-        return action, [late]
+        is_news = action.result is None and command.outcome.result is not None
+        return (replace(action, result=command.outcome.result), [late]) if is_news else (action, [])
     result = command.outcome.result
-    executed, events = end(action, State.EXECUTED, None, result=result, error=_CONTRADICTED)
+    executed, events = end(action, State.EXECUTED, None, now, result=result, error=_CONTRADICTED)
     return executed, [late, *events]
 
 
 def time_out(action: Action, command: commands.TimeOut, now: datetime) -> Stepped:
     # The lease goes on for as long as the tool does.
-    return _lose(action, TIMED_OUT, action.lease_until)
+    return _lose(action, TIMED_OUT, action.lease_until, now)
 
 
 def reap(action: Action, command: commands.Sweep, now: datetime) -> Stepped:
@@ -258,12 +347,10 @@ def reap(action: Action, command: commands.Sweep, now: datetime) -> Stepped:
         return action, []
     if action.state is State.UNKNOWN:
         return replace(action, lease_until=None), []
-    return _lose(action, "The gateway stopped while the tool was running.", None)
+    return _lose(action, "The gateway stopped while the tool was running.", None, now)
 
 
 def forget(action: Action, command: commands.Sweep, now: datetime) -> Stepped:
-    if action.doubted_until and action.doubted_until <= now:
-        return replace(action, doubted_until=None), []
     if action.forget_at is None or action.forget_at > now:
         return action, []
     return replace(action, result=None, evidence=None, forget_at=None), []
@@ -276,7 +363,18 @@ def lost(action: Action, error: str) -> commands.Outcome:
     return commands.Outcome(State.UNKNOWN, Code.RESULT_UNKNOWN, error=error)
 
 
-def _lose(action: Action, error: str, lease_until: datetime | None) -> Stepped:
+def _lose(action: Action, error: str, lease_until: datetime | None, now: datetime) -> Stepped:
     outcome = lost(action, error)
-    held = lease_until if outcome.state is State.UNKNOWN else None
-    return end(action, outcome.state, outcome.code, error=error, lease_until=held, unanswered=True)
+    if action.is_read:
+        return end(action, outcome.state, outcome.code, now, error=error)
+    return end(
+        action,
+        outcome.state,
+        outcome.code,
+        now,
+        error=error,
+        lease_until=lease_until,
+        unanswered=True,
+        stragglers=(*action.stragglers, Straggler(action.attempt, action.node, now)),
+        doubt=begin_doubt(action, now),
+    )

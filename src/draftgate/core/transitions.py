@@ -13,15 +13,19 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from draftgate.core import access, steps
+from draftgate.core import access, reconciling, steps
 from draftgate.core.action import Action, Event, Terms
 from draftgate.core.calls import mismatch
 from draftgate.core.commands import (
     Approve,
     Cancel,
+    Check,
     Claim,
     Command,
+    Conclude,
+    Defer,
     Deliver,
+    Distrust,
     Echo,
     Execute,
     Finish,
@@ -38,10 +42,12 @@ from draftgate.core.commands import (
     Supersede,
     Sweep,
     TimeOut,
+    Undo,
+    Unlink,
 )
 from draftgate.core.people import Actor
 from draftgate.core.policy import Verdict
-from draftgate.errors import AlreadyDecided, ApprovalRequired, Problem
+from draftgate.errors import AlreadyDecided, ApprovalRequired, NotFinished, Problem
 from draftgate.states import ATTEMPTED, OPEN, Code, State
 
 Step = Callable[[Action, Any, datetime], steps.Stepped]
@@ -63,6 +69,7 @@ TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
     (APPROVED, Cancel): (steps.cancel, {CANCELLED}),
     (APPROVED, Supersede): (steps.supersede, {INVALIDATED}),
     (APPROVED, Queue): (steps.queue, set()),
+    (APPROVED, Defer): (steps.defer, set()),
     (APPROVED, Sweep): (steps.leave_queue, set()),
     (APPROVED, Claim): (steps.claim, set()),
     (APPROVED, Renew): (steps.renew, set()),
@@ -76,10 +83,20 @@ TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
     (UNKNOWN, Resolve): (steps.resolve, {EXECUTED, FAILED}),
     (UNKNOWN, Renew): (steps.renew, set()),
     (UNKNOWN, Finish): (steps.finish_late, {COMPLETED, EXECUTED, FAILED}),
+    (UNKNOWN, Check): (reconciling.check, set()),
+    (UNKNOWN, Conclude): (reconciling.conclude, {COMPLETED, EXECUTING, FAILED}),
     (UNKNOWN, Sweep): (steps.reap, set()),
     (FAILED, Retry): (steps.retry, {APPROVED}),
     (FAILED, Cancel): (steps.cancel, {CANCELLED}),
     (FAILED, Finish): _CONTRADICT,
+    (EXECUTED, Check): (reconciling.check, set()),
+    (EXECUTED, Conclude): (reconciling.conclude, {COMPLETED, UNKNOWN}),
+    (EXECUTED, Undo): (steps.undo, set()),
+    (COMPLETED, Undo): (steps.undo, set()),
+    (EXECUTED, Unlink): (steps.unlink, set()),
+    (COMPLETED, Unlink): (steps.unlink, set()),
+    (EXECUTED, Finish): _CONTRADICT,
+    (COMPLETED, Finish): _CONTRADICT,
     (EXECUTED, Sweep): (steps.forget, set()),
     (COMPLETED, Sweep): (steps.forget, set()),
     (DENIED, Reopen): (steps.reopen, set()),
@@ -92,6 +109,10 @@ TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
     (State.EXPIRED, Finish): _CONTRADICT,
     (CANCELLED, Finish): _CONTRADICT,
     (INVALIDATED, Finish): _CONTRADICT,
+    **{
+        (state, Distrust): (reconciling.distrust, {UNKNOWN})
+        for state in (PENDING, APPROVED, EXECUTING, FAILED, UNKNOWN)
+    },
 }
 
 
@@ -116,19 +137,25 @@ def begin(terms: Terms, digest: str, verdict: Verdict, rejected: Action | None) 
         "rules": list(verdict.rules),
     }
     if verdict.decision == "deny":
-        action, events = steps.end(action, DENIED, Code.POLICY_DENIED, error=verdict.error)
+        action, events = steps.end(
+            action, DENIED, Code.POLICY_DENIED, terms.created_at, error=verdict.error
+        )
     elif rejected and rejected.rejection:
         action, events = steps.echo(action, Echo(rejected.id, rejected.rejection), terms.created_at)
     elif verdict.decision == "review":
         events = [Event("approval_requested", proposer)]
     else:
         # The rule's authorization is recorded as `policy_allowed`, with the intent to write.
-        action, events = steps.end(action, APPROVED, None)[0], []
+        action, events = steps.end(action, APPROVED, None, terms.created_at)[0], []
     return Transition(action, [Event("previewed", proposer, drafted), *events])
 
 
 def transition(action: Action, command: Command, now: datetime) -> Transition:
-    action, judged = _judge(action, now)
+    # What has expired since a backup may have run before it did.
+    is_timeless = isinstance(command, Distrust) and not action.altered
+    action, judged = (action, []) if is_timeless else _judge(action, now)
+    if isinstance(command, Finish):
+        action = steps.hear_from(action, command.attempt, now)
     try:
         action, events = _step(action, command, now)
     except Problem as problem:
@@ -151,6 +178,7 @@ def open_to(actor: Actor, action: Action, now: datetime) -> list[str]:
         Execute: action.requested,
         Retry: now >= action.terms.expires_at,
         Reopen: not action.answers_twins,
+        Undo: not action.terms.undoable or bool(action.undo_id or action.doubt),
     }
     return [
         request.verb
@@ -163,11 +191,11 @@ def open_to(actor: Actor, action: Action, now: datetime) -> list[str]:
 
 def _judge(action: Action, now: datetime) -> steps.Stepped:
     if action.altered and action.state in (PENDING, APPROVED, FAILED):
-        return steps.end(action, INVALIDATED, Code.RECORD_ALTERED)
+        return steps.end(action, INVALIDATED, Code.RECORD_ALTERED, now)
     if action.altered and action.state is EXECUTING:
-        return steps.end(action, UNKNOWN, Code.RECORD_ALTERED)
+        return steps.end(action, UNKNOWN, Code.RECORD_ALTERED, now)
     if action.state in OPEN and now >= action.terms.expires_at:
-        return steps.end(action, State.EXPIRED, Code.APPROVAL_EXPIRED)
+        return steps.end(action, State.EXPIRED, Code.APPROVAL_EXPIRED, now)
     return action, []
 
 
@@ -213,6 +241,8 @@ def _is_repeat(action: Action, request: Request) -> bool:
 
 
 def _too_early_or_late(action: Action, request: Request) -> Problem:
+    if isinstance(request, Undo) and action.in_progress:
+        return NotFinished("It has not run, so there is nothing to undo. Cancel it instead.")
     if action.state is PENDING:
         return ApprovalRequired(action_id=action.id)
     is_vote = isinstance(request, Approve | Reject)

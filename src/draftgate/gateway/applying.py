@@ -1,8 +1,11 @@
 """Applying a command within a transaction, and what follows from it for identical actions."""
 
 from draftgate.core.action import Action
-from draftgate.core.commands import Command, Echo, Supersede
+from draftgate.core.calls import NEVER_RAN
+from draftgate.core.commands import Command, Echo, Supersede, Unlink
+from draftgate.core.people import Principal, fold
 from draftgate.core.transitions import transition
+from draftgate.errors import NotFound
 from draftgate.states import State
 from draftgate.store import searches
 from draftgate.store.batch import Batch
@@ -17,21 +20,38 @@ def apply(batch: Batch, action: Action, command: Command) -> Action:
     if result.refusal:
         raise result.refusal
     after = result.action
-    was_doubted = action.state is not State.EXECUTING or action.has_happened
-    if after.state in _HAPPENED and action.state not in _HAPPENED and was_doubted:
-        # Identical actions were asked for while this one was in doubt. They would now repeat it.
+    was_doubted = action.state is not State.EXECUTING or action.has_happened or action.resends
+    if (
+        after.state in _HAPPENED
+        and action.state not in _HAPPENED
+        and (was_doubted or after.may_double)
+    ):
+        # Identical actions were asked for while this one was in doubt, and would now repeat it.
+        # After a timely error answer, those that a person approved are theirs to want.
         for twin in _open_twins(batch, after):
-            apply(batch, twin, Supersede(after.id, is_sure=after.doubted_until is None))
-    elif after.doubted_until and not action.doubted_until:
-        # Those that a rule allowed were queued behind it, and would repeat it unseen.
-        for twin in _open_twins(batch, after):
-            if not twin.terms.required:
-                apply(batch, twin, Supersede(after.id, is_sure=False))
+            if was_doubted or not twin.terms.required:
+                apply(batch, twin, Supersede(after.id, is_sure=not after.erred))
     elif after.rejection and not action.rejection:
         for twin in _open_twins(batch, after):
             if twin.terms.requester == after.terms.requester:
                 apply(batch, twin, Echo(after.id, after.rejection))
+    is_dropped = after.state in NEVER_RAN and after.state is not action.state
+    if is_dropped and after.terms.undoes and (original := batch.actions.get(after.terms.undoes)):
+        apply(batch, original, Unlink(after.id))
     return after
+
+
+def stored(batch: Batch, action_id: str) -> Action:
+    if action := batch.actions.get(action_id):
+        return action
+    raise NotFound
+
+
+def people_behind(batch: Batch, action: Action) -> dict[str, Principal]:
+    """The requester, the agent and the approvers, if they are still active."""
+    names = filter(None, (action.terms.requester, action.terms.agent, *action.approvers))
+    found = (batch.principals.get(fold(name)) for name in names)
+    return {principal.name: principal for principal in found if principal and principal.active}
 
 
 def _open_twins(batch: Batch, action: Action) -> list[Action]:

@@ -1,9 +1,8 @@
 """A call on its way to becoming an action, and the terms that it then has."""
 
 import secrets
-import time
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from draftgate.canonical import JsonObject
 from draftgate.core.action import Action, Terms
@@ -31,6 +30,7 @@ class Proposed:
     """False if `run_id` was made up for it, and so is no part of what identifies the call."""
     until_delivered: bool = False
     line: Line | None = None
+    undoes: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,17 +45,23 @@ class Candidate:
     locks: tuple[str, ...]
     keys: tuple[str, ...]
     """What identifies the call: its id or, without one, its input and its parameters."""
+    check_after: timedelta
     found_on_arrival: str | None = None
     """The action that its input stood for when it came, which no longer answered it."""
     early: tuple[Terms, EarlyRead] | None = None
 
 
-def terms_of(candidate: Candidate, actor: Actor, verdict: Verdict, doubted: Action | None) -> Terms:
+def terms_of(
+    candidate: Candidate, actor: Actor, verdict: Verdict, doubted: Action | None, at: int
+) -> Terms:
+    """`at` is in nanoseconds."""
     call, drafted, spec = candidate.call, candidate.draft, candidate.served.tool.spec
+    policy, can_find_out = candidate.served.policy, spec.has_verify_step or spec.idempotent
+    for_rules = {"params": drafted.typed_params, "facts": drafted.typed_facts}
     noise = secrets.token_hex(40)
     return Terms(
         # Ids sort by age, which is the order of lists and of queues.
-        id=f"act_{time.time_ns():016x}{noise[:16]}",
+        id=f"act_{at:016x}{noise[:16]}",
         tenant=call.caller.tenant,
         requester=actor.requester.name,
         agent=actor.agent,
@@ -64,9 +70,11 @@ def terms_of(candidate: Candidate, actor: Actor, verdict: Verdict, doubted: Acti
         tool=spec.name,
         upstream=spec.upstream,
         tool_version=spec.version,
-        policy_version=candidate.served.policy.version,
+        policy_version=policy.version,
         risk=spec.risk,
         effect=spec.effect,
+        undoable=spec.undoable,
+        undoes=call.undoes,
         affected=spec.affected,
         worst_case=spec.worst_case,
         never=spec.never,
@@ -86,6 +94,8 @@ def terms_of(candidate: Candidate, actor: Actor, verdict: Verdict, doubted: Acti
         required=verdict.required,
         execute=call.execute,
         until_delivered=call.until_delivered,
+        check_after=candidate.check_after if can_find_out and spec.effect != "read" else None,
+        for_rules=for_rules if spec.idempotent and policy.has_conditions else None,
         idempotency_key=noise[16:48],
         created_at=candidate.time,
         expires_at=candidate.time + verdict.lifetime,

@@ -11,7 +11,6 @@ answers in that time, all is checked and recorded in one commit, before anyone g
 
 import asyncio
 import logging
-from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -21,6 +20,7 @@ from draftgate.config import Config
 from draftgate.core.action import Action, Terms
 from draftgate.core.commands import (
     Claim,
+    Defer,
     Finish,
     Outcome,
     Postpone,
@@ -32,12 +32,13 @@ from draftgate.core.commands import (
     TimeOut,
 )
 from draftgate.core.drafts import Drafted
-from draftgate.core.people import fold
 from draftgate.errors import DraftRefused, InvalidInput, Unavailable
-from draftgate.gateway.applying import apply
+from draftgate.gateway.applying import apply, people_behind
 from draftgate.gateway.drafting import draft, proposal_of
+from draftgate.gateway.nodes import ThisNode
 from draftgate.gateway.performing import perform
-from draftgate.states import State
+from draftgate.gateway.slots import Slots
+from draftgate.states import Code, State
 from draftgate.store import Store
 from draftgate.store.batch import Batch
 from draftgate.tools import Tool
@@ -48,6 +49,9 @@ from draftgate.tools.line import Line
 log = logging.getLogger(__name__)
 
 _PAUSE = 0.5  # seconds between tries to store an outcome while the database is away
+_NOT_SENT = Outcome(
+    State.FAILED, Code.EXECUTION_REFUSED, error="The gateway was held up, and sent nothing."
+)
 HEAD_START = 0.1  # seconds
 
 
@@ -68,15 +72,17 @@ class _Attempt:
 
 
 class Executor:
-    def __init__(self, store: Store, catalog: Catalog, config: Config) -> None:
-        self._store, self._catalog, self._config = store, catalog, config
+    def __init__(self, store: Store, catalog: Catalog, node: ThisNode, config: Config) -> None:
+        self._store, self._catalog, self._node, self._config = store, catalog, node, config
         self._lease = config.execution.lease
         self._attempts: dict[tuple[str, int], _Attempt] = {}  # by action id and attempt number
         self._early: set[asyncio.Task[Outcome]] = set()
+        self.slots = Slots(config.limits.backlog, self._call_next)
         self.is_claiming = True
         self._interrupted = False
         # By action id and whether it is two-way, for as long as the caller keeps its end.
         self._lines: WeakValueDictionary[tuple[str, bool], Line] = WeakValueDictionary()
+        node.running = lambda: list(self._attempts)
 
     # In a transaction, on the writer's thread
 
@@ -87,24 +93,34 @@ class Executor:
         fresh: Drafted | None = None,
         early: EarlyRead | None = None,
     ) -> Action:
-        """Claim the action if it is ready to run, or queue it if a lock is taken.
+        """Claim the action if it is ready to run, or have it wait for a lock or for room.
 
         `fresh` is a draft that needs no repeating, so that the intent can share this commit too.
         """
-        if not (self.is_claiming and action.may_be_claimed(batch.now)):
+        is_ready = self.is_claiming and action.may_be_claimed(batch.now)
+        if not is_ready or self._node.leaves_to_peers(batch, action):
             return action
         for lock in action.terms.locks:
             holder = batch.locks.get(lock)
             if holder not in (None, action.id):
                 return apply(batch, action, Queue(lock, str(holder)))
-        action = apply(batch, action, Claim(batch.now + self._lease))
+        served = self._served(action)
+        if served and not early and not self.slots.has_room(served.tool.spec, batch):
+            batch.follow_ups.append(partial(self.slots.wait, action))
+            return apply(batch, action, Defer(batch.now + self._lease / 6))
+        action = apply(batch, action, Claim(self._node.id, batch.now + self._lease))
         if fresh:
             action = self._start(batch, action, action.attempt, fresh)
         if early and early.outcome and action.state is State.EXECUTING:
             action = apply(batch, action, self._finish(action, early.outcome, batch.now))
         if action.lease_until:
-            batch.follow_ups.append(partial(self._spawn, action, early))
+            self.take_on(batch, action, early)
         return action
+
+    def take_on(self, batch: Batch, action: Action, early: EarlyRead | None = None) -> None:
+        """Make the attempt that this batch has leased to this node, once that is committed."""
+        batch.claims[action.terms.tool] += 1
+        batch.follow_ups.append(partial(self._spawn, action, early))
 
     def hand_over(self, batch: Batch) -> None:
         """Pass the locks that a batch has freed to the actions that have waited longest."""
@@ -123,16 +139,9 @@ class Executor:
             self.advance(batch, apply(batch, action, Sweep()))
 
     def _start(self, batch: Batch, action: Action, attempt: int, fresh: Drafted | str) -> Action:
-        terms = action.terms
-        served = self._served(action)
-        names = filter(None, (terms.requester, terms.agent, *action.approvers))
-        found = (batch.principals.get(fold(name)) for name in names)
-        people = {
-            principal.name: principal for principal in found if principal and principal.active
-        }
-        return apply(
-            batch, action, Start(attempt, served.policy if served else None, fresh, people)
-        )
+        served, people = self._served(action), people_behind(batch, action)
+        policy = served.policy if served else None
+        return apply(batch, action, Start(attempt, policy, fresh, people, batch.now + self._lease))
 
     def _served(self, action: Action) -> Served | None:
         served = self._catalog.find(action.terms.tenant, action.terms.tool)
@@ -181,19 +190,34 @@ class Executor:
     def _spawn(self, action: Action, early: EarlyRead | None) -> None:
         key, task = (action.id, action.attempt), asyncio.create_task(self._attempt(action, early))
         self._attempts[key] = _Attempt(action, task, self._store.clock() + self._lease / 3)
-        task.add_done_callback(lambda _: self._attempts.pop(key))
+        self.slots.take(action.terms.tool)
+
+        def end(_: object) -> None:
+            del self._attempts[key]
+            self.slots.give_back(action.terms.tool)
+
+        task.add_done_callback(end)
+
+    def _call_next(self, tenant: str, action_id: str) -> None:
+        """Offer a slot to an action that was deferred. If this is lost, the sweeper does."""
+
+        def job(batch: Batch) -> None:
+            if action := batch.actions.get(action_id):
+                after = self.advance(batch, apply(batch, action, Defer(None)))
+                is_taken = after.lease_until and after.attempt != action.attempt
+                if self.is_claiming and not (is_taken or after.not_before):
+                    batch.follow_ups.append(partial(self.slots.pass_on, action.terms.tool))
+
+        self._store.write_soon(tenant, job, actions=[action_id])
 
     async def _attempt(self, claimed: Action, early: EarlyRead | None) -> None:
         served = self._served(claimed)
         try:
-            async with (served and served.tool.capacity) or nullcontext():
-                is_started = claimed.state is State.EXECUTING
-                started = claimed if is_started else await self._begin(claimed, served)
-                if started and served:
-                    outcome = await (early.task if early else self._perform(started, served.tool))
-                    await self._insist(started, self._finish(started, outcome, self._store.clock()))
+            is_started = claimed.state is State.EXECUTING
+            if started := claimed if is_started else await self._begin(claimed, served):
+                outcome = await (early.task if early else self._perform(started, served))
+                await self._insist(started, self._finish(started, outcome, self._store.clock()))
         except Unavailable:
-            # Perhaps the intent was committed, perhaps not. Nothing is sent, and the lease decides.
             log.warning("Action %s waits for its lease to lapse.", claimed.id)
         except Exception as error:
             report("The executor", error, claimed.id)
@@ -211,15 +235,21 @@ class Executor:
             before = batch.actions.get(claimed.id)
             if before is None:
                 return None
-            if not self.is_claiming:  # a write that began now would hold the shutdown up
-                apply(batch, before, Postpone(claimed.attempt, "The gateway was stopping.", None))
+            # A write that began now would hold the shutdown up, or go by rules that are no more.
+            if not (self.is_claiming and self._node.has_active_rules(batch)):
+                why = "Its node was stopping, or had older rules."
+                apply(batch, before, Postpone(claimed.attempt, why, None))
                 return None
             after = self._start(batch, before, claimed.attempt, fresh)
             # Found executing, it is another attempt's.
             is_ours = before.state is State.APPROVED and after.state is State.EXECUTING
             return after if is_ours else None
 
-        return await self._store.write(claimed.terms.tenant, job, actions=[claimed.id])
+        try:
+            return await self._store.write(claimed.terms.tenant, job, actions=[claimed.id])
+        except Unavailable:  # if the intent was committed all the same, only this node can say
+            await self._insist(claimed, Finish(claimed.attempt, _NOT_SENT))
+            return None
 
     async def _draft_again(self, action: Action, served: Served | None) -> Drafted | str:
         terms = action.terms
@@ -235,11 +265,14 @@ class Executor:
         except (DraftRefused, InvalidInput) as refusal:
             return f"Drafting again was refused ({refusal.detail})."
 
-    async def _perform(self, action: Action, tool: Tool) -> Outcome:
+    async def _perform(self, action: Action, served: Served | None) -> Outcome:
+        # A node that was held up past its lease no longer has what it checked.
+        if served is None or not action.lease_until or self._store.clock() >= action.lease_until:
+            return _NOT_SENT
         overrun = partial(self._insist, action, TimeOut(action.attempt))
         watching = self._lines.get((action.id, False))
         line = watching.one_way() if watching else self._lines.get((action.id, True))
-        return await perform(tool, action, line, self._config.limits, overrun)
+        return await perform(served.tool, action, line, self._config.limits, overrun)
 
     async def _renew(self, attempt: _Attempt, now: datetime) -> None:
         await self._report(attempt.action, Renew(attempt.action.attempt, now + self._lease))

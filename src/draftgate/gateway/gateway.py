@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_args
 
@@ -21,30 +22,36 @@ from draftgate.core.commands import (
     Request,
     Resolve,
     Retry,
+    Undo,
 )
 from draftgate.core.people import Actor, Caller
 from draftgate.core.transitions import as_of
-from draftgate.errors import NEEDS_MCP, ConfigError, InvalidInput, NotFound, Problem
+from draftgate.errors import NEEDS_MCP, ConfigError, InvalidInput, NotFound, Problem, Unavailable
 from draftgate.gateway import intake, listing
-from draftgate.gateway.applying import apply
+from draftgate.gateway.applying import apply, stored
 from draftgate.gateway.candidates import Proposed
 from draftgate.gateway.drafting import draft
 from draftgate.gateway.executor import HEAD_START, Executor
-from draftgate.gateway.performing import still_shows
+from draftgate.gateway.nodes import ThisNode
+from draftgate.gateway.performing import call_of, look
 from draftgate.gateway.presenting import action_view, preview_view, tool_view
 from draftgate.gateway.proposals import Answer, Proposals
+from draftgate.gateway.reconciler import Reconciler
 from draftgate.gateway.waiters import Waiters, Watch
 from draftgate.gateway.workers import Workers
 from draftgate.identity import People, Tokens, actor_of, principal_keys
 from draftgate.states import ATTEMPTED, ExecuteMode, Resolution, State
 from draftgate.store import Clock, Store, system_clock
-from draftgate.store.batch import Batch
+from draftgate.store.batch import NO_TENANT, Batch
 from draftgate.tools.catalog import Catalog
 from draftgate.tools.line import Line
+from draftgate.tools.undoing import undo_input, undo_name
 from draftgate.views import ActionView, EventView, Page, Preview, ToolView
 
 if TYPE_CHECKING:
     from draftgate.upstreams import Upstreams
+
+_QUEUED_PER_BACKLOG = 10
 
 
 class Gateway:
@@ -78,19 +85,23 @@ class Gateway:
 
     async def __aenter__(self) -> Self:
         self.store = store = await asyncio.to_thread(Store, self.config, self.clock)
+        self.clock, config, catalog = store.clock, self.config, self._catalog
+        self._node = node = ThisNode(store, catalog, config)
         try:
             if self.upstreams:
                 await self.upstreams.start(store.key.tag)
+            await node.join()
         except BaseException:
             await self._close()
             raise
         self.people, self.tokens = People(store), Tokens(store)
         self._waiters = Waiters(store)
-        self._executor = Executor(store, self._catalog, self.config)
-        self._proposals = Proposals(store, self._catalog, self._executor, self.config)
-        store.writer.before_commit = self._executor.hand_over
+        self._executor = executor = Executor(store, catalog, node, config)
+        self._proposals = Proposals(store, catalog, node, executor, config)
+        store.writer.before_commit = executor.hand_over
         store.writer.after_commit = self._after_commit
-        self._workers = Workers(store, self._executor, self._waiters, self.config)
+        reconciler = Reconciler(store, catalog, node, executor, config)
+        self._workers = Workers(store, node, executor, reconciler, self._waiters, config)
         self.is_open = True
         return self
 
@@ -121,11 +132,18 @@ class Gateway:
 
     async def sweep(self) -> None:
         """Do now what the sweeper does by itself every `execution.sweep_every`."""
+        await self._node.beat()
         await self._workers.sweep()
 
     async def drain(self) -> None:
         """Wait until this gateway has nothing running."""
-        await self._executor.drain()
+        await self._workers.drain()
+
+    async def check_ready(self) -> None:
+        """Raise `Unavailable` unless this node can take a proposal."""
+        if not self.is_open or self.stopping.is_set():
+            raise Unavailable("The gateway is not open, or is shutting down.")
+        await self.store.search(NO_TENANT, self._node.require_active_rules)
 
     # Proposing
 
@@ -164,7 +182,6 @@ class Gateway:
     ) -> ActionView:
         """A new action or, marked `replayed`, the one that already answers this call."""
         intake.one_of(execute, "execute", get_args(ExecuteMode))
-        intake.wait(wait, self.config.limits)
         call = Proposed(
             caller,
             intake.identifier(tool, "tool"),
@@ -191,7 +208,6 @@ class Gateway:
 
         With no `call_id`, the same call gets the same action until `deliver`, and then a new one.
         """
-        intake.wait(wait, self.config.limits)
         call = Proposed(
             caller,
             intake.identifier(tool, "tool"),
@@ -220,7 +236,21 @@ class Gateway:
         served = self._catalog.find(caller.tenant, action.terms.tool)
         if served is None or served.tool.spec.version != action.terms.tool_version:
             return False
-        return await still_shows(served.tool, action, self.config.limits)
+        found = await look(served.tool, action, action.result, self.config.limits)
+        return found.verdict == "there"
+
+    async def undo(
+        self, caller: Caller, action_id: str, *, note: str | None = None, wait: float = 0
+    ) -> ActionView:
+        """Propose the write that compensates for an action. It is an action like any other."""
+        await self._request(caller, action_id, Undo, 0)  # refuses whoever may not, and says why
+        original = (await self._read(caller, action_id)).action
+        terms, call = original.terms, replace(call_of(original), result=original.result)
+        input, run_id = undo_input(call, terms), terms.run_id
+        undo = Proposed(
+            caller, undo_name(terms.tool), input, run_id, None, intake.note(note), undoes=terms.id
+        )
+        return await self._propose(undo, wait)
 
     async def execute(
         self,
@@ -370,6 +400,7 @@ class Gateway:
         )
 
     async def _propose(self, call: Proposed, wait: float) -> ActionView:
+        self._require_room(wait)
         answer = await self._proposals.propose(call, is_awaited=wait >= HEAD_START)
         if wait and answer.replayed and answer.action.in_progress:
             view = await self.get(call.caller, answer.action.id, wait=wait)
@@ -380,6 +411,12 @@ class Gateway:
         view.replayed = answer.replayed
         return view
 
+    def _require_room(self, wait: float) -> None:
+        """Outcomes and leases are never refused, so the writer's queue is bounded here."""
+        intake.wait(wait, self.config.limits)
+        if self.store.writer.backlog >= _QUEUED_PER_BACKLOG * self.config.limits.backlog:
+            raise Unavailable("The gateway is overloaded. Nothing was stored. Try again soon.")
+
     async def _noted(
         self, request: type[Request], caller: Caller, action_id: str, note: str | None, wait: float
     ) -> ActionView:
@@ -389,12 +426,12 @@ class Gateway:
     async def _request(
         self, caller: Caller, action_id: str, request: Callable[[Actor], Request], wait: float
     ) -> ActionView:
-        intake.wait(wait, self.config.limits)
+        self._require_room(wait)
         action_id = intake.action_id(action_id)
 
         def job(batch: Batch) -> Answer:
             actor = actor_of(batch, caller)
-            action = apply(batch, _stored(batch, action_id), request(actor))
+            action = apply(batch, stored(batch, action_id), request(actor))
             return Answer(self._executor.advance(batch, action), actor)
 
         with self._waiters.watch(caller.tenant, action_id) as watch:
@@ -414,7 +451,7 @@ class Gateway:
         action_id = intake.action_id(action_id)
 
         def job(batch: Batch) -> Answer:
-            actor, action = actor_of(batch, caller), _stored(batch, action_id)
+            actor, action = actor_of(batch, caller), stored(batch, action_id)
             if not may_see(actor, action):
                 raise NotFound
             return Answer(as_of(action, batch.now), actor)
@@ -437,9 +474,3 @@ def _upstreams(config: Config, catalog: Catalog) -> "Upstreams | None":
     except ImportError:
         raise ConfigError(NEEDS_MCP) from None
     return Upstreams(config, catalog)
-
-
-def _stored(batch: Batch, action_id: str) -> Action:
-    if action := batch.actions.get(action_id):
-        return action
-    raise NotFound

@@ -12,12 +12,13 @@ from draftgate.authoring import Call, Mismatch, Refused
 from draftgate.canonical import copy
 from draftgate.config import Limits
 from draftgate.core.action import Action
-from draftgate.core.commands import Outcome
+from draftgate.core.commands import Finding, Outcome
 from draftgate.core.steps import TIMED_OUT, lost
 from draftgate.states import Code, State
 from draftgate.tools import ErrorAnswer, NoAnswer, Tool
 from draftgate.tools.faults import FAULTS, printable, report
 from draftgate.tools.line import Line
+from draftgate.tools.undoing import original_in
 from draftgate.tools.waiting import see_out
 
 
@@ -57,23 +58,42 @@ async def perform(
     outcome = Outcome(State.EXECUTED, returned=True, result=None if loss else result, error=loss)
     if not tool.spec.has_verify_step:
         return outcome
-    # The verify step must not be able to change what is stored.
-    call = replace(_call(action), result=result if loss else copy(result))
-    verified = await _verify(tool, action, call, outcome, limits)
-    return lost(action, verified.error or "") if action.is_read and verified.code else verified
+    found = await look(tool, action, result, limits)
+    outcome = replace(outcome, evidence=found.evidence, diagnosis=found.diagnosis)
+    if found.verdict == "there":
+        return replace(outcome, state=State.COMPLETED, error=loss or found.error)
+    if action.is_read:
+        return lost(action, found.error or "")
+    if found.verdict == "wrong":
+        return replace(
+            outcome, state=State.UNKNOWN, code=Code.VERIFICATION_FAILED, error=found.error
+        )
+    return replace(outcome, is_unconfirmed=True, error=found.error)
+
+
+async def look(tool: Tool, action: Action, result: Any, limits: Limits) -> Finding:
+    """Ask the verify step, which must not be able to change what is stored."""
+    try:
+        async with asyncio.timeout(tool.spec.timeout):
+            evidence = await tool.verify(replace(call_of(action), result=copy(result)))
+        if not evidence:  # False, or an empty list of matches, is no more evidence than None
+            return Finding("absent", error="The tool returned, but the target does not show it.")
+    except Mismatch as mismatch:
+        found, loss = _as_json(mismatch.evidence, limits)
+        error = "The target shows another effect than the approved one."
+        return Finding("wrong", None if loss else found, error)
+    except FAULTS as error:
+        sentence = report(f"The verify step of {action.terms.tool}", error, action.id)
+        return Finding("unclear", error=sentence, diagnosis=printable(error))
+    found, loss = _as_json(evidence, limits, "evidence")
+    return Finding("there", None if loss else found, loss)
 
 
 async def _run(tool: Tool, action: Action, line: Line | None) -> tuple[Any, BaseException | None]:
     try:
-        return await tool.run(_call(action), line), None
+        return await tool.run(call_of(action), line), None
     except FAULTS as error:
         return None, error
-
-
-async def still_shows(tool: Tool, action: Action, limits: Limits) -> bool:
-    """Ask the verify step again, about an action that it has confirmed. Nothing is recorded."""
-    call = replace(_call(action), result=copy(action.result))
-    return (await _verify(tool, action, call, Outcome(action.state), limits)).code is None
 
 
 def _erred(tool: Tool, answer: Any, limits: Limits) -> Outcome:
@@ -91,29 +111,7 @@ def _erred(tool: Tool, answer: Any, limits: Limits) -> Outcome:
     )
 
 
-async def _verify(
-    tool: Tool, action: Action, call: Call, executed: Outcome, limits: Limits
-) -> Outcome:
-    doubted = replace(executed, state=State.UNKNOWN, code=Code.VERIFICATION_FAILED)
-    try:
-        async with asyncio.timeout(tool.spec.timeout):
-            evidence = await tool.verify(call)
-        # False or an empty list of matches is no more evidence than None.
-        if not evidence:
-            return replace(doubted, error="The tool returned, but the target does not show it.")
-    except Mismatch as mismatch:
-        error = "The target shows another effect than the approved one."
-        found, loss = _as_json(mismatch.evidence, limits)
-        return replace(doubted, error=error, evidence=None if loss else found)
-    except FAULTS as error:
-        sentence = report(f"The verify step of {action.terms.tool}", error, action.id)
-        return replace(doubted, error=sentence, diagnosis=printable(error))
-    found, loss = _as_json(evidence, limits, "evidence")
-    kept = None if loss else found
-    return replace(executed, state=State.COMPLETED, evidence=kept, error=executed.error or loss)
-
-
-def _call(action: Action) -> Call:
+def call_of(action: Action) -> Call:
     terms = action.terms
     return Call(
         action_id=terms.id,
@@ -127,6 +125,7 @@ def _call(action: Action) -> Call:
         call_id=terms.call_id,
         approvers=tuple(action.approvers),
         state=copy(terms.observed),
+        undoes=original_in(terms.input) if terms.undoes else None,
     )
 
 

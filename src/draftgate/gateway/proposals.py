@@ -4,7 +4,7 @@
 2. Otherwise the tool drafts. The same call with the same parameters gets its action; with other
    parameters it is a mismatch.
 3. A standing rejection of the same request answers it.
-4. Policy decides. A denial is an action too. After a twin's error answer, a person decides.
+4. Policy decides. A denial is an action too. A likely duplicate goes to a person.
 5. A twin whose outcome is unknown refuses it.
 6. If it asks a person, it spends the requester's allowance.
 """
@@ -22,11 +22,13 @@ from draftgate.core import calls
 from draftgate.core.access import is_owner, may_see
 from draftgate.core.action import Action, Event
 from draftgate.core.allowance import Allowance
+from draftgate.core.commands import Undo
 from draftgate.core.drafts import Drafted
 from draftgate.core.lint import suggest
 from draftgate.core.people import Actor, Identified, fold
 from draftgate.core.transitions import as_of, begin
 from draftgate.errors import (
+    AlreadyDecided,
     ApprovalMismatch,
     DraftRefused,
     InvalidInput,
@@ -35,9 +37,11 @@ from draftgate.errors import (
     Unavailable,
     UnknownTool,
 )
+from draftgate.gateway.applying import apply, stored
 from draftgate.gateway.candidates import Candidate, Proposed, terms_of
 from draftgate.gateway.drafting import draft, proposal_of
 from draftgate.gateway.executor import Executor
+from draftgate.gateway.nodes import ThisNode
 from draftgate.identity import actor_of, principal_keys
 from draftgate.states import State
 from draftgate.store import Store
@@ -60,12 +64,16 @@ class Answer(NamedTuple):
 
 
 class Proposals:
-    def __init__(self, store: Store, catalog: Catalog, executor: Executor, config: Config) -> None:
-        self._store, self._catalog, self._executor = store, catalog, executor
+    def __init__(
+        self, store: Store, catalog: Catalog, node: ThisNode, executor: Executor, config: Config
+    ) -> None:
+        self._store, self._catalog, self._node, self._executor = store, catalog, node, executor
+        self._check_after = config.execution.check_after
         self._limit = config.limits.requests_per_hour
 
-    def served(self, tenant: str, name: str, input: JsonObject) -> Served:
-        if served := self._catalog.find(tenant, name):
+    def served(self, tenant: str, name: str, input: JsonObject, is_undo: bool = False) -> Served:
+        served = self._catalog.find(tenant, name)
+        if served and bool(served.tool.spec.undoes) is is_undo:
             return served.given(input)
         if upstream := self._catalog.awaited(tenant, name):
             raise Unavailable(
@@ -89,7 +97,7 @@ class Proposals:
                 lambda batch: self._admit(batch, candidate),
                 principals=people,
                 allowances=people[-1:],
-                calls=candidate.keys,
+                calls=[*candidate.keys, candidate.fingerprint],
                 answers=[candidate.fingerprint],
                 locks=candidate.locks,
             )
@@ -114,9 +122,10 @@ class Proposals:
         fingerprint = self._fingerprint(tenant, drafted)
 
         def job(batch: Batch) -> bool:
-            return calls.in_doubt(_twins(batch, fingerprint), batch.now) is not None
+            self._node.require_active_rules(batch)
+            return calls.is_doubted(batch.doubted(fingerprint), batch.now)
 
-        return await self._store.read(tenant, job, answers=[fingerprint])
+        return await self._store.read(tenant, job, calls=[fingerprint])
 
     def _key(self, call: Proposed, *parts: str | bytes) -> str:
         caller = call.caller
@@ -150,23 +159,27 @@ class Proposals:
             candidate.draft, call.caller.tenant, actor.requester, actor.agent, candidate.time
         )
         # Another rule may have asked a person about this very read, and they may have said no.
-        if verdict.decision != "allow" or policy.may_review:
+        may_start = self._executor.slots.has_room(policy.tool) and self._node.had_active_rules
+        if verdict.decision != "allow" or policy.may_review or not may_start:
             return candidate
-        terms = terms_of(candidate, actor, verdict, None)
+        terms = terms_of(candidate, actor, verdict, None, self._store.new_id_time())
         line = call.line and (call.line if policy.is_blind(verdict) else call.line.one_way())
         read = await self._executor.read_early(terms, candidate.served.tool, line)
         return replace(candidate, early=(terms, read))
 
     async def _draft(self, call: Proposed, key: str, actor: Actor, found: str | None) -> Candidate:
         tenant, now = call.caller.tenant, self._store.clock()
-        served = self.served(tenant, call.tool, call.input)
+        served = self.served(tenant, call.tool, call.input, bool(call.undoes))
         proposal = Proposal(tenant, actor.requester.name, actor.agent, call.run_id, now)
-        drafted = await draft(served.tool, call.input, proposal)
+        with self._executor.slots.arrival(call.tool):
+            drafted = await draft(served.tool, call.input, proposal)
         fingerprint = self._fingerprint(tenant, drafted)
         scopes = (self._store.key.tag("scope", tenant, scope) for scope in drafted.scope)
         locks = () if served.tool.spec.effect == "read" else (fingerprint, *scopes)
         keys = (key,) if call.call_id else (key, self._key(call, "params", fingerprint))
-        return Candidate(call, served, drafted, now, fingerprint, locks, keys, found)
+        return Candidate(
+            call, served, drafted, now, fingerprint, locks, keys, self._check_after, found
+        )
 
     def _admit(self, batch: Batch, candidate: Candidate) -> Answer:
         call, spec = candidate.call, candidate.served.tool.spec
@@ -185,6 +198,10 @@ class Proposals:
             batch.calls.put(candidate.keys[0], earlier.id)
             return Answer(earlier, actor, replayed=True)
 
+        self._node.require_active_rules(batch)
+        if call.undoes and (undo := _undo_of(batch, actor, call.undoes)):
+            return Answer(undo, actor, replayed=True)
+
         twins = _twins(batch, candidate.fingerprint)
         rejected = calls.standing_rejection(twins, actor.requester.name, call.run_id, batch.now)
         if rejected and is_owner(actor, rejected):  # 3
@@ -197,8 +214,11 @@ class Proposals:
         verdict = policy.judge(
             candidate.draft, batch.tenant, actor.requester, actor.agent, batch.now
         )
-        if doubted := calls.in_doubt(twins, batch.now):
+        doubted = batch.doubted(candidate.fingerprint)
+        if calls.is_doubted(doubted, batch.now):
             verdict = policy.for_a_repeat(verdict)
+        else:
+            doubted = None
         if verdict.decision != "deny" and not rejected:
             for twin in twins:  # 5
                 if twin.state is State.UNKNOWN:
@@ -212,11 +232,13 @@ class Proposals:
                 allowance = batch.allowances.get(requester) or Allowance()
                 batch.allowances.put(requester, allowance.spend(self._limit, batch.now))
 
-        terms, early = terms_of(candidate, actor, verdict, doubted), None
+        terms, early = terms_of(candidate, actor, verdict, doubted, self._store.new_id_time()), None
         if candidate.early:  # under the ids that the tool was given
             begun, early = candidate.early
             terms = structs.replace(terms, id=begun.id, idempotency_key=begun.idempotency_key)
         action = batch.save(None, begin(terms, batch.actions.seal(terms), verdict, rejected))
+        if call.undoes and action.state is not State.DENIED:
+            apply(batch, stored(batch, call.undoes), Undo(actor, call.rationale, undo_id=action.id))
         if calls.still_answers(action):
             for key in candidate.keys:
                 batch.calls.put(key, action.id)
@@ -225,9 +247,7 @@ class Proposals:
             attach = partial(self._executor.attach, action.id, call.line, policy.is_blind(verdict))
             batch.follow_ups.append(attach)
         # A draft that read nothing cannot go stale, and a read that needs nobody has no wait.
-        is_fresh = (
-            not spec.has_draft_step or action.is_read
-        ) and not candidate.served.tool.capacity
+        is_fresh = not spec.has_draft_step or action.is_read
         return Answer(
             self._executor.advance(batch, action, candidate.draft if is_fresh else None, early),
             actor,
@@ -242,6 +262,17 @@ def _answering(batch: Batch, actor: Actor, keys: list[str] | tuple[str, ...]) ->
         if calls.still_answers(as_of(action, batch.now)):
             return action
     return None
+
+
+def _undo_of(batch: Batch, actor: Actor, action_id: str) -> Action | None:
+    """Whoever asks, an action is undone once."""
+    original = apply(batch, stored(batch, action_id), Undo(actor))
+    undo = batch.actions.get(original.undo_id) if original.undo_id else None
+    if undo is None or (as_of(undo, batch.now).state in calls.NEVER_RAN and not undo.altered):
+        return None
+    if not may_see(actor, undo):
+        raise AlreadyDecided(f"{undo.terms.requester} has already asked to undo this action.")
+    return undo
 
 
 def _twins(batch: Batch, fingerprint: str) -> list[Action]:

@@ -1,4 +1,4 @@
-"""What a running gateway does by itself: renew its leases, sweep, and look out for waiters."""
+"""What a running gateway does by itself: renew its leases, beat, sweep, and serve waiters."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -8,8 +8,11 @@ from functools import partial
 from draftgate.config import Config
 from draftgate.errors import Unavailable
 from draftgate.gateway.executor import Executor
+from draftgate.gateway.nodes import ThisNode
+from draftgate.gateway.reconciler import Reconciler
 from draftgate.gateway.waiters import Waiters
 from draftgate.store import Store, searches
+from draftgate.store.batch import Batch
 from draftgate.tools.faults import report
 from draftgate.tools.waiting import see_out
 
@@ -18,11 +21,23 @@ _POLL_EVERY = 0.25  # seconds
 
 
 class Workers:
-    def __init__(self, store: Store, executor: Executor, waiters: Waiters, config: Config) -> None:
-        self._store, self._executor = store, executor
+    def __init__(
+        self,
+        store: Store,
+        node: ThisNode,
+        executor: Executor,
+        reconciler: Reconciler,
+        waiters: Waiters,
+        config: Config,
+    ) -> None:
+        self._store, self._executor, self._reconciler = store, executor, reconciler
+        self._node = node
         execution = config.execution
         # Apart, so that a long sweep never makes a lease lapse.
-        self._renewing = _every(execution.lease.total_seconds() / 6, executor.renew_leases)
+        self._lasting = [
+            _every(execution.lease.total_seconds() / 6, work)
+            for work in (executor.renew_leases, node.beat)
+        ]
         self._others = [
             _every(execution.sweep_every.total_seconds(), self.sweep),
             _every(_POLL_EVERY, waiters.poll),
@@ -30,17 +45,26 @@ class Workers:
         self._grace = execution.lease.total_seconds()
 
     async def sweep(self) -> None:
-        """Record expiries, give up on dead workers, and take on what is ready to run."""
+        """Record expiries, give up on dead workers, take on what is ready, and look into doubts."""
         store, now, after = self._store, self._store.clock(), (-1, "")
         while due := await store.query(partial(searches.due, now=now, after=after, limit=_AT_ONCE)):
             jobs = (
-                store.write(tenant, partial(self._executor.sweep, action_id=key), actions=[key])
+                store.write(tenant, partial(self._sweep_one, action_id=key), actions=[key])
                 for _, key, tenant in due
             )
             for fault in await asyncio.gather(*jobs, return_exceptions=True):
                 if fault is not None and not isinstance(fault, Unavailable):
                     report("The sweeper", fault)  # one broken action must not hide the rest
             after = due[-1][:2]
+
+    async def drain(self) -> None:
+        while checks := [*self._reconciler.checks.values()]:
+            await asyncio.wait(checks)
+        await self._executor.drain()
+
+    def _sweep_one(self, batch: Batch, action_id: str) -> None:
+        self._executor.sweep(batch, action_id)
+        self._reconciler.sweep(batch, action_id)
 
     async def stop(self) -> None:
         """Cancelling this cuts the wait short, but it never returns while a tool is writing."""
@@ -55,8 +79,11 @@ class Workers:
         finally:
             self._executor.interrupt()
             await see_out(asyncio.create_task(self._executor.drain()))
-            self._renewing.cancel()
-            await asyncio.wait([self._renewing, *self._others])
+            rest = [*self._lasting, *self._reconciler.checks.values()]
+            for task in rest:
+                task.cancel()
+            await asyncio.wait([*rest, *self._others])
+            await self._node.leave()
 
 
 def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:

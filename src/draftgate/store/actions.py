@@ -24,7 +24,7 @@ _ANSWERS = Statement(
     select(_columns.fingerprint, _columns.id).where(
         _columns.tenant == TENANT,
         in_keys(_columns.fingerprint),
-        _columns.state.in_([*map(literal_column, ("'denied'", "'executed'", "'unknown'"))]),
+        _columns.state.in_([*map(literal_column, ("'denied'", "'unknown'"))]),
     )
 )
 

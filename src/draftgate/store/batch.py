@@ -1,5 +1,6 @@
 """What a job sees: one tenant's data at one moment, with the changes of the jobs before it."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any, TypedDict
@@ -9,6 +10,7 @@ from sqlalchemy import Connection, func, insert, select
 from draftgate.canonical import encode
 from draftgate.core.action import Action, Event
 from draftgate.core.allowance import Allowance
+from draftgate.core.nodes import ActiveRules, Node
 from draftgate.core.people import Principal, Token, fold
 from draftgate.core.transitions import Transition
 from draftgate.store import schema
@@ -16,6 +18,9 @@ from draftgate.store.actions import Actions, Answers
 from draftgate.store.key import Key
 from draftgate.store.rows import Documents, Place, Pointers
 from draftgate.store.statements import TENANT, Statement, in_keys
+
+NO_TENANT = ""
+ACTIVE = "active"  # the one key of `rules`
 
 _actions, _events = schema.actions.c, schema.events.c
 _LAST_EVENT = Statement(select(func.max(_events.seq)).where(_events.tenant == TENANT))
@@ -50,7 +55,12 @@ class Batch:
         self.principals = Documents(place, schema.principals, Principal)
         self.tokens = Documents(place, schema.tokens, Token)
         self.allowances = Documents(place, schema.allowances, Allowance)
+        shared = Place(connection, key, NO_TENANT)
+        self.nodes = Documents(shared, schema.nodes, Node)
+        self.rules = Documents(shared, schema.rules, ActiveRules)
 
+        self.claims: Counter[str] = Counter()
+        """How many attempts of each tool this batch begins."""
         self.changed: dict[str, Action] = {}
         self.follow_ups: list[Callable[[], None]] = []
         """To run on the event loop once this batch is committed."""
@@ -69,6 +79,8 @@ class Batch:
         if action is not before:
             self.actions.add(action.id, action)
             self.changed[action.id] = action
+        if action.doubted_until != (before and before.doubted_until):
+            self._note_doubt(action)
         if action.holds_locks:
             if not (before and before.holds_locks):
                 for lock in action.terms.locks:
@@ -112,6 +124,8 @@ class Batch:
             self.principals,
             self.tokens,
             self.allowances,
+            self.nodes,
+            self.rules,
         ):
             rows.flush()
         if self._events:
@@ -120,6 +134,17 @@ class Batch:
                 event["seq"] = seq
             _ADD_EVENTS.run(self.connection, self._events)
             self._events = []
+
+    def doubted(self, fingerprint: str) -> Action | None:
+        """Of the actions with this fingerprint, the one that is doubted the longest."""
+        action_id = self.calls.get(fingerprint)
+        return self.actions.get(action_id) if action_id else None
+
+    def _note_doubt(self, action: Action) -> None:
+        other = self.doubted(action.terms.fingerprint)
+        until, others_until = action.doubted_until, other and other.doubted_until
+        if until and not (others_until and others_until > until):
+            self.calls.put(action.terms.fingerprint, action.id)
 
     def _expect_related(self, action: Action) -> None:
         terms = action.terms

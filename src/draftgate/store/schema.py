@@ -105,11 +105,13 @@ def _documents(name: str) -> Table:
     )
 
 
-calls = _pointers("calls")  # the action that answers each call
+calls = _pointers("calls")  # the action that answers each call, or is doubted under a fingerprint
 locks = _pointers("locks")  # the action that holds each scope
 principals = _documents("principals")
 tokens = _documents("tokens")
 allowances = _documents("allowances")
+nodes = _documents("nodes")  # these two belong to no tenant
+rules = _documents("rules")
 
 settings = Table(
     "settings",

@@ -1,6 +1,5 @@
 """What can be drafted and run."""
 
-import asyncio
 from typing import Any, Protocol
 
 from draftgate.authoring import Call, Proposal
@@ -24,8 +23,6 @@ class Tool(Protocol):
     """What the gateway needs of any kind of tool."""
 
     spec: ToolSpec
-    capacity: asyncio.Semaphore | None
-    """Taken before the last check, so that no write waits for its turn after it."""
 
     def given(self, input: JsonObject) -> "Tool":
         """The tool as this input would use it: itself or, for a dry run, a read."""

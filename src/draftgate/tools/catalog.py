@@ -19,6 +19,7 @@ from draftgate.tools import Tool
 from draftgate.tools.modules import import_from
 from draftgate.tools.names import OWN_TOOLS, portable
 from draftgate.tools.python import PythonTool
+from draftgate.tools.undoing import UndoTool, undo_name
 
 Definition = ToolDefinition[..., Any]
 
@@ -53,8 +54,11 @@ class Catalog:
                 )[1]
             )
             # One module may import another's tool.
-            self.definitions: list[Definition] = list(dict.fromkeys([*imported, *extra]))
-            self._serve([self._build(one) for one in self.definitions], self._unheard)
+            found = dict.fromkeys([*imported, *extra])
+            undos = {one.undo_tool for one in found}  # these are reached only through their tools
+            self.definitions: list[Definition] = [one for one in found if one not in undos]
+            tools = [tool for one in self.definitions for tool in self._build(one)]
+            self._serve(tools, self._unheard)
 
     def find(self, tenant: str, name: str) -> Served | None:
         served = self._served.get(name)
@@ -64,7 +68,12 @@ class Catalog:
         return self.find(tenant, self._listed_as.get(portable_name, portable_name))
 
     def serving(self, tenant: str) -> list[Served]:
-        return [served for _, served in sorted(self._served.items()) if tenant in served.tenants]
+        """The tools that callers can propose."""
+        every = (served for _, served in sorted(self._served.items()))
+        return [one for one in every if tenant in one.tenants and not one.tool.spec.undoes]
+
+    def versions(self) -> dict[str, str]:
+        return {name: served.tool.spec.version for name, served in self._served.items()}
 
     def is_unheard(self, upstream: str) -> bool:
         return upstream in self._unheard
@@ -117,22 +126,30 @@ class Catalog:
         policies = compile_policies(rules, config.defaults.approvers, [*seen.values()], awaited)
         # One assignment, because the writer's thread reads it.
         self._served = {
-            spec.name: Served(tool, policies[spec.name], self._tenants(spec.name, spec.upstream))
+            spec.name: Served(
+                tool, policies[spec.name], self._tenants(spec.undoes or spec.name, spec.upstream)
+            )
             for tool, spec in zip(tools, specs, strict=True)
         }
         self._listed_as, self._seen, self._unheard = listed_as, seen, unheard
 
     def _tenants(self, name: str, upstream: str | None) -> frozenset[str]:
-        if (tenants := self._config.tool.get(name, ToolSettings()).tenants) is not None:
+        if (tenants := self._settings(name).tenants) is not None:
             return frozenset(tenants)
         return frozenset(self._config.upstreams[upstream].tenants if upstream else [DEFAULT_TENANT])
 
-    def _build(self, definition: Definition) -> Tool:
+    def _build(self, definition: Definition) -> list[Tool]:
         name = definition.options.get("name", definition.function.__name__)
         try:
-            return PythonTool(definition, self._config.tool.get(name, ToolSettings()).traits)
+            tool = PythonTool(definition, self._settings(name).traits)
+            if (undo := definition.undo_tool) is None:
+                return [tool]
+            return [tool, UndoTool(tool, undo, self._settings(undo_name(name)).traits)]
         except ConfigError as error:
             raise ConfigError(f"tool {definition.function.__name__}: {error}") from None
+
+    def _settings(self, name: str) -> ToolSettings:
+        return self._config.tool.get(name, ToolSettings())
 
 
 def _portable_names(specs: list[ToolSpec]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -29,9 +30,14 @@ class PythonTool:
         self._definition = definition
         # Each tool has threads of its own, so that one which hangs holds up no other.
         self._readers = ThreadPoolExecutor(_THREADS, "draftgate-read")
-        self._writers = ThreadPoolExecutor(_THREADS, "draftgate-write")
+        # The executor bounds these, for no write may wait for a thread after its last check.
+        self._writers = ThreadPoolExecutor(sys.maxsize, "draftgate-write")
         function, draft_step = definition.function, definition.draft_step
-        options = Options.of({"name": function.__name__, **definition.options, **settings})
+        assumed = {"name": function.__name__} | (
+            {"effect": "reversible"} if definition.undo_tool else {}
+        )
+        options = Options.of({**assumed, **definition.options, **settings})
+        self.stated_version = options.version
         self._params = Signature(function, Call)
         self._input = Signature(draft_step, Proposal) if draft_step else self._params
         self._check_steps()
@@ -43,9 +49,8 @@ class PythonTool:
             params_schema=self._params.schema_for_rules,
             has_draft_step=draft_step is not None,
             has_verify_step=definition.verify_step is not None,
+            undoable=definition.undo_tool is not None,
         )
-        uses_writers = options.effect != "read" and not inspect.iscoroutinefunction(function)
-        self.capacity = asyncio.Semaphore(_THREADS) if uses_writers else None
 
     def given(self, input: JsonObject) -> Self:
         return self

@@ -46,6 +46,15 @@ class Signature:
         given = {name: getattr(validated, field) for field, name in self._names.items()}
         return given | dict.fromkeys(self._context_names, context)
 
+    @property
+    def names(self) -> set[str]:
+        return set(self._names.values())
+
+    def pick(self, arguments: dict[str, Any], context: object) -> dict[str, Any]:
+        """This function's share of the arguments for another."""
+        given = {name: arguments[name] for name in self.names}
+        return given | dict.fromkeys(self._context_names, context)
+
     def _build_model(self, function: Callable[..., Any], context: type) -> type[BaseModel]:
         hints = get_type_hints(function, include_extras=True)
         fields: dict[str, Any] = {}

@@ -1,6 +1,5 @@
 """One of an upstream's tools, made into something the gateway can draft and run."""
 
-import asyncio
 from collections.abc import Mapping
 from copy import copy as shallow_copy
 from dataclasses import replace
@@ -28,8 +27,6 @@ _UNPACKED = PackedTool({}, {})
 
 
 class UpstreamTool:
-    capacity: asyncio.Semaphore | None = None
-
     def __init__(
         self,
         link: Link,

@@ -59,7 +59,7 @@ def upgrade() -> None:
 
     for name in ("calls", "locks"):
         _create_keyed(name, sa.Column("action_id", Name, nullable=False))
-    for name in ("principals", "tokens", "allowances"):
+    for name in ("principals", "tokens", "allowances", "nodes", "rules"):
         _create_keyed(
             name,
             sa.Column("document", sa.LargeBinary, nullable=False),

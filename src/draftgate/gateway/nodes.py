@@ -1,0 +1,216 @@
+"""This gateway among its equals. There is no leader: the database holds all that they share."""
+
+import asyncio
+import os
+import secrets
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from filelock import lock_descriptor
+from msgspec.structs import replace
+
+from draftgate import private
+from draftgate.config import Config
+from draftgate.core.action import Action, Straggler
+from draftgate.core.nodes import ActiveRules, Node
+from draftgate.errors import ConfigError, InvalidInput, NotFound, Unavailable
+from draftgate.store import Store
+from draftgate.store.batch import ACTIVE, NO_TENANT, Batch
+from draftgate.tools.catalog import Catalog
+from draftgate.views import NodeView
+
+_REMEMBERED = timedelta(days=7)  # longer than any action is checked for
+
+
+class Nodes:
+    """What an operator asks."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def all(self) -> list[NodeView]:
+        def job(batch: Batch) -> list[NodeView]:
+            nodes = sorted(batch.nodes.all().values(), key=lambda node: node.started_at)
+            return [_view(batch, node) for node in reversed(nodes)]
+
+        return await self._store.search(NO_TENANT, job)
+
+    async def declare_stopped(self, node_id: str) -> NodeView:
+        """Vouch that a silent node's process is gone for good, and so will send nothing more."""
+
+        def job(batch: Batch) -> NodeView:
+            if (node := batch.nodes.get(node_id)) is None:
+                raise NotFound("There is no node with that id. `draftgate node list` shows them.")
+            if node.is_live(batch.now):
+                raise InvalidInput.at("node", "it is still being heard from. Stop it first")
+            return _view(batch, _stop(batch, node))
+
+        return await self._store.write(NO_TENANT, job)
+
+    async def activate_rules(self, config: Config) -> None:
+        """Go back to rules that others have replaced."""
+        await self._store.write(NO_TENANT, lambda batch: _activate(batch, config.rules_digest))
+
+
+class ThisNode:
+    def __init__(self, store: Store, catalog: Catalog, config: Config) -> None:
+        self.id = f"node_{secrets.token_hex(8)}"
+        self.running: Callable[[], list[tuple[str, int]]] = list
+        self._store, self._catalog, self._config = store, catalog, config
+        self._rules, self._started_at = config.rules_digest, store.clock()
+        self.had_active_rules = True
+        """When a transaction last asked."""
+        self._lock: tuple[str, int] | None = None
+        self._descriptor: int | None = None
+
+    async def join(self) -> None:
+        with suppress(OSError, ConfigError):  # without it, only an operator can say that it died
+            private.make_folder(self._config.state_folder)
+            (folder := self._config.state_folder / "nodes").mkdir(exist_ok=True)
+            self._descriptor = os.open(folder / self.id, os.O_RDWR | os.O_CREAT, 0o600)
+            if lock_descriptor(self._descriptor, blocking=False):
+                self._lock = (str(folder / self.id), os.fstat(self._descriptor).st_ino)
+        await self.beat(is_first=True)
+
+    async def beat(self, is_first: bool = False) -> None:
+        """Say what this node has and runs, and mark those that it can see are dead."""
+        known = await self._store.search(NO_TENANT, lambda batch: [*batch.nodes.all().values()])
+        dead = await asyncio.to_thread(lambda: [node for node in known if _is_dead(node)])
+        tools = self._catalog.versions()
+
+        def job(batch: Batch) -> None:
+            for node in dead:
+                _stop(batch, node)
+            for node in known:
+                if node.stopped and node.seen_at < batch.now - _REMEMBERED:
+                    batch.nodes.put(node.id, None)
+            batch.nodes.put(self.id, self._record(batch.now, tools))
+            if batch.rules.get(ACTIVE) is None or (is_first and self._has_newer_rules(batch)):
+                _activate(batch, self._rules)
+
+        await self._store.write(NO_TENANT, job)
+        for node in dead:
+            _remove_lock(node.lock)
+
+    async def leave(self) -> None:
+        """Call it only once no attempt is running."""
+        try:
+            await self._store.write(
+                NO_TENANT, lambda batch: _stop(batch, self._record(batch.now, {}))
+            )
+            _remove_lock(self._lock)
+        except Unavailable:
+            pass  # its lock file will tell
+        finally:
+            if self._descriptor is not None:
+                os.close(self._descriptor)
+
+    # In a transaction
+
+    def has_active_rules(self, batch: Batch) -> bool:
+        active = batch.rules.get(ACTIVE)
+        self.had_active_rules = active is not None and active.digest == self._rules
+        return self.had_active_rules
+
+    def require_active_rules(self, batch: Batch) -> None:
+        if not self.has_active_rules(batch):
+            raise Unavailable(
+                "Newer rules have replaced this node's, so it authorizes nothing. Ask another "
+                "node, or restart this one with the current config."
+            )
+
+    def leaves_to_peers(self, batch: Batch, action: Action) -> bool:
+        """Whether another node should take the action on: this one's rules or tool will not do."""
+        terms = action.terms
+        if not self.has_active_rules(batch):
+            return True
+        served = self._catalog.find(terms.tenant, terms.tool)
+        if served and served.tool.spec.version == terms.tool_version:
+            return False
+        return any(
+            node.id != self.id and node.tools.get(terms.tool) == terms.tool_version
+            for node in _live(batch, self._rules)
+        )
+
+    def stopped_among(self, batch: Batch, action: Action) -> tuple[Straggler, ...]:
+        return tuple(
+            straggler
+            for straggler in action.stragglers
+            if (node := batch.nodes.get(straggler.node)) and node.has_left(action.id, straggler)
+        )
+
+    def _has_newer_rules(self, batch: Batch) -> bool:
+        """An old node that restarts during a deploy must not bring its rules back."""
+        active = batch.rules.get(ACTIVE)
+        if active is None or self._rules not in active.superseded:
+            return True
+        batch.flush()
+        return not _live(batch, active.digest)
+
+    def _record(self, now: datetime, tools: dict[str, str]) -> Node:
+        return Node(
+            id=self.id,
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            lock=self._lock,
+            rules=self._rules,
+            tools=tools,
+            running=self.running(),
+            started_at=self._started_at,
+            seen_at=now,
+            live_until=now + self._config.execution.lease,
+        )
+
+
+def _live(batch: Batch, rules: str) -> list[Node]:
+    return [
+        node
+        for node in batch.nodes.all().values()
+        if node.is_live(batch.now) and node.rules == rules
+    ]
+
+
+def _stop(batch: Batch, node: Node) -> Node:
+    stopped = replace(node, stopped=True, tools={}, running=[])
+    batch.nodes.put(node.id, stopped)
+    return stopped
+
+
+def _activate(batch: Batch, digest: str) -> None:
+    active = batch.rules.get(ACTIVE)
+    batch.rules.put(ACTIVE, active.replaced_by(digest) if active else ActiveRules(digest))
+
+
+def _is_dead(node: Node) -> bool:
+    """The kernel frees a dead process's locks, and not a paused one's. A copy proves nothing."""
+    if node.stopped or node.lock is None:
+        return False
+    path, inode = node.lock
+    try:
+        with Path(path).open("r+b") as file:
+            is_same = os.fstat(file.fileno()).st_ino == inode
+            return is_same and lock_descriptor(file.fileno(), blocking=False)
+    except OSError:
+        return False
+
+
+def _remove_lock(lock: tuple[str, int] | None) -> None:
+    if lock:
+        with suppress(OSError):
+            Path(lock[0]).unlink()
+
+
+def _view(batch: Batch, node: Node) -> NodeView:
+    active = batch.rules.get(ACTIVE)
+    return NodeView(
+        node.id,
+        node.host,
+        node.pid,
+        node.started_at,
+        node.seen_at,
+        "stopped" if node.stopped else "live" if node.is_live(batch.now) else "silent",
+        has_active_rules=active is not None and active.digest == node.rules,
+    )

@@ -1,0 +1,206 @@
+"""What the gateway finds out by itself when a reply never comes."""
+
+import asyncio
+
+import pytest
+from world import ADMIN, AGENT, FINANCE_1
+
+from draftgate import Call, Mismatch, Refused, errors, tool
+
+ALLOW = 'rules = [{name = "free", tools = ["pay"], decision = "allow"}]\n'
+PAY = {"amount": 5}
+
+
+class Target:
+    """Each request meets the next fate: "drop" the reply, get "lost", be "refused", or "hang"."""
+
+    def __init__(self, *fates, honours_keys=True):
+        self.fates, self.honours_keys = list(fates), honours_keys
+        self.requests, self.ledger, self.looks = [], [], 0
+        self.shows, self.go_on, self.hangs = True, asyncio.Event(), asyncio.Event()
+
+    def tool(self, verifies=True, **options):
+        @tool(version="1", **options)
+        async def pay(amount: int, call: Call):
+            fate = self.fates.pop(0) if self.fates else None
+            self.requests.append(key := call.idempotency_key)
+            if fate == "refused":
+                raise Refused("No.")
+            if fate == "hang":
+                self.hangs.set()
+                await self.go_on.wait()
+            if fate != "lost" and not (self.honours_keys and key in self.ledger):
+                self.ledger.append(key)
+            if fate in ("drop", "lost"):
+                raise ConnectionError
+            return "paid"
+
+        async def find(call):
+            self.looks += 1
+            if isinstance(self.shows, Exception):
+                raise self.shows
+            return self.shows and call.idempotency_key in self.ledger
+
+        if verifies:
+            pay.verify(find)
+        return pay
+
+
+async def paid(world, target, config=ALLOW, **options):
+    await world.restart(config, [target.tool(**options)])
+    action = await world.propose("pay", PAY, wait=10 * (config == ALLOW))
+    return await world.approve(action) if action.state == "pending" else action
+
+
+async def after(world, action, seconds, node=None):
+    """Let time pass a second at a time, as a sweeper would see it."""
+    node = node or world.gateway
+    for step in [1] * seconds if seconds < 100 else [seconds]:
+        world.clock.advance(seconds=step)
+        await node.sweep()
+        await node.drain()
+    return await node.get(ADMIN, action.id)
+
+
+async def test_evidence_completes_a_write_whose_reply_was_dropped(world):
+    action = await paid(world, target := Target("drop"), idempotent=True)
+    assert (action.state, target.looks) == ("unknown", 0) and action.next_check_at
+    done = await after(world, action, 1)
+    assert (done.state, done.next_check_at, len(target.requests)) == ("completed", None, 1)
+    assert (await world.story(action))[-3:] == ["unknown", "external_state_verified", "completed"]
+
+
+async def test_not_there_fails_it_only_once_the_request_can_no_longer_land(world):
+    action = await paid(world, target := Target("lost"), settles_within="20s")
+    assert ((await after(world, action, 19)).state, target.looks) == ("unknown", 4)
+    assert (await after(world, action, 1)).state == "failed"
+    assert (await world.gateway.retry(AGENT, action.id, wait=10)).state == "completed"
+    assert (target.requests, target.ledger) == ([action.idempotency_key] * 2, target.requests[:1])
+
+
+async def test_a_look_that_began_too_early_fails_nothing(world):
+    slow = Target("lost").tool(verifies=False, settles_within=10)
+    slow.verify(lambda call: world.clock.advance(minutes=1))
+    await world.restart(ALLOW, [slow])
+    action = await world.propose("pay", PAY, wait=10)
+    assert (await after(world, action, 1)).state == "unknown"
+
+
+@pytest.mark.parametrize("shows", [True, OSError(), Mismatch("half of it")])
+async def test_without_proof_it_stays_unknown_for_a_person(world, shows):
+    target = Target("lost")
+    target.shows = shows
+    action = await paid(world, target, **({} if shows is True else {"settles_within": 2}))
+    assert (await after(world, action, 10)).state == "unknown"
+    target.shows = True
+    left = await after(world, action, 24 * 3600 if not isinstance(shows, Mismatch) else 1)
+    if isinstance(shows, OSError):  # the step works again
+        assert left.state == "failed"
+    else:
+        assert (left.state, left.next_check_at, len(target.requests)) == ("unknown", None, 1)
+
+
+@pytest.mark.parametrize("verifies", [True, False])
+async def test_an_idempotent_tool_is_sent_again_with_its_key(world, verifies):
+    target = Target("lost", "drop" if not verifies else "lost")
+    action = await paid(world, target, idempotent=True, verifies=verifies)
+    done = await after(world, action, 5)
+    assert done.state == ("completed" if verifies else "executed")
+    assert (target.requests, len(target.ledger)) == ([action.idempotency_key] * 3, 1)
+
+
+async def test_it_is_sent_again_only_so_often(world):
+    action = await paid(world, target := Target(*["lost"] * 9), idempotent=True, verifies=False)
+    left = await after(world, action, 60)
+    assert (left.state, left.next_check_at, len(target.requests)) == ("unknown", None, 4)
+
+
+@pytest.mark.parametrize(("key_lasts", "later"), [("1d", 31 * 60), ("10m", 9 * 60)])
+async def test_it_is_not_sent_again_past_its_approval_or_its_key(world, key_lasts, later):
+    action = await paid(world, target := Target("lost"), idempotent=True, key_lasts=key_lasts)
+    assert ((await after(world, action, later)).state, len(target.requests)) == ("unknown", 1)
+
+
+@pytest.mark.parametrize("change", ["none", "role", "rule"])
+async def test_people_and_policy_are_checked_before_it_is_sent_again(world, change):
+    rule = "params.amount == 5 && now > timestamp('2030-01-01T12:00:00Z')"
+    closing = f'rules = [{{name = "r", tools = ["pay"], when = "{rule}", decision = "deny"}}]'
+    config = closing if change == "rule" else closing.replace("== 5", "== 6")
+    action = await paid(world, target := Target("lost"), config, idempotent=True)
+    if change == "role":
+        await world.gateway.people.set_roles(FINANCE_1.name, [])
+    expected = ("completed", 2) if change == "none" else ("unknown", 1)
+    assert ((await after(world, action, 10)).state, len(target.requests)) == expected
+
+
+async def test_a_refusal_of_the_repeat_says_nothing_of_the_first(world):
+    action = await paid(world, target := Target("drop", "refused"), idempotent=True, verifies=False)
+    left = await after(world, action, 30)
+    assert (left.state, len(target.requests), len(target.ledger)) == ("unknown", 2, 1)
+
+
+@pytest.mark.parametrize("shows_in", [3, 60])
+async def test_a_write_that_returned_is_never_failed_or_sent_again(world, shows_in):
+    target = Target()
+    target.shows = False
+    action = await paid(world, target, idempotent=True, settles_within=10)
+    behind = await world.propose("pay", PAY)
+    assert (action.state, behind.blocked_by) == ("executed", action.id)
+    await world.gateway.cancel(AGENT, behind.id)
+    waited = await after(world, action, shows_in)
+    assert waited.code == (None if shows_in < 10 else "verification_failed")
+    target.shows = True
+    assert ((await after(world, action, 300)).state, len(target.requests)) == ("completed", 1)
+
+
+async def test_a_write_that_overruns_is_completed_by_evidence_and_its_answer_is_kept(world):
+    action = await paid(world, target := Target("hang"), timeout=0.05, settles_within=1)
+    for _ in range(2):
+        world.clock.advance(seconds=5)
+        await world.gateway.sweep()
+        await asyncio.gather(*world.gateway._workers._reconciler.checks.values())
+        state = (await world.get(action)).state
+        assert state == ("completed" if target.ledger else "unknown")
+        target.ledger.append(action.idempotency_key)
+    target.go_on.set()
+    assert (await after(world, action, 1)).result == "paid"
+
+
+async def test_a_node_that_is_only_paused_keeps_its_write_from_being_failed(world):
+    target = Target("hang")
+    await world.restart(ALLOW, tools := [target.tool(settles_within=1)])
+    action = await world.propose("pay", PAY)
+    await target.hangs.wait()
+    async with world.node(ALLOW, tools) as other:
+        for _ in range(3):
+            assert (await after(world, action, 600, other)).state == "unknown"
+        target.go_on.set()
+        await world.gateway.drain()
+    assert ((await world.get(action)).state, len(target.ledger)) == ("completed", 1)
+
+
+async def test_for_a_day_an_identical_write_goes_to_a_person(world):
+    action = await paid(world, target := Target("drop"))
+    with pytest.raises(errors.ResultUnknown):
+        await world.propose("pay", PAY)
+    assert (await after(world, action, 1)).state == "completed"
+    world.clock.advance(hours=23)
+    repeat = await world.get(await world.propose("pay", PAY), ADMIN)
+    assert (repeat.state, repeat.repeats, repeat.rules) == (
+        "pending",
+        action.id,
+        ["likely duplicate"],
+    )
+    world.clock.advance(hours=1)
+    assert (await world.propose("pay", PAY, wait=10)).state == "completed"
+    assert len(target.ledger) == 2
+
+
+@pytest.mark.parametrize(("fate", "state"), [("drop", "invalidated"), ("lost", "completed")])
+async def test_a_write_queued_behind_it_runs_only_if_it_failed(world, fate, state):
+    target = Target(fate)
+    await world.restart(ALLOW, [target.tool(settles_within=2)])
+    first, second = [await world.propose("pay", PAY, execute="manual") for _ in range(2)]
+    await world.execute(first)
+    await world.gateway.execute(AGENT, second.id, PAY, run_id=second.run_id)
+    assert ((await after(world, second, 4)).state, len(target.ledger)) == (state, 1)
