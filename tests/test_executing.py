@@ -207,7 +207,7 @@ async def test_a_queue_drains_oldest_first_one_at_a_time(world):
 
 async def test_an_unknown_action_keeps_its_scope_and_those_behind_it_expire(world):
     order = world.shop.order()
-    world.shop.faults["reply"] = OSError()
+    world.shop.faults = {"reply": OSError(), "verify": OSError()}
     doubted = await world.propose("refund", order | {"amount": 100}, wait=10)
     behind = await world.propose("refund", order | {"amount": 200})
     assert behind.blocked_by == doubted.id
@@ -310,10 +310,10 @@ async def test_closing_starts_nothing_new_and_strands_nothing(world):
     assert [write.action_id for write in world.shop.writes] == [one.id for one in line]
 
 
-async def test_a_write_that_waits_for_a_thread_is_checked_when_it_gets_one(world):
+async def test_a_write_that_waits_for_its_turn_is_checked_when_it_gets_one(world):
     go_on, written = threading.Event(), []
 
-    @tool
+    @tool(concurrency=64)
     def send(number: int):
         go_on.wait()
         written.append(number)

@@ -211,9 +211,9 @@ class Machine(RuleBasedStateMachine):
         view, order = account.view, self.shop.orders[account.call["input"]["order_id"]]
         attempts = self.loop.run(self.world.get(view, ADMIN)).attempt
 
+        self.time_passes(1, sweep=True)  # so that only this action meets the holds below
+
         async def run():
-            await self.world.gateway.sweep()  # so that only this action meets the holds below
-            await self.world.gateway.drain()
             async with self.world.node() as frozen:
                 stalled, successor = self.shop.hold("drafted"), self.shop.hold("drafted")
                 for name in APPROVERS:
@@ -269,6 +269,8 @@ class Machine(RuleBasedStateMachine):
     def time_passes(self, minutes, sweep):
         self.world.clock.advance(minutes=minutes)
         if sweep:
+            self.seen["reconciled"] += len(self.in_doubt)
+            self.in_doubt.clear()  # the verify step finds them
             self.attempt(self.world.gateway.sweep())
 
     @rule(name=st.sampled_from([*APPROVERS, "intern"]))
@@ -343,10 +345,11 @@ def test_every_write_is_authorized(database, request, monkeypatch):
             machine, settings=settings(max_examples=6, stateful_step_count=30)
         )
     # A walk that never got anywhere would prove nothing.
-    assert seen.keys() >= {
+    assert (+seen).keys() >= {
         *(f"write with quorum {quorum}" for quorum in range(3)),
         "replay after a write",
         "takeover",
+        "reconciled",
         "approval_denied",
         "authority_lost",
         "approval_expired",

@@ -225,6 +225,11 @@ async def test_only_evidence_completes_an_action(world, answer):
         return answer
 
     action = await run(world, send)
+    assert action.state == ("unknown" if isinstance(answer, Mismatch) else "executed")
+    world.clock.advance(seconds=30)
+    await world.gateway.sweep()
+    await world.gateway.drain()
+    action = await world.get(action)
     assert (action.state, action.code, action.result) == ("unknown", "verification_failed", "sent")
     assert action.evidence == getattr(answer, "evidence", None)
 

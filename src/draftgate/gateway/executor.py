@@ -171,6 +171,10 @@ class Executor:
         due = [attempt for attempt in self._attempts.values() if attempt.renew_at <= now]
         await asyncio.gather(*(self._renew(attempt, now) for attempt in due))
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._attempts)
+
     async def drain(self) -> None:
         while self._attempts:
             await asyncio.wait([attempt.task for attempt in self._attempts.values()])

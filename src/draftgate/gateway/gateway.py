@@ -92,6 +92,7 @@ class Gateway:
                 await self.upstreams.start(store.key.tag)
             await node.join()
         except BaseException:
+            node.unlock()
             await self._close()
             raise
         self.people, self.tokens = People(store), Tokens(store)

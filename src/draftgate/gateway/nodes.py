@@ -105,8 +105,12 @@ class ThisNode:
         except Unavailable:
             pass  # its lock file will tell
         finally:
-            if self._descriptor is not None:
-                os.close(self._descriptor)
+            self.unlock()
+
+    def unlock(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
 
     # In a transaction
 

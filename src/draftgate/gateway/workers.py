@@ -12,7 +12,7 @@ from draftgate.gateway.nodes import ThisNode
 from draftgate.gateway.reconciler import Reconciler
 from draftgate.gateway.waiters import Waiters
 from draftgate.store import Store, searches
-from draftgate.store.batch import Batch
+from draftgate.store.batch import NO_TENANT, Batch
 from draftgate.tools.faults import report
 from draftgate.tools.waiting import see_out
 
@@ -58,9 +58,14 @@ class Workers:
             after = due[-1][:2]
 
     async def drain(self) -> None:
-        while checks := [*self._reconciler.checks.values()]:
-            await asyncio.wait(checks)
-        await self._executor.drain()
+        while True:
+            while checks := [*self._reconciler.checks.values()]:
+                await asyncio.wait(checks)
+            await self._executor.drain()
+            with suppress(Unavailable):  # a slot that was freed may be on its way to the next
+                await self._store.write(NO_TENANT, lambda batch: None)
+            if not self._executor.is_busy:
+                return
 
     def _sweep_one(self, batch: Batch, action_id: str) -> None:
         self._executor.sweep(batch, action_id)
