@@ -7,6 +7,7 @@ import pytest
 # Tests that need one of these skip with the reason "NAME was left out: ...".
 HOW_TO_GET = {
     "PostgreSQL": "`apt-get install postgresql`, or put the folder that holds initdb on PATH",
+    "PgBouncer": "`apt-get install pgbouncer`, or put pgbouncer on PATH",
     "Chromium": "`apt-get install chromium`, or put chromium on PATH",
     "The .outside folder": "`make test-all`",
 }
