@@ -51,13 +51,11 @@ def test_a_signal_during_start_up_stops_what_was_started(number):
 async def test_readiness_follows_the_database(world):
     async with world.served() as url, httpx2.AsyncClient(base_url=url) as http:
         assert (await http.get("/readyz")).json() == {"status": "ok"}
-        for table in ("settings", "nodes"):
-            world.sql(f"ALTER TABLE {table} RENAME TO lost_{table}")
+        world.sql("ALTER TABLE rules RENAME TO lost")
         refusal = await http.get("/readyz")
         assert (refusal.status_code, refusal.json()["code"]) == (503, "unavailable")
         assert (await http.get("/healthz")).status_code == 200
-        for table in ("settings", "nodes"):
-            world.sql(f"ALTER TABLE lost_{table} RENAME TO {table}")
+        world.sql("ALTER TABLE lost RENAME TO rules")
         assert (await http.get("/readyz")).status_code == 200
 
 

@@ -135,6 +135,7 @@ async def test_an_unreachable_database_leads_to_no_write(tmp_path, monkeypatch):
                 assert world.shop.writes == []
             finally:
                 server.start()
+            await world.gateway.drain()  # the attempt reports that it sent nothing
             world.clock.advance(seconds=30)
             await world.gateway.sweep()
             assert (await world.get(action, wait=10)).state == "completed"

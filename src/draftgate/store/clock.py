@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
@@ -13,6 +13,15 @@ from draftgate.store import schema
 from draftgate.store.database import Database
 
 SAMPLE_EVERY = 5.0  # seconds
+
+_MICROSECONDS = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
+
+
+def time_of(connection: Connection) -> datetime:
+    """Ask once, for work that needs no `DatabaseClock`."""
+    if connection.dialect.name == "sqlite":
+        return datetime.now(UTC)
+    return schema.from_column(connection.exec_driver_sql(_MICROSECONDS).scalar_one())
 
 
 def _ticks() -> int:
@@ -58,7 +67,6 @@ class DatabaseClock:
 
 def _bound_offset(connection: Connection) -> tuple[int, int]:
     """The least and the most that the database's clock can be ahead of `_ticks`."""
-    question = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
     asked = _ticks()
-    nanoseconds: int = 1000 * connection.exec_driver_sql(question).scalar_one()
+    nanoseconds: int = 1000 * connection.exec_driver_sql(_MICROSECONDS).scalar_one()
     return nanoseconds - _ticks(), nanoseconds - asked

@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 _PATIENCE = 30  # seconds to wait for a turn
 _RETRIES = 2  # on a new connection: the pool may hold some from before a restart
 FIND_OUT_WITHIN = 10.0  # seconds to wait for a database that went away during a commit
+BACKUP_MARK = 0x64726662  # a backup's `application_id`
 _LOCK_SPACE = 0x64726674  # keeps our advisory locks apart from other programs'
 
 # A node that freezes in its turn is cut off, well before the others give up waiting.
@@ -48,10 +49,10 @@ FAILURES = (CommitInDoubt, DBAPIError, PoolTimeout, TimeoutError)
 
 
 class Database:
-    def __init__(self, config: Config) -> None:
-        url = _parse(config.database_url)
+    def __init__(self, config: Config, other_url: str | None = None) -> None:
+        url = _parse(other_url or config.database_url)
         self.name = url.render_as_string(hide_password=True).partition("?")[0]
-        self.file = sqlite_file(config)
+        self.file = _file_of(url)
         self._file_turn: FileTurn | None = None
         if config.key_file.parent == config.state_folder or self.file:
             private.make_folder(config.state_folder)
@@ -95,6 +96,14 @@ class Database:
             except DBAPIError as error:
                 connection.invalidate()  # or its next user might see what was never committed
                 raise CommitInDoubt(cause_of(error)) from error
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """Reads of one moment. It takes no turn, so writers go on."""
+        with self._engine.connect() as connection:
+            mode = "" if self.file else "ISOLATION LEVEL REPEATABLE READ READ ONLY"
+            connection.exec_driver_sql(f"BEGIN {mode}")
+            yield connection
 
     def close(self) -> None:
         with self._file_turn or nullcontext():  # the last connection to close writes a checkpoint
@@ -148,7 +157,12 @@ class Database:
 
         @event.listens_for(engine, "first_connect")
         def use_wal(connection: Any, _: Any) -> None:
-            connection.execute("PRAGMA journal_mode = WAL")  # the first use is in a turn
+            if connection.execute("PRAGMA application_id").fetchone() == (BACKUP_MARK,):
+                raise ConfigError(
+                    f"{file} is a backup, and what is open in it may have run since. "
+                    "Use `draftgate db restore`."
+                )
+            connection.execute("PRAGMA journal_mode = WAL")  # a new file's first use is in a turn
 
         @event.listens_for(engine, "connect")
         def be_durable(connection: Any, _: Any) -> None:
@@ -164,8 +178,17 @@ def cause_of(error: BaseException) -> str:
 
 
 def sqlite_file(config: Config) -> Path | None:
+    return _file_of(_parse(config.database_url))
+
+
+def is_postgresql(url: str) -> bool:
+    with suppress(ConfigError):
+        return _file_of(_parse(url)) is None
+    return False
+
+
+def _file_of(url: URL) -> Path | None:
     """By its real name, so that every process finds the same locks beside it."""
-    url = _parse(config.database_url)
     return Path(url.database or "").resolve() if url.drivername == "sqlite" else None
 
 
@@ -173,7 +196,9 @@ def _is_the_works_fault(error: Exception) -> bool:
     """Whether a value was refused, so that other work would still succeed."""
     if isinstance(error, ProgrammingError):  # from the server, it means a lost table or privilege
         return getattr(error.orig, "sqlstate", None) is None
-    return isinstance(error, IntegrityError | DataError)
+    if isinstance(error, IntegrityError):  # triggers guard a file that has moved
+        return getattr(error.orig, "sqlite_errorname", None) != "SQLITE_CONSTRAINT_TRIGGER"
+    return isinstance(error, DataError)
 
 
 def _parse(text: str) -> URL:

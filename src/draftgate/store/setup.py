@@ -1,35 +1,62 @@
-"""Making a database ready: its schema is current, and it belongs to this key."""
+"""Making a database ready: it is the one in use, its schema is current, and it has this key."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from sqlalchemy import Connection, delete, insert, inspect, select, text
-from sqlalchemy.exc import DBAPIError
 
 from draftgate.errors import ConfigError, Unavailable
 from draftgate.store import schema
-from draftgate.store.database import Database, cause_of
+from draftgate.store.batch import NO_TENANT
+from draftgate.store.database import FAILURES, Database, cause_of
 from draftgate.store.key import Key, create_key, read_key
 from draftgate.store.markers import Marker
 
-NO_TENANT = ""
+FINGERPRINT = "key_fingerprint"
+# A database with one of these settings is an end of a `db copy`, and must not be served.
+MOVED_TO, ARRIVING = "moved_to", "arriving"
 
 
 def prepare(database: Database, key_file: Path, marker: Marker | None) -> Key:
     def work(connection: Connection) -> Key:
-        if _revision(connection) != schema.REVISION:
-            migrate(connection)
+        key = make_ready(connection, key_file)
         if marker:
             marker.enrol(connection)
-        return _bind_key(connection, key_file)
+        return key
 
-    try:
+    with failing_as(f"The database {database.name} cannot be opened"):
         return database.run(work, turn=[NO_TENANT])
-    except (Unavailable, DBAPIError) as error:
-        cause = cause_of(error.__cause__ or error)
-        raise ConfigError(f"The database {database.name} cannot be opened: {cause}") from None
 
 
-def migrate(connection: Connection) -> None:
+def make_ready(connection: Connection, key_file: Path) -> Key:
+    """Do this in a transaction, so that a refusal leaves the database as it was."""
+    if revision(connection) != schema.REVISION:
+        migrate(connection)
+    if moved_to := get_setting(connection, MOVED_TO):
+        raise ConfigError(
+            f"This database has moved to {moved_to}. Set DRAFTGATE_DATABASE_URL to that one. "
+            "If both were served, one approval could run twice."
+        )
+    if get_setting(connection, ARRIVING):
+        raise ConfigError(
+            "A `draftgate db copy` to this database was cut short. Run it again, from SQLite."
+        )
+    return _bind_key(connection, key_file)
+
+
+@contextmanager
+def failing_as(what: str) -> Iterator[None]:
+    """Tell an operator why the database failed, which a caller of the gateway is never told."""
+    try:
+        yield
+    except Unavailable as error:
+        raise ConfigError(f"{what}: {cause_of(error.__cause__ or error)}") from None
+    except FAILURES as error:
+        raise ConfigError(f"{what}: {cause_of(error)}") from None
+
+
+def migrate(connection: Connection, to: str = "head") -> None:
     # Alembic is slow to import, and seldom needed.
     from alembic import command
     from alembic.config import Config
@@ -39,12 +66,19 @@ def migrate(connection: Connection) -> None:
     scripts = str(Path(__file__).with_name("migrations"))
     config.set_main_option("script_location", scripts.replace("%", "%%"))
     try:
-        command.upgrade(config, "head")
+        command.upgrade(config, to)
     except CommandError:
         raise ConfigError(
-            f"The database is at revision {_revision(connection)}, which this draftgate does not "
-            "know. It belongs to a newer draftgate, or to another program."
+            f"The database is at revision {revision(connection) or to}, which this draftgate does "
+            "not know. It belongs to a newer draftgate, or to another program."
         ) from None
+
+
+def revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    found: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    return found
 
 
 def get_setting(connection: Connection, name: str) -> str | None:
@@ -53,28 +87,27 @@ def get_setting(connection: Connection, name: str) -> str | None:
     return value
 
 
-def put_setting(connection: Connection, name: str, value: str) -> None:
+def put_setting(connection: Connection, name: str, value: str | None) -> None:
     connection.execute(delete(schema.settings).where(schema.settings.c.name == name))
-    connection.execute(insert(schema.settings).values(name=name, value=value))
+    if value is not None:
+        connection.execute(insert(schema.settings).values(name=name, value=value))
 
 
-def _revision(connection: Connection) -> str | None:
-    if not inspect(connection).has_table("alembic_version"):
-        return None
-    revision: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
-    return revision
+def matching_key(fingerprint: str | None, key_file: Path, owner: str = "The database") -> Key:
+    key = read_key(key_file) if key_file.exists() else None
+    if key is None or fingerprint not in (None, key.fingerprint):
+        raise ConfigError(
+            f"{owner} belongs to {'another key than' if key else 'a key that is not at'} "
+            f"{key_file}. Point DRAFTGATE_KEY_FILE at the key that it was created with."
+        )
+    return key
 
 
 def _bind_key(connection: Connection, key_file: Path) -> Key:
-    recorded = get_setting(connection, "key_fingerprint")
+    recorded = get_setting(connection, FINGERPRINT)
     if recorded is None and not key_file.exists():
         create_key(key_file)
-    key = read_key(key_file) if key_file.exists() else None
-    if key is None or recorded not in (None, key.fingerprint):
-        raise ConfigError(
-            f"The database belongs to {'another key than' if key else 'a key that is not at'} "
-            f"{key_file}. Point DRAFTGATE_KEY_FILE at the key that it was created with."
-        )
+    key = matching_key(recorded, key_file)
     if recorded is None:
-        put_setting(connection, "key_fingerprint", key.fingerprint)
+        put_setting(connection, FINGERPRINT, key.fingerprint)
     return key

@@ -1,0 +1,96 @@
+"""`draftgate db`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from draftgate.cli.options import ConfigPath, takes_config
+from draftgate.cli.output import moment, say
+
+app = typer.Typer(
+    help="Back up, restore, move and upgrade the database.",
+    callback=takes_config,
+    no_args_is_help=True,
+)
+
+File = Annotated[Path, typer.Argument(metavar="FILE")]
+
+
+@app.command()
+def backup(file: File, config: ConfigPath = None) -> None:
+    """Write the database to a new file, as it is at one moment. The gateway may be serving."""
+    from draftgate.config import Config
+    from draftgate.store.backups import back_up
+
+    loaded = Config.load(config)
+    say(f"Wrote {file}, with {_actions(back_up(loaded, file))}.")
+    say(f"It holds no key, and cannot be restored without {loaded.key_file}. Keep that apart.")
+    say("It does hold every action's parameters and results, unencrypted.")
+
+
+@app.command()
+def restore(
+    file: File,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Discard all that the database holds.")
+    ] = False,
+    config: ConfigPath = None,
+) -> None:
+    """Fill the database from a backup. Every write that was still open in it becomes unknown."""
+    from draftgate.config import Config
+    from draftgate.gateway import restoring
+
+    done = restoring.restore(Config.load(config), file, replace=replace)
+    say(f"Restored {_actions(done.actions)}, as of {moment(done.taken_at)}.")
+    if done.in_doubt:
+        say(
+            f"{_actions(done.in_doubt)} may have run since, and will not be sent. Once the gateway "
+            "serves, verify steps settle what they can. See: draftgate list --state unknown"
+        )
+    say("The backup knows nothing of what came after it:")
+    say("- Later actions are forgotten. An agent that repeats such a call makes a new action.")
+    say("- Later rejections and revocations are undone. Before you serve, revoke tokens, disable")
+    say("  people and take roles away again. See `draftgate token list` and `draftgate user list`.")
+    if not replace:
+        say("Never again serve the database that the backup came from.")
+
+
+@app.command()
+def copy(
+    url: Annotated[str, typer.Argument(metavar="URL", help="An empty PostgreSQL database.")],
+    config: ConfigPath = None,
+) -> None:
+    """Move from SQLite to PostgreSQL, history and all. The SQLite file is never served again."""
+    from draftgate.config import Config
+    from draftgate.gateway.moving import move
+
+    loaded = Config.load(config)
+    say(f"Copied {_actions(move(loaded, url))}. The SQLite file will not be served again.")
+    say(f"Give every node that URL as DRAFTGATE_DATABASE_URL, and the key in {loaded.key_file}.")
+
+
+@app.command()
+def upgrade(config: ConfigPath = None) -> None:
+    """Bring the database's schema up to this draftgate's, as starting a gateway also does."""
+    from contextlib import closing
+
+    from draftgate.config import Config
+    from draftgate.store import schema, setup
+    from draftgate.store.batch import NO_TENANT
+    from draftgate.store.database import Database
+
+    loaded = Config.load(config)
+    with (
+        setup.failing_as("The database was not upgraded"),
+        closing(Database(loaded)) as database,
+        database.transaction([NO_TENANT]) as connection,
+    ):
+        before = setup.revision(connection)
+        setup.make_ready(connection, loaded.key_file)
+    how = {None: "was created at", schema.REVISION: "is already at"}
+    say(f"{database.name} {how.get(before, f'went from {before} to')} revision {schema.REVISION}.")
+
+
+def _actions(count: int) -> str:
+    return f"{count:,} action{'' if count == 1 else 's'}"

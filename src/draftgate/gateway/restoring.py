@@ -1,0 +1,76 @@
+"""Putting a backup in a database's place, without letting anything in it run a second time."""
+
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from sqlalchemy import Connection, delete, select
+
+from draftgate.config import Config
+from draftgate.core.commands import Distrust
+from draftgate.errors import ConfigError
+from draftgate.gateway.applying import apply, stored
+from draftgate.gateway.vacating import STOP_IT, vacate
+from draftgate.states import OPEN, State
+from draftgate.store import schema
+from draftgate.store.backups import TAKEN_AT, open_backup
+from draftgate.store.batch import NO_TENANT, Batch
+from draftgate.store.clock import time_of
+from draftgate.store.copying import copy_everything, count_actions
+from draftgate.store.database import Database
+from draftgate.store.key import Key
+from draftgate.store.setup import (
+    FINGERPRINT,
+    failing_as,
+    get_setting,
+    matching_key,
+    migrate,
+    put_setting,
+)
+from draftgate.store.sole import sole_server
+
+_MAY_HAVE_RUN_SINCE = (*OPEN, State.EXECUTING, State.FAILED, State.UNKNOWN)
+_AT_ONCE = 64
+
+
+class Restored(NamedTuple):
+    taken_at: datetime
+    actions: int
+    in_doubt: int
+
+
+def restore(config: Config, file: Path, *, replace: bool = False) -> Restored:
+    """All in one transaction, so no node ever sees an approval that may have been used."""
+    with failing_as("The restore failed"), open_backup(file) as (backup, taken_at):
+        key = matching_key(get_setting(backup, FINGERPRINT), config.key_file, "The backup")
+        with (
+            sole_server(config, STOP_IT),
+            closing(Database(config)) as database,
+            database.transaction([NO_TENANT]) as target,
+        ):
+            is_full = f"{database.name} is not empty. Pass --replace to discard all that it holds."
+            vacate(target, key, None if replace else ConfigError(is_full))
+            copy_everything(backup, target)
+            migrate(target)
+            put_setting(target, TAKEN_AT, None)
+            target.execute(delete(schema.nodes))  # they served another database
+            in_doubt = _distrust_all(target, key, Distrust(taken_at))
+            return Restored(taken_at, count_actions(target), in_doubt)
+
+
+def _distrust_all(connection: Connection, key: Key, command: Distrust) -> int:
+    """Returns how many of the actions end up `unknown`."""
+    now, actions, in_doubt = time_of(connection), schema.actions.c, 0
+    for tenant in connection.scalars(select(actions.tenant).distinct()).all():
+        query = select(actions.id).where(
+            actions.tenant == tenant, actions.state.in_(_MAY_HAVE_RUN_SINCE)
+        )
+        ids = connection.scalars(query.order_by(actions.id)).all()
+        for start in range(0, len(ids), _AT_ONCE):
+            batch, some = Batch(connection, key, tenant, now), ids[start : start + _AT_ONCE]
+            batch.actions.expect(some)
+            for action_id in some:
+                in_doubt += apply(batch, stored(batch, action_id), command).state is State.UNKNOWN
+            batch.flush()
+    return in_doubt

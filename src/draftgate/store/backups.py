@@ -1,0 +1,108 @@
+"""A backup is a SQLite file with the database's schema, marked so that nothing will serve it."""
+
+import os
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from sqlalchemy import Connection, NullPool, create_engine
+
+from draftgate.config import Config
+from draftgate.errors import ConfigError
+from draftgate.store.clock import time_of
+from draftgate.store.copying import copy_everything, count_actions
+from draftgate.store.database import BACKUP_MARK, Database, sqlite_file
+from draftgate.store.setup import failing_as, get_setting, put_setting
+
+TAKEN_AT = "backup_taken_at"
+
+
+class Backup(NamedTuple):
+    connection: Connection
+    taken_at: datetime
+
+
+def back_up(config: Config, file: Path) -> int:
+    """Write the database as it is at one moment, holding up no writer. Returns how many actions.
+
+    It needs no key and migrates nothing, so it also serves just before an upgrade.
+    """
+    _require_unused(file)
+    if (live := sqlite_file(config)) and not live.exists():
+        raise ConfigError(f"There is no database at {live}.")
+    with (
+        failing_as("No backup was written"),
+        closing(Database(config)) as database,
+        _written_whole(file) as draft,
+        _connect(draft, "rw") as target,
+    ):
+        target.exec_driver_sql("PRAGMA journal_mode = OFF")  # a draft that fails is thrown away
+        target.exec_driver_sql(f"PRAGMA application_id = {BACKUP_MARK}")
+        target.exec_driver_sql("BEGIN")
+        taken_at = database.run(time_of)  # first, so that it claims to know no more than it does
+        with database.snapshot() as source:
+            copy_everything(source, target)
+        put_setting(target, TAKEN_AT, taken_at.isoformat())
+        target.commit()
+        return count_actions(target)
+
+
+@contextmanager
+def open_backup(file: Path) -> Iterator[Backup]:
+    if not file.is_file():
+        raise ConfigError(f"There is no file {file}.")
+    with _connect(file, "ro") as connection:
+        with failing_as(f"{file} is damaged, or is not a backup"):
+            connection.exec_driver_sql("BEGIN")
+            is_marked = connection.exec_driver_sql("PRAGMA application_id").scalar() == BACKUP_MARK
+            taken_at = get_setting(connection, TAKEN_AT) if is_marked else None
+        if taken_at is None:
+            raise ConfigError(f"{file} is not a backup. Only `draftgate db backup` writes those.")
+        yield Backup(connection, datetime.fromisoformat(taken_at))
+
+
+def _connect(file: Path, mode: str) -> Connection:
+    uri = f"{file.absolute().as_uri()}?mode={mode}"
+    return create_engine(
+        "sqlite://",
+        creator=lambda: sqlite3.connect(uri, uri=True),
+        poolclass=NullPool,
+        isolation_level="AUTOCOMMIT",
+        hide_parameters=True,
+    ).connect()
+
+
+@contextmanager
+def _written_whole(file: Path) -> Iterator[Path]:
+    """A private draft, which gets the file's name only once all of it is on the disk."""
+    try:
+        with tempfile.TemporaryDirectory(prefix=".draftgate-partial-", dir=file.parent) as folder:
+            (draft := Path(folder, "backup")).touch(mode=0o600)
+            yield draft
+            _sync(draft, os.O_RDWR)
+            try:
+                os.link(draft, file)  # unlike a rename, this never replaces a file
+            except OSError:  # not every file system has links
+                _require_unused(file)
+                draft.rename(file)
+        if os.name == "posix":
+            _sync(file.parent, os.O_RDONLY)
+    except OSError as error:
+        raise ConfigError(f"{file} cannot be written: {error.strerror or error}.") from None
+
+
+def _sync(path: Path, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _require_unused(file: Path) -> None:
+    if os.path.lexists(file):
+        raise ConfigError(f"{file} already exists. Choose another name, or remove it first.")
