@@ -1,122 +1,22 @@
 """Each example runs as its README says, and its target shows that every restriction holds."""
 
-import asyncio
-import os
-import re
 import runpy
-import shutil
 import sqlite3
-import subprocess
-from contextlib import AsyncExitStack, closing
-from pathlib import Path
+from contextlib import AsyncExitStack
 
 import pytest
-from test_demo import Browser
+from example import Example, approve, ask
 
-from draftgate import AsyncClient, Config, errors
-from draftgate.identity import People, Tokens
-from draftgate.store import Store
-
-REPOSITORY = Path(__file__).parent.parent
-
-
-class Example:
-    """A copy of one folder, served by `draftgate serve`, after its README has been followed."""
-
-    def __init__(self, folder, stack):
-        self.folder, self._stack = folder, stack
-        self._readme = (folder / "README.md").read_text()
-
-    async def serve(self):
-        (command,) = re.findall(r"```sh\n(.*)\n```", self._readme)
-        server = await asyncio.create_subprocess_exec(
-            *command.split(), "--port", "0", cwd=self.folder, stderr=subprocess.PIPE
-        )
-        self._stack.push_async_callback(server.wait)
-        self._stack.callback(lambda: server.returncode is None and server.terminate())
-        said = ""
-        while not (ready := re.search(r"ready at (\S+)", said)):
-            line = await server.stderr.readline()
-            assert line, said
-            said += line.decode()
-        self.url = ready[1]
-        self._store = Store(Config.load(self.folder / "draftgate.toml"))
-        self._stack.push_async_callback(self._store.close)
-
-    def follow_readme(self):
-        """Type each command into one shell, and approve wherever a sign-in link is printed."""
-        typed = "".join(re.findall(r"```console\n(.*?)```", self._readme, re.DOTALL))
-        steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", typed, re.MULTILINE)
-        assert steps
-        with subprocess.Popen(
-            ["sh", "-e"],
-            cwd=self.folder,
-            env=os.environ | {"DRAFTGATE_URL": self.url},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        ) as shell:
-            for command, shown in steps:
-                print(command, "echo '$'", sep="\n", file=shell.stdin, flush=True)
-                output = ""
-                while (line := shell.stdout.readline()) != "$\n":
-                    assert line, f"{command} failed: {output}"
-                    output += line
-                if command.startswith("draftgate user link"):
-                    with Browser() as browser:
-                        browser.sign_in(output.strip())
-                        browser.decide("approve")
-                elif shown:
-                    assert output == shown, command
-
-    async def person(self, name, *roles):
-        await People(self._store).add(name, roles)
-        return await self._client(await Tokens(self._store).for_person(name))
-
-    async def agent(self, acts_for):
-        return await self._client(await Tokens(self._store).for_agent("tester", acts_for))
-
-    def sql(self, statement):
-        """Straight to the target's file, past the gateway and the example's own code."""
-        (file,) = self.folder.glob("*.db")
-        with closing(sqlite3.connect(file)) as db, db:
-            return db.execute(statement).fetchall()
-
-    def count(self, table):
-        return len(self.sql(f"SELECT * FROM {table}"))
-
-    async def _client(self, token):
-        return await self._stack.enter_async_context(AsyncClient(self.url, token))
-
-
-def git(folder, *words):
-    return subprocess.check_output(["git", *words], cwd=folder, text=True)
+from draftgate import errors
 
 
 @pytest.fixture
 async def example(request, database, tmp_path):
-    leftovers = shutil.ignore_patterns(".draftgate", "*.db", "__pycache__")
-    shutil.copytree(REPOSITORY / "examples", tmp_path / "examples", ignore=leftovers)
-    shutil.copy(REPOSITORY / ".gitignore", tmp_path)
-    git(tmp_path, "init", "--quiet")
-    git(tmp_path, "add", ".")
     async with AsyncExitStack() as stack:
-        example = Example(tmp_path / "examples" / request.param, stack)
-        await asyncio.wait_for(example.serve(), 60)
+        example = Example(request.param, tmp_path, stack)
+        await example.serve()
         example.follow_readme()
-        assert git(tmp_path, "ls-files", "--others", "--modified", "--exclude-standard") == ""
         yield example
-
-
-async def ask(agent, tool, input):
-    """Propose, and wait out whatever needs no person, so that a count afterwards is final."""
-    action = await agent.propose(tool, input, run_id="test")
-    return action if action.state == "pending" else await agent.wait(action)
-
-
-async def approve(person, action):
-    action = await person.approve(action)
-    return action if action.state == "pending" else await person.wait(action)
 
 
 @pytest.mark.parametrize("example", ["refunds"], indirect=True)
