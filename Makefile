@@ -21,7 +21,7 @@ NPM := PATH="$(CURDIR)/.outside/node/bin:$$PATH" npm --loglevel=error --no-audit
 export DO_NOT_TRACK := 1
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: help demo test test-all lint bench pins
+.PHONY: help demo test test-all lint bench torture pins
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -31,6 +31,7 @@ help:
 	@echo "make test-all  Also those with outside MCP programs (needs Node 22 or micromamba)"
 	@echo "make lint      Check style, types and the direction of imports"
 	@echo "make bench     Measure approval cycles a second, beside the peers"
+	@echo "make torture   Kill, pause and starve real servers, and check every write"
 	@echo "make pins      Bring the pinned versions in line with the requirements (needs uv)"
 
 demo: .venv/installed
@@ -50,6 +51,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev .venv-peers/installed .outside/installed-npm
 	@$(BIN)/python -m bench $(ARGS)
+
+torture: .venv/installed-dev
+	@$(BIN)/python -m torture $(ARGS)
 
 # Existing pins stay where they can. ARGS=--upgrade moves them all.
 pins: .outside/node/bin/node

@@ -1,10 +1,11 @@
-"""A throwaway PostgreSQL server on loopback, with its default durability."""
+"""Throwaway PostgreSQL servers on loopback, with their default durability."""
 
 import os
 import shutil
 import socket
 import subprocess
 import tempfile
+import time
 import uuid
 from pathlib import Path
 from typing import Self
@@ -26,10 +27,12 @@ def free_port() -> int:
 
 
 class Postgres:
-    def __init__(self, binaries: Path) -> None:
-        self._binaries = binaries
-        self._port = free_port()
-        self.url = f"postgresql://postgres@127.0.0.1:{self._port}/postgres"
+    def __init__(
+        self, binaries: Path, port: int | None = None, standby_of: "Postgres | None" = None
+    ) -> None:
+        self._binaries, self._primary = binaries, standby_of
+        self.port = port or free_port()
+        self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
         # PostgreSQL refuses to run as root.
         self._user = "nobody" if hasattr(os, "geteuid") and os.geteuid() == 0 else None
 
@@ -37,20 +40,44 @@ class Postgres:
         self._folder = Path(tempfile.mkdtemp(prefix="draftgate-postgres-"))
         if self._user:
             shutil.chown(self._folder, self._user)
-        self._run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync")
+        if self._primary:
+            source = f"--dbname={self._primary.url}"
+            self._run("pg_basebackup", source, "--write-recovery-conf", "-cfast", "--no-sync")
+        else:
+            self._run("initdb", "-Upostgres", "--auth=trust", "--encoding=UTF8", "--no-sync")
         self.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.stop()
+        if (self._folder / "data" / "postmaster.pid").exists():
+            self.stop()
         shutil.rmtree(self._folder)
 
     def start(self) -> None:
-        options = f"-h 127.0.0.1 -p {self._port} -k '' -c max_connections=200"
+        options = f"-h 127.0.0.1 -p {self.port} -k '' -c max_connections=200"
         self._run("pg_ctl", "start", "--wait", "--log", "server.log", "--options", options)
 
     def stop(self) -> None:
         self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
+
+    def promote(self) -> None:
+        self._run("pg_ctl", "promote", "--wait")
+
+    def wait_for_standby(self) -> None:
+        """From now on, acknowledge a commit only once the standby has it."""
+        is_synchronous = "SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync'"
+        deadline = time.monotonic() + 60
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute("ALTER SYSTEM SET synchronous_standby_names = '*'")
+            connection.execute("SELECT pg_reload_conf()")
+            while not connection.execute(is_synchronous).fetchone():
+                if time.monotonic() > deadline:
+                    raise TimeoutError("The standby did not become synchronous.")
+                time.sleep(0.02)
+            # A session learns of the setting at its next statement, so give each a moment. Once
+            # this commit is acknowledged, the standby also has every earlier one.
+            time.sleep(0.5)
+            connection.execute("COMMENT ON DATABASE postgres IS 'replicated'")
 
     def new_database(self) -> str:
         """The URL of an empty database."""
@@ -77,3 +104,40 @@ class Postgres:
         subprocess.run(
             command, user=self._user, cwd=self._folder, check=True, stdout=subprocess.DEVNULL
         )
+
+
+class Pair:
+    """Two ports, of which one is the primary's. Its URL names both, as for a real failover."""
+
+    def __init__(self, binaries: Path) -> None:
+        self._binaries = binaries
+        self._primary, self._spare_port = Postgres(binaries), free_port()
+        hosts = "&".join(
+            f"host=127.0.0.1:{port}" for port in (self._primary.port, self._spare_port)
+        )
+        self.url = f"postgresql://postgres@/postgres?{hosts}&target_session_attrs=read-write"
+
+    def __enter__(self) -> Self:
+        self._primary.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._primary.__exit__()
+
+    def crash(self) -> None:
+        self._primary.stop()
+        self._primary.start()
+
+    def fail_over(self) -> None:
+        """Raise a synchronous standby, end the primary without warning, and promote the standby."""
+        old = self._primary
+        self._primary = Postgres(self._binaries, self._spare_port, standby_of=old).__enter__()
+        self._spare_port = old.port
+        try:
+            old.wait_for_standby()
+        finally:
+            old.__exit__()
+        self._primary.promote()
+
+    def dump(self, file: Path) -> None:
+        subprocess.run([self._binaries / "pg_dump", "--file", file, self._primary.url], check=True)
