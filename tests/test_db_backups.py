@@ -94,6 +94,16 @@ async def test_a_backup_that_does_not_fit_leaves_no_file(world):
     assert {path.name for path in world.folder.iterdir()} == {".draftgate", "draftgate.toml"}
 
 
+def test_a_backup_whose_database_goes_away_leaves_no_file(postgres, tmp_path, monkeypatch):
+    monkeypatch.setenv("DRAFTGATE_DATABASE_URL", postgres.new_schema())
+    cli("user", "add", "clerk")
+    read = copying._read
+    dying = "SELECT pg_terminate_backend(pg_backend_pid())"
+    monkeypatch.setattr(copying, "_read", lambda source, query: read(source, dying))
+    assert refused("db", "backup", "backup").startswith("No backup was written")
+    assert {path.name for path in tmp_path.iterdir()} == {".draftgate", "draftgate.toml"}
+
+
 async def test_nothing_that_was_open_in_a_backup_runs_again(world):
     world.clock.now = (await world.gateway.store.query(time_of)).replace(microsecond=0)
     done = await world.refund(100, wait=10)

@@ -1,8 +1,9 @@
 """Commits that fail, or whose answer is lost on the way."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
+import psycopg
 import pytest
 from sqlalchemy import event, make_url
 from sqlalchemy.exc import OperationalError
@@ -10,6 +11,7 @@ from world import World
 
 from draftgate import errors
 from draftgate.core.action import Event
+from support.postgres import Postgres, find_binaries
 
 COMMIT = b"Q\0\0\0\x0bCOMMIT\0"
 
@@ -148,6 +150,29 @@ async def test_an_action_runs_once_whichever_commit_is_cut(relayed, commit, cut)
     assert (done.state, len(relayed.shop.writes), relayed.relay.cuts) == ("completed", 1, [])
     story = await relayed.story(done)
     assert len(story) == len(set(story))
+
+
+@pytest.mark.usefixtures("postgres")
+async def test_a_commit_that_a_promoted_standby_never_got_is_made_again(tmp_path, monkeypatch):
+    def fail_over():
+        primary.stop()
+        standby.start()
+        standby.promote()
+        with psycopg.connect(standby.url, autocommit=True) as connection:
+            for _ in range(50):  # other work commits under the lost transaction's id
+                connection.execute("SELECT pg_current_xact_id()")
+        relay.port = standby.port
+
+    with Postgres(find_binaries()) as primary, ExitStack() as later:
+        relay = Relay(primary.port)
+        url = make_url(primary.url).set(port=await relay.listen())
+        monkeypatch.setenv("DRAFTGATE_DATABASE_URL", str(url))
+        async with World(tmp_path) as world:
+            standby = later.enter_context(Postgres(find_binaries(), standby_of=primary))
+            standby.stop()
+            probe, relay.cuts, relay.on_cut = Probe(world.gateway.store), ["after"], fail_over
+            assert (await probe.write(), await probe.kept(), probe.announced) == (2, 1, 1)
+        await relay.close()
 
 
 async def test_a_database_that_stays_away_is_unavailable(relayed, monkeypatch):

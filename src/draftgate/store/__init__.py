@@ -12,12 +12,12 @@ from sqlalchemy import Connection
 
 from draftgate.config import Config
 from draftgate.errors import Unavailable
-from draftgate.store.batch import Batch, Hints
+from draftgate.store.batch import NO_TENANT, Batch, Hints
 from draftgate.store.clock import DatabaseClock
 from draftgate.store.database import Database
 from draftgate.store.lane import Lane
 from draftgate.store.markers import Marker
-from draftgate.store.setup import NO_TENANT, get_setting, prepare, put_setting
+from draftgate.store.setup import get_setting, prepare, put_setting
 
 T = TypeVar("T")
 Clock = Callable[[], datetime]
