@@ -6,6 +6,8 @@ import pytest
 from world import ADMIN, AGENT, FINANCE_1
 
 from draftgate import Call, Mismatch, Refused, errors, tool
+from draftgate.core.commands import Distrust
+from draftgate.gateway.applying import apply
 
 ALLOW = 'rules = [{name = "free", tools = ["pay"], decision = "allow"}]\n'
 PAY = {"amount": 5}
@@ -204,3 +206,19 @@ async def test_a_write_queued_behind_it_runs_only_if_it_failed(world, fate, stat
     await world.execute(first)
     await world.gateway.execute(AGENT, second.id, PAY, run_id=second.run_id)
     assert ((await after(world, second, 4)).state, len(target.ledger)) == (state, 1)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 2, 0)])
+async def test_restored_actions_hold_a_shared_scope_until_the_last_is_settled(world, order):
+    input = world.shop.order()
+    open_ = [await world.propose("refund", input | {"amount": 1000 + n}) for n in range(3)]
+    await world.gateway.store.write(
+        "default", lambda batch: [apply(batch, batch.actions.get(a.id), Distrust()) for a in open_]
+    )
+    behind = await world.propose("refund", input | {"amount": 100})
+    for n in order:
+        await world.gateway.drain()
+        assert world.shop.writes == []
+        await world.gateway.resolve(ADMIN, open_[n].id, outcome="did_not_happen", note="Not there.")
+    assert (await world.get(behind, wait=10)).state == "completed"
+    assert world.sql("SELECT * FROM locks") == []

@@ -69,7 +69,7 @@ class ThisNode:
     async def join(self) -> None:
         with suppress(OSError, ConfigError):  # without it, only an operator can say that it died
             private.make_folder(self._config.state_folder)
-            (folder := self._config.state_folder / "nodes").mkdir(exist_ok=True)
+            (folder := self._config.state_folder / "nodes").mkdir(mode=0o700, exist_ok=True)
             self._descriptor = os.open(folder / self.id, os.O_RDWR | os.O_CREAT, 0o600)
             if lock_descriptor(self._descriptor, blocking=False):
                 self._lock = (str(folder / self.id), os.fstat(self._descriptor).st_ino)
@@ -78,7 +78,7 @@ class ThisNode:
     async def beat(self, is_first: bool = False) -> None:
         """Say what this node has and runs, and mark those that it can see are dead."""
         known = await self._store.search(NO_TENANT, lambda batch: [*batch.nodes.all().values()])
-        dead = await asyncio.to_thread(lambda: [node for node in known if _is_dead(node)])
+        dead = await asyncio.to_thread(lambda: [node for node in known if is_dead(node)])
         tools = self._catalog.versions()
 
         def job(batch: Batch) -> None:
@@ -188,7 +188,7 @@ def _activate(batch: Batch, digest: str) -> None:
     batch.rules.put(ACTIVE, active.replaced_by(digest) if active else ActiveRules(digest))
 
 
-def _is_dead(node: Node) -> bool:
+def is_dead(node: Node) -> bool:
     """The kernel frees a dead process's locks, and not a paused one's. A copy proves nothing."""
     if node.stopped or node.lock is None:
         return False

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from draftgate.core.nodes import Node
 from draftgate.errors import ConfigError
-from draftgate.gateway.nodes import _is_dead
+from draftgate.gateway.nodes import is_dead
 from draftgate.store.batch import NO_TENANT, Batch
 from draftgate.store.clock import time_of
 from draftgate.store.copying import drop_everything, holds_data
@@ -57,7 +57,7 @@ def _require_no_silent_node(connection: Connection, key: Key) -> None:
 
 def _not_known_to_have_stopped(connection: Connection, key: Key) -> list[Node]:
     nodes = Batch(connection, key, NO_TENANT, time_of(connection)).nodes.all().values()
-    return [node for node in nodes if not (node.stopped or _is_dead(node))]
+    return [node for node in nodes if not (node.stopped or is_dead(node))]
 
 
 def _describe(node: Node) -> str:

@@ -13,6 +13,7 @@ from draftgate.core.allowance import Allowance
 from draftgate.core.nodes import ActiveRules, Node
 from draftgate.core.people import Principal, Token, fold
 from draftgate.core.transitions import Transition
+from draftgate.states import State
 from draftgate.store import schema
 from draftgate.store.actions import Actions, Answers
 from draftgate.store.key import Key
@@ -84,11 +85,11 @@ class Batch:
         if action.holds_locks:
             if not (before and before.holds_locks):
                 for lock in action.terms.locks:
-                    self.locks.put(lock, action.id)
+                    self._take(lock, action.id)
         elif before and (before.holds_locks or before.altered):
             for lock in action.terms.locks:
                 if self.locks.get(lock) == action.id:
-                    self.locks.put(lock, None)
+                    self.locks.put(lock, self._heir(lock, action) if action.no_resend else None)
                     self._freed.add(lock)
         return action
 
@@ -139,6 +140,21 @@ class Batch:
         """Of the actions with this fingerprint, the one that is doubted the longest."""
         action_id = self.calls.get(fingerprint)
         return self.actions.get(action_id) if action_id else None
+
+    def _take(self, lock: str, action_id: str) -> None:
+        """After a restore, unknown actions may share a lock. Each notes whom it displaced."""
+        if (displaced := self.locks.get(lock)) not in (None, action_id):
+            self.locks.put(f"{lock} after {action_id}", displaced)
+        self.locks.put(lock, action_id)
+
+    def _heir(self, lock: str, holder: Action) -> str | None:
+        action_id = holder.id
+        while displaced := self.locks.get(note := f"{lock} after {action_id}"):
+            self.locks.put(note, None)
+            if (heir := self.actions.get(displaced)) and heir.state is State.UNKNOWN:
+                return displaced
+            action_id = displaced
+        return None
 
     def _note_doubt(self, action: Action) -> None:
         other = self.doubted(action.terms.fingerprint)
