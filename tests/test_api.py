@@ -1,9 +1,11 @@
+import asyncio
 import json
 
 import httpx2
 import pytest
 from api import api_of, refusal
 from fastapi import FastAPI
+from undoable import with_undo
 from world import RULES
 
 from draftgate import create_app
@@ -130,10 +132,9 @@ async def test_an_agents_preview_leaves_out_what_only_people_get(api, world):
 
 async def test_openapi_describes_every_route_with_its_errors(api):
     description = (await api.http.get("/openapi.json")).json()
-    assert description["paths"].keys() == {route.path_format for route in router.routes} | {
-        "/healthz"
-    }
-    for path in description["paths"].keys() - {"/healthz"}:
+    paths = {route.path_format for route in router.routes}
+    assert description["paths"].keys() == paths | {"/healthz", "/readyz"}
+    for path in paths:
         for operation in description["paths"][path].values():
             assert "application/problem+json" in operation["responses"]["4XX"]["content"]
             assert "422" not in operation["responses"]
@@ -153,3 +154,43 @@ async def test_the_app_is_not_healthy_while_its_gateway_is_closed(world):
     transport = httpx2.ASGITransport(create_app(world.node()))
     async with httpx2.AsyncClient(transport=transport, base_url="http://localhost") as http:
         assert refusal(await http.get("/healthz")) == (503, "unavailable")
+
+
+async def test_an_undo_is_a_new_linked_action_that_only_people_ask_for(world):
+    await with_undo(world)
+    async with api_of(world) as api:
+        refund = (await api.propose("refund", world.shop.order())).json()
+        assert refund["undoable"] and (await api.decide("clerk", "undo", refund)).status_code == 409
+        await api.decide("finance-1", "approve", refund)
+        assert refusal(await api.decide("agent", "undo", refund)) == (403, "forbidden")
+        assert refusal(await api.decide("intern", "undo", refund)) == (404, "not_found")
+
+        path = f"/v1/actions/{refund['id']}"
+        made = await api.send("clerk", "POST", f"{path}/undo", json={"note": "Wrong order."})
+        undo = made.json()
+        assert (made.status_code, undo["state"], undo["undoes"]) == (201, "pending", refund["id"])
+        assert (await api.send("agent", "GET", path)).json()["undo_id"] == undo["id"]
+        assert len(world.shop.writes) == 1
+
+        await api.decide("finance-1", "approve", undo, wait=0)
+        again = await api.send("clerk", "POST", f"{path}/undo?wait=10")
+        assert (again.status_code, again.json()["id"]) == (200, undo["id"])
+        assert again.json()["state"] == "completed"
+    assert [write.tool for write in world.shop.writes] == ["refund", "refund.undo"]
+
+
+async def test_every_503_says_when_to_come_back(world):
+    await world.restart("limits.backlog = 1\n" + RULES)
+    async with api_of(world) as api:
+        held = world.shop.hold("draft")
+        first = asyncio.create_task(api.propose("refund", world.shop.order()))
+        await held.reached.wait()
+        answers = [await api.propose("refund", world.shop.order())]
+        held.opened.set()
+        await first
+        world.shop.faults["draft"] = OSError()
+        answers.append(await api.propose("refund", world.shop.order()))
+        await world.restart()  # closes the gateway behind this app
+        answers.append(await api.send("agent", "GET", "/v1/tools"))
+    for answer in answers:
+        assert refusal(answer) == (503, "unavailable") and int(answer.headers["Retry-After"]) >= 1

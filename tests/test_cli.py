@@ -9,6 +9,7 @@ import sys
 from contextlib import contextmanager
 
 import pytest
+from acceptance.harness import eventually
 from typer.testing import CliRunner
 
 from draftgate import Client, errors
@@ -207,3 +208,32 @@ def test_serve_outlives_a_thread_that_can_write_unless_it_is_killed(tmp_path, im
     with serving() as server, Client(server.url, token) as agent:
         assert agent.wait(action, timeout=15).state == ("unknown" if impatient else "executed")
     assert (tmp_path / "written").exists() != impatient
+
+
+def nodes():
+    return json.loads(cli("node", "list", "--json"))["items"]
+
+
+@pytest.mark.usefixtures("database")
+def test_an_operator_sees_nodes_changes_the_rules_and_vouches_for_a_silent_one(tmp_path):
+    config, other = tmp_path / "draftgate.toml", tmp_path / "other.toml"
+    cli("init")
+    config.write_text('execution.lease = "2s"\n' + config.read_text())
+    other.write_text('defaults.approvers = ["finance"]\n')
+    with serving() as server:
+        [node] = nodes()
+        assert (node["pid"], node["status"], node["has_active_rules"]) == (server.pid, "live", True)
+        assert cli("node", "list").splitlines()[1].split()[:3] == [node["id"], "live", "active"]
+        for refused in (node["id"], "no-such-node"):
+            with pytest.raises(errors.DraftgateError):
+                cli("node", "stopped", refused)
+
+        cli("node", "activate-rules", "--config", str(other))
+        assert "superseded" in cli("node", "list")
+        cli("node", "activate-rules")
+        assert "superseded" not in cli("node", "list")
+
+        server.send_signal(signal.SIGSTOP)
+        eventually(lambda: nodes()[0]["status"] == "silent")
+    cli("node", "stopped", node["id"])
+    assert nodes()[0]["status"] == "stopped"

@@ -12,7 +12,8 @@ import pytest
 from answering_server import CONFIG, FAILURE
 from changing import EDITED, SOURCE, propose_changes
 from typer.testing import CliRunner
-from world import AGENT, World
+from undoable import with_undo
+from world import ADMIN, AGENT, World
 
 from draftgate import Refused, errors
 from draftgate.cli import app
@@ -235,3 +236,36 @@ async def test_an_error_answer_is_no_success_and_a_repeat_warns(site, monkeypatc
     assert "Upstream     books" in shown and not HIDDEN.search(shown)
     assert re.search("Result +text:\n +> Timed out.\n +> <b>⟨U\\+001B⟩\n", shown)
     assert "could do it twice" in warning and first.url in warning
+
+
+async def test_undo_makes_a_linked_action_that_no_agent_sent(world, monkeypatch):
+    await with_undo(world)
+    async with world.served() as url:
+        monkeypatch.setenv("DRAFTGATE_URL", url)
+        monkeypatch.setenv("DRAFTGATE_TOKEN", await world.gateway.tokens.for_person("clerk"))
+        refund = await world.refund()
+        assert "can be undone" in await cli("show", refund.id)
+        await world.approve(refund)
+        undo_id = (await cli("undo", refund.id, "--note", "Wrong order.")).split()[0]
+        shown = await cli("show", undo_id)
+        assert refund.url in shown and "cannot be undone" in shown and "Wrong order." in shown
+        assert not re.search("^(Agent|Input)", shown, re.MULTILINE)
+        assert f"{url}/actions/{undo_id}" in await cli("show", refund.id)
+
+        await world.approve(await world.gateway.get(ADMIN, undo_id), wait=0)
+        assert await cli("undo", refund.id, "--wait", "10") == f"{undo_id} is completed.\n"
+    assert [write.tool for write in world.shop.writes] == ["refund", "refund.undo"]
+
+
+async def test_a_doubt_says_who_will_settle_it(site):
+    site.shop.faults = {"verify": OSError()}
+    unconfirmed = await site.approve(await site.refund())
+    site.shop.faults = {"reply": OSError()}
+    mail = await site.approve(await site.propose("mail.send", {"to": "a"}))
+    refund = await site.approve(await site.refund())
+    assert re.findall(r"\w+ \(.*\)", await cli("list")) == [
+        *("unknown (checking)", "unknown (needs a person)", "executed (checking)")
+    ]
+    assert "a person must resolve it" in await cli("show", mail.id)
+    for action in (refund, unconfirmed):
+        assert re.search(r"still checking\)\nNext check +2030", await cli("show", action.id))

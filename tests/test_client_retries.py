@@ -10,7 +10,8 @@ import pytest
 from acceptance.harness import Site, eventually
 from fastapi.responses import HTMLResponse
 from typer.testing import CliRunner
-from world import AGENT, FINANCE_1, RULES, World
+from undoable import with_undo
+from world import ADMIN, AGENT, FINANCE_1, RULES, World
 
 from draftgate import AsyncClient, Client, Refused, create_app, errors
 from draftgate.cli import app
@@ -211,3 +212,51 @@ def test_a_call_keeps_waiting_while_the_gateway_is_killed_and_restarted(database
         site.process.kill()
         site.process.wait()
     assert len(site.target.writes(order)) == 1
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+async def test_an_undo_whose_reply_is_lost_is_asked_for_once(site, is_cancelled):
+    await with_undo(site)
+    refund = await site.approve(await site.refund())
+
+    async def cancel():
+        await site.gateway.cancel(ADMIN, (await site.get(refund)).undo_id)
+
+    site.proxy.lose_request("undo")
+    site.proxy.lose_reply("undo", meanwhile=cancel if is_cancelled else None)
+    undo = await site.finance.undo(refund.id, note="Wrong order.")
+    assert (undo.undoes, undo.state) == (refund.id, "cancelled" if is_cancelled else "pending")
+    assert len((await site.gateway.actions(ADMIN)).items) == 2
+
+
+async def test_it_stays_away_for_as_long_as_the_gateway_asks(site):
+    site.shop.faults["draft"] = OSError()
+    started = time.monotonic()
+    with pytest.raises(errors.Unavailable) as raised:
+        await site.agent.preview("refund", site.shop.order())
+    assert site.shop.drafts == 2
+    assert time.monotonic() - started >= raised.value.extra["retry_after"] >= 1
+
+
+@pytest.mark.parametrize(
+    ("header", "is_heeded"),
+    [("20", True), ("Fri, 01 Jan 2100 00:00:00 GMT", True), ("soon", False), ("-5", False)],
+)
+async def test_it_gives_up_rather_than_come_back_sooner_than_a_proxy_asks(site, header, is_heeded):
+    requests = []
+
+    async def busy(scope, receive, send):
+        requests.append(scope["path"])
+        await HTMLResponse("<html>", 503, {"Retry-After": header})(scope, receive, send)
+
+    async with site.served(busy) as url, AsyncClient(url, "token", retry_for=0.3) as client:
+        with pytest.raises(errors.Unavailable):
+            await client.tools()
+    assert (len(requests) == 1) is is_heeded
+
+
+async def test_a_call_in_doubt_says_whether_the_gateway_is_still_checking(site):
+    site.shop.faults["reply"] = OSError()
+    with pytest.raises(errors.ResultUnknown, match="still checking") as raised:
+        await site.agent.call("refund", site.shop.order(100), run_id="run")
+    assert raised.value.action.next_check_at

@@ -142,6 +142,10 @@ def test_it_plays_every_part_and_leaves_nothing(home, options):
         ("Large refund: one approval", "approval_required", "0", "1 refund", "ok"),
         ("Large refund: two approvals", "completed", "1", "2 refunds", "ok"),
         ("Mail: approved", "completed", "1", "1 mail", "ok"),
+        ("Ticket: reply lost", "result_unknown", "1", "2 tickets", "ok"),
+        ("Ticket: found by the gateway", "completed", "0", "2 tickets", "ok"),
+        ("Undo: asked by the agent", "forbidden", "0", "2 tickets", "ok"),
+        ("Undo: asked by the clerk", "completed", "-1", "1 ticket", "ok"),
     ]
     assert list(home.iterdir()) == []
 

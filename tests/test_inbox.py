@@ -8,6 +8,7 @@ import httpx2
 import pytest
 from answering_server import CONFIG, FAILURE
 from changing import EDITED, SOURCE, propose_changes
+from undoable import look_again, with_undo
 from world import ADMIN, FINANCE_1, FINANCE_2
 
 from draftgate import Refused, create_app
@@ -475,8 +476,67 @@ async def test_an_error_answer_never_looks_done_and_a_repeat_warns(
     queue, page = await person.get("/"), await person.open(first)
     for seen in (words(queue), words(page)):
         assert "Answered with an error" in seen and "Done" not in seen
-    assert shown in words(page) and "May be a repeat" in words(queue)
+    assert shown in words(page) and "Likely duplicate" in words(queue)
 
     page = await person.open(again)
     assert "may do the same thing twice" in words(page) and "approve" in buttons(page)
     assert listed(page, "repeats") == [first.id]
+
+
+# Recovery
+
+
+async def test_a_page_says_before_approval_whether_there_is_an_undo(world, visit):
+    await with_undo(world)
+    person, refund = await visit("finance-1"), await world.refund()
+    page = await person.open(refund)
+    assert "Can be undone" in words(page) and "undo" not in buttons(page)
+    mail = await world.propose("mail.send", {"to": "a"})
+    assert "Cannot be undone" in words(await person.open(mail))
+
+
+async def test_a_double_click_on_undo_leads_to_one_action_that_no_agent_sent(world, visit):
+    await with_undo(world)
+    person, refund = await visit("clerk"), await world.approve(await world.refund())
+    page = await person.open(refund)
+    first, second = [await person.press(page, "undo", note="Wrong order.") for _ in range(2)]
+    undo_id = (await world.get(refund)).undo_id
+    assert first.url.path == second.url.path == f"/actions/{undo_id}"
+    assert listed(first, "undoes") == [refund.id] and "Wrong order." in words(first)
+    assert "the agent" not in words(first).lower() and "as recorded" in words(first)
+    assert listed(await person.open(refund), "undo")[0] == undo_id
+    assert len(world.shop.writes) == 1
+
+
+async def test_doubts_stand_first_and_say_who_will_settle_them(world, visit):
+    world.shop.faults["reply"] = OSError()
+    mail = await world.approve(await world.propose("mail.send", {"to": "a"}))
+    refund = await world.approve(await world.refund())
+    person, waiting = await visit("finance-1"), await world.refund()
+    queue = await person.get("/")
+    assert listed(queue) == [mail.id, refund.id, waiting.id]
+    assert re.findall("Needs you|Still checking", words(queue)) == ["Needs you", "Still checking"]
+    assert "Needs someone else" in words(await (await visit("auditor")).get("/"))
+    assert "A person must look" in words(await person.open(mail))
+    assert "still checking by itself" in words(await person.open(refund))
+
+    await look_again(world, refund)
+    assert listed(await person.get("/"), "attention") == [mail.id]
+    world.shop.orders["ORDER-1"].status = "paid"
+    page = await person.open(await world.propose("refund", refund.input))
+    assert "Likely duplicate" in words(page) and listed(page, "repeats") == [refund.id]
+
+
+async def test_a_write_that_is_not_confirmed_yet_does_not_look_done(world, visit):
+    world.shop.faults["verify"] = OSError()
+    page = await (await visit("finance-1")).decide(await world.refund(), "approve")
+    assert "Sent, still checking" in words(page) and "Done" not in words(page)
+
+
+async def test_a_page_that_is_unavailable_says_when_to_come_back(world, visit):
+    await with_undo(world)
+    person, refund = await visit("clerk"), await world.approve(await world.refund())
+    world.shop.faults["draft undo"] = OSError()
+    page = await person.decide(refund, "undo", note="Keep me.")
+    assert (page.status_code, page.headers["Retry-After"]) == (503, "1")
+    assert "Keep me." in page.text

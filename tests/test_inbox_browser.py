@@ -8,6 +8,7 @@ from changing import EDITED, SOURCE, propose_changes
 from fastapi import FastAPI
 from fastapi.responses import HTMLResponse
 from playwright.async_api import async_playwright, expect
+from undoable import with_undo
 
 from draftgate import create_app
 
@@ -174,3 +175,24 @@ async def test_a_changed_files_name_stays_in_one_piece(world, page):
         await sign_in(page, world, "finance-1")
         await page.goto(f"{url}/actions/{action.id}")
         assert (await page.locator("#changes dt").bounding_box())["height"] < 30
+
+
+async def test_one_person_asks_for_an_undo_and_another_approves_it(world, page):
+    await with_undo(world)
+    async with world.served():
+        refund = await world.approve(await world.refund())
+        await sign_in(page, world, "clerk")
+        await page.goto(refund.url)
+        await page.get_by_label("Note").fill("Wrong order.")
+        await press(page, "Request undo")
+        await expect(page.get_by_role("heading", level=1)).to_contain_text("Charge 50.00 EUR again")
+        assert len(world.shop.writes) == 1
+
+        await sign_in(page, world, "finance-1")
+        await page.get_by_role("link", name="Charge 50.00 EUR again").click()
+        await expect(page.get_by_role("link", name="an earlier action")).to_be_in_viewport()
+        await press(page, "Approve")
+        await page.get_by_role("link", name="an earlier action").click()
+        await page.get_by_role("link", name="See how the undo stands").click()
+        await expect(page.get_by_role("status")).to_contain_text("the target system confirms it")
+    assert [write.tool for write in world.shop.writes] == ["refund", "refund.undo"]

@@ -54,5 +54,7 @@ def problem_response(error: Exception) -> Response:
     else:
         report("A request", error)
         status, members = 500, {"code": "error", "detail": "The gateway broke. Its log says where."}
+    if status == HTTPStatus.SERVICE_UNAVAILABLE:
+        headers.setdefault("Retry-After", "1")
     document = {"title": HTTPStatus(status).phrase, "status": status, **members}
     return Response(to_json(document), status, headers, MEDIA_TYPE)

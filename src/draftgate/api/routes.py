@@ -168,6 +168,20 @@ async def resolve(request: ApiRequest, id: str, body: ResolveBody, wait: Wait = 
     return await request.gateway.resolve(request.caller, id, **vars(body), wait=wait)
 
 
+@router.post(
+    "/actions/{id}/undo",
+    status_code=201,
+    responses={200: {"model": ActionView, "description": "The undo that already exists."}},
+)
+async def undo(
+    request: ApiRequest, response: Response, id: str, body: NoteBody = NO_NOTE, wait: Wait = 0
+) -> ActionView:
+    """Propose the write that undoes it, as a new action under its own rules. People only."""
+    action = await request.gateway.undo(request.caller, id, note=body.note, wait=wait)
+    response.status_code = 200 if action.replayed else 201
+    return action
+
+
 @router.get("/runs/{run_id:path}/events")
 async def list_events(
     request: ApiRequest,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import typer
 
-from draftgate.cli import actions, decisions, inbox, init, mcp, serve, tokens, users
+from draftgate.cli import actions, db, decisions, inbox, init, mcp, nodes, serve, tokens, users
 from draftgate.cli.options import takes_config
 from draftgate.display import visible
 from draftgate.errors import ConfigError, DraftgateError, Problem
@@ -24,6 +24,8 @@ app = typer.Typer(
 for command in (init.init, serve.serve, serve.stop, serve.demo):
     app.command(rich_help_panel="Run a gateway")(command)
 app.add_typer(mcp.app, name="mcp", rich_help_panel="Run a gateway")
+app.add_typer(db.app, name="db", rich_help_panel="Run a gateway")
+app.add_typer(nodes.app, name="node", rich_help_panel="Run a gateway")
 app.command(rich_help_panel="Work with actions")(inbox.inbox)
 app.command("list", rich_help_panel="Work with actions")(actions.list_actions)
 for request in (
@@ -34,6 +36,7 @@ for request in (
     decisions.retry,
     decisions.reopen,
     decisions.resolve,
+    decisions.undo,
 ):
     app.command(rich_help_panel="Work with actions")(request)
 app.add_typer(users.app, name="user", rich_help_panel="Manage access")

@@ -64,6 +64,10 @@ def show(
 
 
 def _state(action: ActionView) -> str:
+    if action.next_check_at:
+        return f"{action.state} (checking)"
+    if action.state is State.UNKNOWN:
+        return f"{action.state} (needs a person)"
     return f"{action.state} (error)" if action.erred else action.state
 
 

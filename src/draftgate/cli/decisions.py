@@ -9,7 +9,7 @@ from draftgate.cli.options import ActionId, AsJson, ConfigPath, Token, Url
 from draftgate.cli.output import print_json, say
 from draftgate.cli.remote import connect
 from draftgate.display import visible
-from draftgate.errors import AnsweredWithError, DraftgateError, Problem
+from draftgate.errors import DraftgateError
 from draftgate.states import Resolution, State
 from draftgate.views import ActionView
 
@@ -123,6 +123,24 @@ def resolve(
         _report(client.resolve(action, outcome=outcome, note=note, attempt=attempt), as_json)
 
 
+def undo(
+    action_id: ActionId,
+    note: Note = None,
+    wait: Wait = 0,
+    as_json: AsJson = False,
+    url: Url = None,
+    token: Token = None,
+    config: ConfigPath = None,
+) -> None:
+    """Propose the write that undoes an action. It is a new action, under its own rules."""
+    with connect(url, token, config) as client:
+        action = client.undo(action_id, note=note, wait=wait)
+    if not as_json:
+        say(f"{'There already is an' if action.replayed else 'This is the'} undo of {action_id}:")
+    _report(action, as_json)
+    _raise_if_it_went_wrong(action)
+
+
 def _confirmed(action: ActionView) -> str:
     """Show the action, and return the digest of what was shown if the person says yes."""
     from draftgate.cli.review import print_action, standing
@@ -152,7 +170,7 @@ def _report(action: ActionView, as_json: bool) -> None:
 
 
 def _raise_if_it_went_wrong(action: ActionView) -> None:
-    if action.code:
-        raise Problem.for_action(action.id, action.code, action.error)
-    if action.erred:
-        raise AnsweredWithError(action_id=action.id)
+    from draftgate.client.reasons import reason
+
+    if action.code or action.erred:
+        raise reason(action)

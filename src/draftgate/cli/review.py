@@ -16,6 +16,7 @@ from draftgate.canonical import same
 from draftgate.cli.output import moment
 from draftgate.diffs import Diff, diff_changes, repeated_texts
 from draftgate.display import has_lines, result_parts, visible
+from draftgate.states import State
 from draftgate.views import ActionView, RequirementView
 
 _MARGIN = 13
@@ -63,9 +64,14 @@ def _wrapped(line: _Line, width: int | None) -> list[str]:
 
 
 def standing(action: ActionView) -> str:
+    remarks: list[str] = [action.code] if action.code else []
     if action.erred:
-        return f"{action.state} (the tool answered with an error)"
-    return f"{action.state} ({action.code})" if action.code else action.state
+        remarks.append("the tool answered with an error")
+    if action.next_check_at:
+        remarks.append("the gateway is still checking")
+    elif action.state is State.UNKNOWN:
+        remarks.append("a person must resolve it")
+    return f"{action.state} ({'; '.join(remarks)})" if remarks else action.state
 
 
 def needs(need: RequirementView) -> str:
@@ -80,10 +86,15 @@ def needs(need: RequirementView) -> str:
 def _fields(action: ActionView) -> dict[str, Iterable[str | _Line | None]]:
     repeated = repeated_texts(action.changes or ())
     is_as_sent = bool(action.input) and same(action.input, action.params)
+    input = ["the same as the parameters"] if is_as_sent else _members(action.input, repeated)
+    # No agent had a part in an undo: its input is the gateway's record of the original call.
+    says, given = ("Reason", "Original") if action.undoes else ("Agent says", "Input")
+    whose = "note" if action.undoes else "unverified"
     return {
         "Action": [action.id],
         "Inbox": [action.url],
         "State": [standing(action), "The rejection was lifted." if action.reopened else None],
+        "Next check": [moment(action.next_check_at) if action.next_check_at else None],
         "Error": [action.error, action.diagnosis],
         "Attempt": [str(action.attempt) if action.attempt else None],
         "Blocked by": [action.blocked_by],
@@ -104,8 +115,8 @@ def _fields(action: ActionView) -> dict[str, Iterable[str | _Line | None]]:
         "Notes": (
             f"{note.by}: {note.verb}, {moment(note.at)}: {note.text}" for note in action.notes
         ),
-        "Agent says": _value("unverified", action.rationale) if action.rationale else (),
-        "Input": ["the same as the parameters"] if is_as_sent else _members(action.input, repeated),
+        says: _value(whose, action.rationale) if action.rationale else (),
+        given: input,
         "Facts": _members(action.facts),
         "Must hold": _members(action.observed),
         "Changes": _changes(action.changes or ()),
@@ -114,6 +125,8 @@ def _fields(action: ActionView) -> dict[str, Iterable[str | _Line | None]]:
         "Tool": [f"{action.tool}, version {action.tool_version}"],
         "Upstream": [action.upstream],
         "Risk": [f"{action.risk}, {action.effect}"],
+        "Undo": _undo(action),
+        "Undoes": _link(action, action.undoes),
         "Affected": [action.affected],
         "Worst case": [action.worst_case],
         "Never": action.never,
@@ -127,14 +140,26 @@ def _fields(action: ActionView) -> dict[str, Iterable[str | _Line | None]]:
     }
 
 
+def _undo(action: ActionView) -> list[str]:
+    if action.undo_id:
+        return ["was requested as", *_link(action, action.undo_id)]
+    if action.effect == "read":
+        return []
+    return ["can be undone once it has run" if action.undoable else "cannot be undone here"]
+
+
+def _link(action: ActionView, other_id: str | None) -> list[str]:
+    return [other_id, action.url.removesuffix(action.id) + other_id] if other_id else []
+
+
 def _warnings(action: ActionView) -> Iterator[_Line]:
     if action.repeats:
         words = (
-            "An identical action had just answered with an error, and may have had its effect. "
-            f"This one could do it twice. See {action.repeats}:"
+            "Likely duplicate. An identical action recently had an unknown outcome or answered "
+            "with an error. This one could do it twice. See:"
         )
-        yield _Line(visible(words), style=_ALARM)
-        yield _Line(visible(action.url.removesuffix(action.id) + action.repeats))
+        yield _Line(words, style=_ALARM)
+        yield from (_Line(visible(line)) for line in _link(action, action.repeats))
     if action.erred:
         yield _Line(visible(action.error or ""), style=_ALARM)
 

@@ -83,6 +83,7 @@ class Client:
     reopen = _blocking(Operations.reopen)
     retry = _blocking(Operations.retry)
     resolve = _blocking(Operations.resolve)
+    undo = _blocking(Operations.undo)
     get = _blocking(Operations.get)
     wait = _blocking(Operations.wait)
     actions = _blocking(Operations.actions)

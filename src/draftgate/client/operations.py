@@ -6,8 +6,8 @@ A reply can be lost after its request has had its effect. So:
   done by reading that action, which is harmless however often it is repeated;
 - approve, reject, cancel, reopen, execute and a proposal with a `call_id` are simply sent again,
   because the gateway takes a repeat as the same request;
-- a proposal without a `call_id`, a retry and a resolution can mean something new by the time that
-  they are repeated. Each notes how things stood, and looks again before it is sent again.
+- a proposal without a `call_id`, a retry, a resolution and an undo can mean something new by the
+  time that they are repeated. Each notes how things stood, and looks again before it is sent again.
 """
 
 import math
@@ -22,20 +22,15 @@ from pydantic import BaseModel, TypeAdapter
 from draftgate.canonical import plain, same
 from draftgate.client import wire
 from draftgate.client.channel import Channel
+from draftgate.client.reasons import reason
 from draftgate.client.retries import Pacer
-from draftgate.errors import (
-    AnsweredWithError,
-    ApprovalRequired,
-    InvalidInput,
-    NotFinished,
-    NotFound,
-    Problem,
-)
+from draftgate.errors import InvalidInput, NotFound, Problem
 from draftgate.states import ATTEMPTED, Code, ExecuteMode, Resolution, State
 from draftgate.views import ActionView, EventView, Page, Preview, ToolView
 
 T = TypeVar("T")
 Input = Mapping[str, Any] | BaseModel
+_Look = Callable[[], Awaitable[ActionView | None]]
 
 _ACTION, _ACTIONS = TypeAdapter(ActionView), TypeAdapter(Page[ActionView])
 _EVENTS, _TOOLS = TypeAdapter(Page[EventView]), TypeAdapter(Page[ToolView])
@@ -107,7 +102,7 @@ class Operations:
         )
         action = await self._held(action, whole_call.left)
         if action.erred or action.state not in (State.EXECUTED, State.COMPLETED):
-            raise _reason(action)
+            raise reason(action)
         return action
 
     async def execute(
@@ -116,7 +111,7 @@ class Operations:
         """Run an approved action, if this is the call that was approved."""
         view = await self._request(action, "execute", wait, input=input, run_id=run_id)
         if view.code and view.state not in ATTEMPTED:
-            raise _reason(view)
+            raise reason(view)
         return view
 
     # Deciding
@@ -169,6 +164,13 @@ class Operations:
             attempt = action.attempt
         finding = {"outcome": outcome, "note": note, "attempt": attempt}
         return await self._request(action, "resolve", 0, arrived, **finding)
+
+    async def undo(
+        self, action: ActionView | str, *, note: str | None = None, wait: float = 0
+    ) -> ActionView:
+        """A new action that undoes this one or, marked `replayed`, the one that already does."""
+        arrived = await self._watch_undos(action)
+        return await self._request(action, "undo", wait, arrived, note=note)
 
     # Reading
 
@@ -241,7 +243,7 @@ class Operations:
         action: ActionView | str,
         verb: str,
         wait: float = 0,
-        arrived: Callable[[], Awaitable[ActionView | None]] | None = None,
+        arrived: _Look | None = None,
         **body: Any,
     ) -> ActionView:
         _check_seconds(wait, "wait")
@@ -264,9 +266,7 @@ class Operations:
             self._longest_hold = problem.extra["most"]
         return await self._poll(path, seconds)
 
-    async def _watch_twins(
-        self, tool: str, input: Input, run_id: str
-    ) -> Callable[[], Awaitable[ActionView | None]]:
+    async def _watch_twins(self, tool: str, input: Input, run_id: str) -> _Look:
         """A check for whether this call's action has, since now, ended without running.
 
         The gateway would take the same call again as a new one, and ask people afresh.
@@ -279,17 +279,9 @@ class Operations:
             newest = next(twins, None)
             return newest if newest and _may_be_asked_afresh(newest) else None
 
-        earlier = await ended_twin()
+        return await _watch(ended_twin)
 
-        async def arrived() -> ActionView | None:
-            twin = await ended_twin()
-            return None if twin and earlier and twin.id == earlier.id else twin
-
-        return arrived
-
-    async def _watch_attempts(
-        self, action: ActionView | str
-    ) -> Callable[[], Awaitable[ActionView | None]]:
+    async def _watch_attempts(self, action: ActionView | str) -> _Look:
         """A check for whether the action has, since now, been tried again."""
         earlier = await self.get(action)
 
@@ -298,6 +290,28 @@ class Operations:
             return now if now.attempt > earlier.attempt else None
 
         return arrived
+
+    async def _watch_undos(self, action: ActionView | str) -> _Look:
+        """A check for whether the action has, since now, got an undo, even one that has ended."""
+        original = await self.get(action)
+        tool, run_id = f"{original.tool}.undo", original.run_id
+
+        async def newest() -> ActionView | None:  # `undo_id` forgets one that never ran
+            recent = await self.actions(tool=tool, run_id=run_id, limit=_RECENT)
+            return next((one for one in recent.items if one.undoes == original.id), None)
+
+        return await _watch(newest)
+
+
+async def _watch(find: _Look) -> _Look:
+    """A look that finds only what `find` does not find now."""
+    earlier = await find()
+
+    async def arrived() -> ActionView | None:
+        found = await find()
+        return None if found and earlier and found.id == earlier.id else found
+
+    return arrived
 
 
 def _path(action: ActionView | str) -> str:
@@ -317,19 +331,3 @@ def _check_seconds(seconds: float, field: str) -> float:
 def _may_be_asked_afresh(action: ActionView) -> bool:
     is_rejected = action.code is Code.APPROVAL_DENIED and not action.reopened
     return action.code is not None and action.state not in ATTEMPTED and not is_rejected
-
-
-def _reason(action: ActionView) -> Problem:
-    """Why the action has no result, as the exception for that reason."""
-    if action.code:
-        said = [(vote.by, vote.note) for vote in action.approvals if vote.decision == "reject"]
-        said += [(note.by, note.text) for note in action.notes if note.verb == "cancel"]
-        notes = (f'{by} said: "{text}"' for by, text in said if text)
-        problem = Problem.for_action(action.id, action.code, next(notes, action.error))
-    elif action.erred:
-        problem = AnsweredWithError(action_id=action.id)
-    else:
-        kind = ApprovalRequired if action.state is State.PENDING else NotFinished
-        problem = kind(action_id=action.id)
-    problem.action = action
-    return problem

@@ -14,6 +14,7 @@ T = TypeVar("T")
 log = logging.getLogger("draftgate.client")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
+_LONGEST_ASKED = 60.0  # a proxy's Retry-After of an hour must not outlast an approval
 
 
 class Pacer:
@@ -28,9 +29,9 @@ class Pacer:
     def left(self) -> float:
         return max(0.0, self._deadline - time.monotonic())
 
-    async def pause(self) -> None:
+    async def pause(self, at_least: float = 0) -> None:
         # The jitter keeps a restarted gateway from meeting all its clients at once.
-        await self._channel.sleep(min(self._pause * random.uniform(0.5, 1), self.left))
+        await self._channel.sleep(min(at_least + self._pause * random.uniform(0.5, 1), self.left))
         self._pause = min(2 * self._pause, _LONGEST_PAUSE)
 
     def reset(self) -> None:
@@ -52,10 +53,11 @@ class Pacer:
                 found = await arrived() if in_doubt and arrived else None
                 return await attempt() if found is None else found
             except Unavailable as problem:
+                asked = min(problem.extra.get("retry_after", 0), _LONGEST_ASKED)
                 # A draft step that raises twice is more likely broken than unlucky.
-                if not self.left or (in_doubt and problem.extra.get("step") == "draft"):
+                if self.left <= asked or (in_doubt and problem.extra.get("step") == "draft"):
                     raise
                 if not in_doubt:
                     log.warning("%s Trying again.", problem)
                 in_doubt = True
-            await self.pause()
+            await self.pause(asked)

@@ -1,6 +1,8 @@
 """Values to JSON and URLs, and replies to views and problems. Nothing is altered on the way."""
 
+import time
 from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
@@ -31,11 +33,25 @@ def query(**values: object) -> str:
 def decode(response: Response, view: TypeAdapter[T]) -> T:
     """The view in a reply, or else the problem in it, raised."""
     if not response.is_success:
-        raise _problem(response)
+        problem = _problem(response)
+        if (seconds := _retry_after(response)) is not None:
+            problem.extra["retry_after"] = seconds
+        raise problem
     try:
         return view.validate_json(response.content)
     except ValidationError:
         raise _foreign(response) from None
+
+
+def _retry_after(response: Response) -> float | None:
+    """The gateway gives seconds. A proxy may give a date."""
+    text = response.headers.get("retry-after", "")
+    try:
+        if text.isdecimal():
+            return int(text)
+        return max(0.0, parsedate_to_datetime(text).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return None
 
 
 def _problem(response: Response) -> Problem:

@@ -1,9 +1,10 @@
 """`draftgate demo --check`: play every part, and count what the shop holds after each attempt."""
 
 import asyncio
+import logging
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Awaitable, Iterator
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
 
 from rich import box
@@ -12,7 +13,7 @@ from rich.text import Text
 
 from draftgate.client import AsyncClient
 from draftgate.demo import cast
-from draftgate.demo.shop import Written, counted
+from draftgate.demo.shop import Shop, Written, counted
 from draftgate.demo.stage import Stage
 from draftgate.errors import Problem
 from draftgate.views import ActionView
@@ -88,7 +89,7 @@ async def _attempts(stage: Stage) -> AsyncIterator[Attempt]:
             )
             for name in cast.PEOPLE
         }
-        for scene in (_one_approval, _no_valid_approval, _money_and_mail):
+        for scene in (_one_approval, _no_valid_approval, _money_and_mail, _lost_reply_and_undo):
             async for attempt in scene(stage, people):
                 yield attempt
 
@@ -154,6 +155,40 @@ async def _money_and_mail(stage: Stage, people: dict[str, AsyncClient]) -> Async
     await _answer(people["support"].approve(mail))
     answer = await _answer(_execute(agent, mail))
     yield Attempt("Mail: approved", answer, "completed", "mail", adds=1)
+
+
+async def _lost_reply_and_undo(
+    stage: Stage, people: dict[str, AsyncClient]
+) -> AsyncIterator[Attempt]:
+    agent, clerk = stage.agent, people[cast.CLERK]
+    ticket = await cast.ticket("CASE-5").propose(agent)
+    with _losing_replies(stage.shop):
+        ticket = await clerk.approve(ticket, wait=_WAIT)
+    yield Attempt("Ticket: reply lost", ticket.code or ticket.state, "result_unknown", adds=1)
+
+    stage.clock.skip_to(ticket.next_check_at or stage.clock())
+    await stage.gateway.sweep()
+    await stage.gateway.drain()
+    yield Attempt("Ticket: found by the gateway", await _answer(agent.get(ticket)), "completed")
+
+    yield Attempt("Undo: asked by the agent", await _answer(agent.undo(ticket)), "forbidden")
+
+    async def undo() -> ActionView:
+        return await clerk.approve(await clerk.undo(ticket), wait=_WAIT)
+
+    yield Attempt("Undo: asked by the clerk", await _answer(undo()), "completed", adds=-1)
+
+
+@contextmanager
+def _losing_replies(shop: Shop) -> Iterator[None]:
+    """The fault is staged, so its traceback is kept off the screen."""
+    shop.loses_replies = True
+    logging.disable(logging.ERROR)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
+        shop.loses_replies = False
 
 
 async def _execute(agent: AsyncClient, action: ActionView, **changes: str) -> ActionView:

@@ -14,14 +14,14 @@ from contextlib import closing, suppress
 from typing import Any
 
 import uvicorn
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, HTTPException, Request
 
 Record = dict[str, Any]
 
 STOCK: dict[str, list[Record]] = {
     "case": [
         {"id": f"CASE-{number}", "owner": "clerk", "customer": f"customer-{number}@example.com"}
-        for number in range(1, 5)
+        for number in range(1, 6)
     ],
     "order": [
         {"id": "ORDER-1", "total": 1_990, "customer": "customer-2@example.com"},
@@ -52,8 +52,19 @@ def create_app(db: sqlite3.Connection) -> FastAPI:
         return [record for record in records(kind) if wanted <= record.items()]
 
     @app.post("/{kind}", status_code=201)
-    async def create(kind: str, fields: Record) -> Record:
-        return store(kind, fields | {"id": f"{kind.upper()}-{len(records(kind)) + 1}"})
+    async def create(kind: str, fields: Record, lose_reply: bool = False) -> Record:
+        record = store(kind, fields | {"id": f"{kind.upper()}-{len(records(kind)) + 1}"})
+        if lose_reply:
+            raise HTTPException(504)  # as a proxy does that has given up waiting
+        return record
+
+    @app.delete("/{kind}", status_code=204)
+    async def delete(kind: str, key: str) -> None:
+        with db:
+            db.execute(
+                "DELETE FROM records WHERE kind = ? AND json_extract(body, '$.key') = ?",
+                [kind, key],
+            )
 
     for kind, stock in STOCK.items():
         for record in stock:

@@ -20,6 +20,8 @@ Kind = Literal["case", "order"] | Written
 class Shop:
     def __init__(self, http: httpx2.AsyncClient) -> None:
         self._http = http
+        self.loses_replies = False
+        """Whether the shop stores a write and then answers with an error."""
 
     async def find(self, kind: Kind, **fields: str) -> list[Record]:
         # Values travel as query parameters, so that an id such as "../refund" stays data.
@@ -28,9 +30,14 @@ class Shop:
         return found
 
     async def create(self, kind: Written, fields: Record) -> Record:
-        response = await self._http.post(f"/{kind}", json=fields)
+        response = await self._http.post(
+            f"/{kind}", json=fields, params={"lose_reply": self.loses_replies}
+        )
         created: Record = response.raise_for_status().json()
         return created
+
+    async def delete(self, kind: Written, key: str) -> None:
+        (await self._http.delete(f"/{kind}", params={"key": key})).raise_for_status()
 
     async def counts(self) -> Counter[Written]:
         """How many records of each kind have been written, by anyone."""

@@ -43,7 +43,22 @@ def _ticket(shop: Shop) -> Tool:
     async def verify(call: Call) -> Record | None:
         return await _evidence(shop, "ticket", call)
 
+    @create_ticket.undo
+    async def withdraw(call: Call) -> None:
+        """Take the ticket out of its queue."""
+        await shop.delete("ticket", key=_undone_key(call))
+
+    @withdraw.verify
+    async def verify_gone(call: Call) -> Record | None:
+        return None if await shop.find("ticket", key=_undone_key(call)) else {"tickets": 0}
+
     return create_ticket
+
+
+def _undone_key(undo: Call) -> str:
+    if undo.undoes is None:
+        raise Refused("There is nothing to undo.")
+    return undo.undoes.idempotency_key
 
 
 def _refund(shop: Shop) -> Tool:

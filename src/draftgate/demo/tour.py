@@ -97,7 +97,7 @@ class _Tour:
         counts = await self._stage.shop.counts()
         held = ", ".join(counted(number, kind) for kind, number in counts.items())
         self._heading(f"Nothing is left to decide. The shop holds {held}.")
-        self._print("`draftgate demo --check` tries replays, changed input and expiry.")
+        self._print("`draftgate demo --check` tries replays, expiry, a lost reply and an undo.")
         self._print("The inbox stays open until you press Ctrl-C.")
 
     def _is_news(self, *what: str) -> bool:

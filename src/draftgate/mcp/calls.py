@@ -1,5 +1,6 @@
 """Calling a tool: propose, hold the answer for a while, and say how things stand."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
@@ -22,6 +23,7 @@ from draftgate.views import ActionView
 
 # Seconds. A call that is over by the first tick needs no progress at all.
 _FIRST_TICK, _TICK = 0.3, 2
+_CHECK_TICK = 0.5
 _STILL_A_RETRY = timedelta(minutes=5)
 
 
@@ -38,16 +40,16 @@ _ACTION_ID = {"type": "string", "description": "As an earlier answer gave it, su
 OWN_TOOLS = [
     _own(
         PREVIEW,
-        "See what a call to another tool would do, and whether it needs a person's approval. "
-        "Nothing runs, and nobody is asked.",
+        "See what a call to another tool would do, whether it needs a person's approval, and "
+        "whether a person could undo it afterwards. Nothing runs, and nobody is asked.",
         True,
         tool={"type": "string"},
         arguments={"type": "object"},
     ),
     _own(
         WAIT,
-        "Wait for an action that is pending or in progress, and get its result. Call it again "
-        "for as long as it says so. It never runs anything twice.",
+        "Wait for an action that is pending, in progress or still being checked, and get its "
+        "result. Call it again for as long as it says so. It never runs anything twice.",
         True,
         action_id=_ACTION_ID,
     ),
@@ -112,7 +114,7 @@ class Calls:
     async def _wait(self, exchange: Exchange, caller: Caller, action_id: str) -> Answer:
         deadline = time.monotonic() + self._hold
         action = await self._gateway.get(caller, action_id)
-        action = await self._held(exchange, caller, action, deadline)
+        action = await self._held(exchange, caller, action, deadline, through_checks=True)
         return Answer(shapes.outcome(action), action)
 
     async def _preview(
@@ -130,15 +132,24 @@ class Calls:
         )
 
     async def _held(
-        self, exchange: Exchange, caller: Caller, action: ActionView, deadline: float
+        self,
+        exchange: Exchange,
+        caller: Caller,
+        action: ActionView,
+        deadline: float,
+        through_checks: bool = False,
     ) -> ActionView:
-        while action.in_progress and not self._gateway.stopping.is_set():
+        while action.in_progress or (through_checks and action.next_check_at):
+            if self._gateway.stopping.is_set():
+                break
             if exchange.questions:  # the time that the client takes to answer is its own
                 deadline = time.monotonic() + _TICK + self._hold
             if (left := deadline - time.monotonic()) <= 0:
                 break
             await exchange.tick(wording.status(action))
             seconds = min(_TICK, left, self._longest_wait)
+            if not action.in_progress:  # the gateway holds no wait for a check
+                await asyncio.sleep(min(_CHECK_TICK, left))
             action = await self._gateway.get(caller, action.id, wait=seconds)
         return action
 

@@ -9,6 +9,7 @@ from mcp import types
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -32,6 +33,7 @@ class Door:
         self._rooms: dict[str, _Room] = {}  # by tenant
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        send = _with_retry_after(send)
         with hushed(), suppress(ClientDisconnect):
             try:
                 answer = await self._admit(scope, receive, send)
@@ -106,6 +108,17 @@ class _Received:
         message = self._unread.pop() if self._unread else await self._receive()
         self.is_gone = self.is_gone or message["type"] == "http.disconnect"
         return message
+
+
+def _with_retry_after(send: Send) -> Send:
+    """Done to the response, because the SDK has a 503 of its own for too many sessions."""
+
+    async def sending(message: Message) -> None:
+        if message.get("status") == Unavailable.status:
+            MutableHeaders(scope=message).setdefault("Retry-After", "1")
+        await send(message)
+
+    return sending
 
 
 def _refusal(problem: Problem) -> Response:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from mcp import MCPError
-from pydantic_core import to_json
+from pydantic_core import to_json, to_jsonable_python
 
 from draftgate.canonical import JsonObject, encode
 from draftgate.mcp import wording
@@ -14,6 +14,7 @@ from draftgate.views import ActionView, ToolView
 
 ACTION_KEY = "dev.draftgate/action"
 
+_FACTS = ("id", "state", "url", "code", "next_check_at", "undo_id")
 _HAS_RUN = (State.EXECUTED, State.COMPLETED)
 
 
@@ -55,7 +56,9 @@ def outcome(action: ActionView) -> JsonObject | MCPError:
         return MCPError(**action.result["error"])
     else:
         result = action.result
-    return about(action, result)
+    return about(
+        action, _noted(result, wording.remarks(action)) if action.state in _HAS_RUN else result
+    )
 
 
 def joined(action: ActionView, is_stale: bool) -> JsonObject | MCPError:
@@ -69,12 +72,19 @@ def joined(action: ActionView, is_stale: bool) -> JsonObject | MCPError:
         return told
     if action.state in (State.DENIED, State.UNKNOWN):  # calling again would change nothing
         return told
-    return told | {"content": [*told["content"], *text(wording.joined(action))["content"]]}
+    return _noted(told, [wording.joined(action)])
+
+
+def _noted(result: JsonObject, notes: list[str]) -> JsonObject:
+    if not notes or "content" not in result:
+        return result
+    return result | {
+        "content": [*result["content"], *({"type": "text", "text": note} for note in notes)]
+    }
 
 
 def about(action: ActionView, result: JsonObject) -> JsonObject:
-    facts = {"id": action.id, "state": action.state.value, "url": action.url}
-    facts |= {"code": action.code.value} if action.code else {}
+    facts = {name: to_jsonable_python(fact) for name in _FACTS if (fact := getattr(action, name))}
     return result | {"_meta": {**result.get("_meta", {}), ACTION_KEY: facts}}
 
 

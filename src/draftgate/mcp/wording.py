@@ -15,7 +15,10 @@ INSTRUCTIONS = (
     "is decided. You cannot approve anything yourself. Never get around a pending or rejected "
     f"call by other means. {PREVIEW} shows what a call would do, and {CANCEL} withdraws one."
 )
-_REPEAT = " An identical call has just answered with an error, and may have had its effect."
+_REPEAT = (
+    " It is a likely duplicate: an identical call recently had an unknown outcome or answered "
+    "with an error, and may have had its effect."
+)
 
 
 def status(action: ActionView) -> str:
@@ -24,6 +27,8 @@ def status(action: ActionView) -> str:
         return f"Waiting for approval at {action.url}"
     if action.blocked_by:
         return f"Waiting for action {action.blocked_by}, which touches the same thing"
+    if action.next_check_at:
+        return "Checking the target for its effect"
     return action.error or "Running"
 
 
@@ -38,7 +43,7 @@ def in_progress(action: ActionView) -> str:
         )
     return (
         f"PENDING: {action.tool} is waiting for a person's approval. It has not run, and it has "
-        f"not failed.{_REPEAT if REPEAT_RULE in action.rules else ''}\n"
+        f"not failed.{_undoing(action)}{_REPEAT if REPEAT_RULE in action.rules else ''}\n"
         f"{_reference(action)}\n"
         f"Next: tell the user to open the link and decide. Then {wait}, and again for as long as "
         "it is pending. Once approved it runs once, by itself, even if you have stopped waiting. "
@@ -49,6 +54,13 @@ def in_progress(action: ActionView) -> str:
 
 def ended(action: ActionView) -> str:
     """For an action that came to rest with no result to pass on."""
+    if action.state is State.UNKNOWN and action.next_check_at:
+        return (
+            f"UNKNOWN: {action.tool} may or may not have had its effect. The gateway is still "
+            f"checking by itself.\n{_reference(action)}\n"
+            f"Next: {_wait(action)}, and again for as long as it is checking. Do not repeat the "
+            "call, and do not do it another way."
+        )
     if action.code is Code.APPROVAL_DENIED:
         told = (
             f"REJECTED: {_rejection(action)} Nothing ran. Do not ask again, and do not do it "
@@ -62,9 +74,25 @@ def ended(action: ActionView) -> str:
     elif action.effect == "read":
         told = f"NO RESULT: {action.error or 'It gave none, or that is no longer kept.'}"
     else:
-        lacks = action.error or "A person found that it happened, and there is no result."
+        lacks = action.error or "It was found to have happened, and there is no result."
         told = f"EXECUTED: {action.tool} has run. Do not repeat it. {lacks}"
     return f"{told}\n{_reference(action)}"
+
+
+def remarks(action: ActionView) -> list[str]:
+    """What the outcome of an action that has run would mislead without."""
+    said = []
+    if action.next_check_at:
+        said.append(
+            f"draftgate: the target has not confirmed this yet, and the gateway is still checking. "
+            f"Do not repeat it. To learn how that ends, {_wait(action)}."
+        )
+    if action.undo_id:
+        said.append(
+            f"draftgate: a person has since asked to undo this, as action {action.undo_id}, so its "
+            "effect may be gone. Do not repeat it unless the user asks."
+        )
+    return said
 
 
 def joined(action: ActionView) -> str:
@@ -84,6 +112,12 @@ def already_done(action: ActionView) -> str:
         f"Next: {_wait(action)} if you need that result. If you want it done a second time, make "
         "this call again."
     )
+
+
+def _undoing(action: ActionView) -> str:
+    if action.effect == "read":
+        return ""
+    return f" Once it has run, {'a person can' if action.undoable else 'draftgate cannot'} undo it."
 
 
 def _wait(action: ActionView) -> str:

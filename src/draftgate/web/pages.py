@@ -17,7 +17,7 @@ from markupsafe import Markup
 from draftgate.canonical import same
 from draftgate.diffs import first_changed_line, repeated_texts
 from draftgate.display import result_parts
-from draftgate.errors import Problem, Unauthenticated
+from draftgate.errors import Problem, RateLimited, Unauthenticated, Unavailable
 from draftgate.gateway.intake import LONGEST_NOTE
 from draftgate.tools.faults import report
 from draftgate.web import changes, markup, wording
@@ -79,6 +79,13 @@ async def page(
     )
 
 
+def advised(response: Response, refusal: Problem | None) -> Response:
+    """Say when to come back, if waiting would help."""
+    if isinstance(refusal, Unavailable | RateLimited):
+        response.headers["Retry-After"] = str(refusal.extra.get("retry_after", 1))
+    return response
+
+
 def redirect(visit: Visit, path: str) -> Response:
     return RedirectResponse(visit.base + path, 303)
 
@@ -95,7 +102,9 @@ class InboxRoute(APIRoute):
             except Unauthenticated as problem:
                 response = await page(visit, "signed_out", problem.status)
             except Problem as problem:
-                response = await page(visit, "problem", problem.status, problem=problem)
+                response = advised(
+                    await page(visit, "problem", problem.status, problem=problem), problem
+                )
             except Exception as error:
                 report("A page", error)
                 broke = Problem("The gateway broke. Its log says where.")

@@ -10,7 +10,7 @@ from draftgate.errors import InvalidInput, NotFound, Problem, Unauthenticated
 from draftgate.gateway.listing import MOST_ACTIONS, MOST_EVENTS
 from draftgate.states import State
 from draftgate.views import ActionView, EventView, Page
-from draftgate.web.pages import InboxRoute, page, redirect
+from draftgate.web.pages import InboxRoute, advised, page, redirect
 from draftgate.web.visits import Visit
 
 router = APIRouter(route_class=InboxRoute, include_in_schema=False)
@@ -66,10 +66,16 @@ async def sign_out(visit: Visit) -> Response:
 
 @router.api_route("/", methods=READ)
 async def queue(visit: Visit) -> Response:
-    waiting, attention = await _list(visit, "waiting"), await _list(visit, "attention")
-    listed = {action.id for action in waiting.items + attention.items}
-    recent = await _recent(visit, listed)
-    return await page(visit, "queue", waiting=waiting, attention=attention, recent=recent)
+    waiting, attention = await _list(visit, "waiting"), await _in_doubt(visit)
+    listed = {action.id for action in waiting.items + attention[:PAGE_SIZE]}
+    return await page(
+        visit,
+        "queue",
+        waiting=waiting,
+        attention=attention[:PAGE_SIZE],
+        has_more_attention=len(attention) > PAGE_SIZE,
+        recent=await _recent(visit, listed),
+    )
 
 
 @router.api_route("/lists/{name}", methods=READ)
@@ -77,6 +83,21 @@ async def whole_list(visit: Visit, name: str, cursor: str = "") -> Response:
     if name not in _LISTS:
         raise NotFound
     return await page(visit, "list", which=name, actions=await _list(visit, name, cursor))
+
+
+async def _in_doubt(visit: Visit) -> list[ActionView]:
+    """First what this person can resolve and, of that, what the gateway has given up on."""
+    found: list[ActionView] = []
+    cursor = None
+    while True:  # a page of large actions ends early
+        part = await visit.gateway.actions(
+            visit.caller, state=State.UNKNOWN, limit=MOST_ACTIONS, cursor=cursor
+        )
+        found += part.items
+        if len(found) > PAGE_SIZE or (cursor := part.next) is None:
+            return sorted(
+                found, key=lambda one: ("resolve" not in one.can, bool(one.next_check_at))
+            )
 
 
 async def _recent(visit: Visit, listed: set[str]) -> list[ActionView]:
@@ -106,8 +127,8 @@ async def show(visit: Visit, id: str) -> Response:
     action = await visit.gateway.get(visit.caller, id)
     response = await _action_page(visit, action)
     # Where the page has a form, a refresh would wipe a half-typed note.
-    if _is_running(action) and not action.can:
-        response.headers["Refresh"] = "2"
+    if not action.can and (_is_running(action) or action.next_check_at):
+        response.headers["Refresh"] = "2" if action.in_progress else "10"
     return response
 
 
@@ -121,7 +142,7 @@ async def act(visit: Visit, id: str) -> Response:
         return await _action_page(visit, await gateway.get(caller, id), refusal)
     if _is_running(action):
         wait = min(OUTCOME_WAIT, gateway.config.limits.wait.total_seconds())
-        await gateway.get(caller, id, wait=wait)
+        await gateway.get(caller, action.id, wait=wait)
     return redirect(visit, f"/actions/{action.id}")
 
 
@@ -139,6 +160,8 @@ async def _submit(visit: Visit, id: str) -> ActionView:
             return await gateway.retry(caller, id, note=note)
         case "reopen":
             return await gateway.reopen(caller, id, note=note)
+        case "undo":
+            return await gateway.undo(caller, id, note=note)
         case "happened" | "did_not_happen" as outcome:
             seen = visit.fields.get("attempt", "")
             attempt = int(seen) if re.fullmatch("[0-9]{1,9}", seen) else None
@@ -151,10 +174,12 @@ async def _action_page(
 ) -> Response:
     status = refusal.status if refusal else 200
     events = await _events(visit, action)
-    is_large = len(encode([action.params, action.changes, action.result])) > LARGE_ACTION
-    return await page(
+    original = action.input if action.undoes else None
+    is_large = len(encode([action.params, action.changes, action.result, original])) > LARGE_ACTION
+    response = await page(
         visit, "action", status, is_large=is_large, action=action, events=events, refusal=refusal
     )
+    return advised(response, refusal)
 
 
 async def _events(visit: Visit, action: ActionView) -> list[EventView]:

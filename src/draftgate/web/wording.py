@@ -18,9 +18,9 @@ class Notice(NamedTuple):
 
 LISTS = {"waiting": "Waiting for you", "attention": "Needs attention", "history": "History"}
 
-EFFECTS: dict[Effect, str] = {
+_WITHOUT_UNDO: dict[Effect, str] = {
     "read": "Only reads",
-    "reversible": "Can be undone",
+    "reversible": "Reversible, but has no undo here",
     "irreversible": "Cannot be undone",
 }
 
@@ -31,6 +31,7 @@ VERBS = {
     "retry": "retried",
     "reopen": "reopened",
     "resolve": "resolved",
+    "undo": "asked for an undo",
 }
 
 _STATES = {
@@ -43,8 +44,8 @@ _STATES = {
     State.UNKNOWN: Notice(
         "warn",
         "Outcome unknown",
-        "It may or may not have happened, and will not be repeated. Someone must look in the "
-        "target system, and record here what they found.",
+        "It may or may not have happened, and the gateway cannot find out. A person must look in "
+        "the target system, and record here what they found.",
     ),
     State.DENIED: Notice("plain", "Rejected", "It will not run."),
     State.EXPIRED: Notice("plain", "Expired", "Time ran out, so it will not run."),
@@ -67,6 +68,10 @@ _EVENTS = {
     "write_requested": "Sent to the target",
     "write_returned": "The target answered",
     "external_state_verified": "Found in the target",
+    "absence_verified": "Not in the target, and can no longer land",
+    "resent": "Repeated under the same key",
+    "resend_refused": "Not sent again",
+    "restored": "Restored from a backup",
     "blocked": "Queued behind another action",
     "unknown": "Outcome unknown",
 }
@@ -85,10 +90,16 @@ def status(action: ActionView, reader: str) -> Notice:
             return usual._replace(detail="It waits for another action that touches the same thing.")
         case State.APPROVED if not action.in_progress:
             return usual._replace(detail="It runs when the agent asks for it.")
+        case State.UNKNOWN if action.next_check_at:
+            detail = "It may or may not have happened. The gateway is still checking by itself."
+            return usual._replace(detail=detail)
         case State.EXECUTED if action.erred:
             is_read = action.effect == "read"
             detail = "It only reads." if is_read else "Look in the target before asking again."
             return Notice("bad", "Answered with an error", detail)
+        case State.EXECUTED if action.next_check_at:
+            detail = "The tool answered, but the target system has not confirmed it yet."
+            return Notice("busy", "Sent, still checking", detail)
         case State.EXECUTED if action.effect == "read":
             return Notice("good", "Done", "It only reads.")
         case State.DENIED if action.code is Code.POLICY_DENIED:
@@ -100,6 +111,16 @@ def status(action: ActionView, reader: str) -> Notice:
         case _ if cause := _INVALIDATIONS.get(action.code):
             return usual._replace(detail=f"{cause} {usual.detail}")
     return usual
+
+
+def effect(action: ActionView) -> str:
+    return "Can be undone" if action.undoable else _WITHOUT_UNDO[action.effect]
+
+
+def whose_turn(unknown: ActionView) -> str:
+    if unknown.next_check_at:
+        return "Still checking"
+    return "Needs you" if "resolve" in unknown.can else "Needs someone else"
 
 
 def refusal(problem: Problem) -> Notice:
@@ -117,7 +138,7 @@ def refusal(problem: Problem) -> Notice:
             title = "Check your note"
             detail = f"{problem.detail.removeprefix('note: ').capitalize()}."
         case errors.Unavailable():
-            title, detail = "The gateway is not answering", "Trying again is safe."
+            title, detail = "The gateway is busy or away", "Trying again shortly is safe."
         case _ if problem.status >= 500:
             title, detail = "Something went wrong", problem.detail
         case _:
