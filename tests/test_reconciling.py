@@ -164,8 +164,10 @@ async def test_a_write_that_overruns_is_completed_by_evidence_and_its_answer_is_
         state = (await world.get(action)).state
         assert state == ("completed" if target.ledger else "unknown")
         target.ledger.append(action.idempotency_key)
+    assert len(world.sql("SELECT * FROM locks")) == 1  # the tool may have more to do
     target.go_on.set()
     assert (await after(world, action, 1)).result == "paid"
+    assert world.sql("SELECT * FROM locks") == []
 
 
 async def test_a_node_that_is_only_paused_keeps_its_write_from_being_failed(world):
@@ -222,3 +224,54 @@ async def test_restored_actions_hold_a_shared_scope_until_the_last_is_settled(wo
         await world.gateway.resolve(ADMIN, open_[n].id, outcome="did_not_happen", note="Not there.")
     assert (await world.get(behind, wait=10)).state == "completed"
     assert world.sql("SELECT * FROM locks") == []
+
+
+async def test_a_failed_action_is_not_retried_once_its_doubted_twin_has_happened(world):
+    failed = await paid(world, target := Target("refused", "drop"))
+    assert (await after(world, await world.propose("pay", PAY, wait=10), 1)).state == "completed"
+    with pytest.raises(errors.StateChanged):
+        await world.gateway.retry(AGENT, failed.id, wait=10)
+    assert len(target.ledger) == 1
+
+
+async def test_resends_keep_to_the_tools_concurrency(world):
+    target = Target(*["lost"] * 3, "hang")
+    await world.restart(ALLOW, [target.tool(verifies=False, idempotent=True, concurrency=1)])
+    actions = [await world.propose("pay", {"amount": n}, wait=10) for n in range(3)]
+    world.clock.advance(seconds=1)
+    await world.gateway.sweep()
+    await asyncio.gather(*world.gateway._workers._reconciler.checks.values())
+    states = sorted([(await world.get(action)).state for action in actions])
+    target.go_on.set()
+    assert states == ["executing", "unknown", "unknown"]
+    assert [(await after(world, action, 20)).state for action in actions] == ["executed"] * 3
+
+
+async def test_the_answer_of_a_paused_node_outweighs_a_refused_repeat(world):
+    target = Target("hang", "refused")
+    await world.restart(ALLOW, tools := [target.tool(idempotent=True)])
+    action = await world.propose("pay", PAY)
+    await target.hangs.wait()
+    async with world.node(ALLOW, tools) as other:
+        await after(world, action, 100, other)
+        assert ((await after(world, action, 2, other)).state, len(target.requests)) == (
+            "unknown",
+            2,
+        )
+        target.go_on.set()
+        await world.gateway.drain()
+    done = await after(world, action, 10)
+    assert (done.state, done.result, done.error) == ("completed", "paid", None)
+
+
+async def test_a_late_exception_does_not_erase_a_mismatch(world):
+    target = Target("hang")
+    target.shows = Mismatch("twice as much")
+    action = await paid(world, target, timeout=0.05, settles_within=1)
+    world.clock.advance(seconds=1)
+    await world.gateway.sweep()
+    await asyncio.gather(*world.gateway._workers._reconciler.checks.values())
+    target.ledger = target.shows = None  # so the write raises, and a look would find nothing
+    target.go_on.set()
+    left = await after(world, action, 10)
+    assert (left.code, left.evidence) == ("verification_failed", "twice as much")

@@ -192,3 +192,16 @@ async def test_an_old_server_keeps_its_good_tools_and_is_replaced_when_it_hangs(
     first = lone.gateway.upstreams.links["bank"].connection
     await first.ended.wait()
     assert text(await run(lone, "good")) == "ok"
+
+
+@pytest.mark.parametrize(("said", "writes"), [("", 1), ("[tool.pay]\nidempotent = true\n", 2)])
+async def test_only_the_config_and_no_hint_has_a_lost_write_sent_again(lone, bank, said, writes):
+    hinted = {"inputSchema": {"type": "object"}, "annotations": {"idempotentHint": True}}
+    bank.define({"name": "pay", **hinted})
+    await lone.restart(bank.config() + said + ALLOW)
+    assert (await run(lone, "pay", {"then": "die"})).state == "unknown"
+    await lone.gateway.upstreams.links["bank"].connected(patience=None)
+    lone.clock.advance(seconds=1)
+    await lone.gateway.sweep()
+    await lone.gateway.drain()
+    assert len(bank.ledger) == writes

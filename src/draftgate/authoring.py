@@ -90,8 +90,10 @@ class Call:
     """The draft's `state`, which still held just before the write."""
     result: Any = None
     """In a verify step, what the tool returned, as plain JSON. None if it was not heard from."""
+    evidence: Any = None
+    """What its verify step found, in `undoes`."""
     undoes: "Call | None" = None
-    """In an undo, the original call, with its result."""
+    """In an undo, the original call. It has no result if its reply was lost."""
 
 
 class Traits(TypedDict, total=False):

@@ -183,7 +183,8 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def holds_locks(self) -> bool:
         if self.state is State.APPROVED:
             return self.lease_until is not None
-        return self.state in (State.EXECUTING, State.UNKNOWN) or self.doubt is not None
+        is_settling = self.doubt is not None or self.lease_until is not None
+        return self.state in (State.EXECUTING, State.UNKNOWN) or is_settling
 
     @property
     def next_check_at(self) -> datetime | None:

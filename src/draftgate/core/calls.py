@@ -16,6 +16,8 @@ def still_answers(action: Action) -> bool:
     """Whether the same call again gets this action, rather than a new one."""
     if action.altered:  # it may have run, whatever its row now says
         return True
+    if action.terms.undoes:  # the original names its undo, whoever asks
+        return False
     if action.is_read:
         return action.state is State.PENDING
     if action.terms.call_id is not None:
@@ -42,6 +44,12 @@ def standing_rejection(
         if terms.run_id == run_id or now < rejection.at + REJECTION_HOLDS:
             return twin
     return None
+
+
+def never_ran(action: Action, now: datetime) -> bool:
+    """Whether it has not run, and never can."""
+    is_spent = action.state is State.FAILED and now >= action.terms.expires_at
+    return not action.altered and (action.state in NEVER_RAN or is_spent)
 
 
 def is_doubted(action: Action | None, now: datetime) -> bool:

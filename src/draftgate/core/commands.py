@@ -36,8 +36,11 @@ class Cancel(Request):
     verb = "cancel"
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Retry(Request):
     verb = "retry"
+    is_duplicate: bool = False
+    """Whether an identical action has happened, of which its approvers were not told."""
 
 
 class Reopen(Request):
@@ -105,10 +108,11 @@ class Distrust:
 
 
 @dataclass(frozen=True, slots=True)
-class Unlink:
-    """This undo of it has ended without running."""
+class Link:
+    """This undo of it has ended without running, or turns out to have run after all."""
 
     undo_id: str
+    has_run: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -191,6 +195,7 @@ class Conclude(Report):
     asked_at: datetime
     policy: Policy | None
     people: Mapping[str, Principal]
+    has_room: bool
     node: str
     lease_until: datetime
 
@@ -234,5 +239,5 @@ Command = (
     | Defer
     | Check
     | Distrust
-    | Unlink
+    | Link
 )

@@ -15,6 +15,8 @@ class ToolSpec:
     risk: Risk
     effect: Effect
     idempotent: bool
+    may_resend: bool
+    """Whether a request whose fate is unknown may be sent again, unseen, with its key."""
     timeout: float
     """Seconds for each step."""
     settles_within: timedelta | None

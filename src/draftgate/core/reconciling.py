@@ -44,15 +44,23 @@ def conclude(action: Action, command: commands.Conclude, now: datetime) -> Stepp
     if doubt is None:
         return action, []
 
-    if found.verdict == "there":  # 1
+    if found.verdict == "there":  # 1. A tool that is still running keeps its lease, and its scopes.
         done, events = end(
-            action, State.COMPLETED, None, now, evidence=found.evidence, error=found.error
+            action,
+            State.COMPLETED,
+            None,
+            now,
+            evidence=found.evidence,
+            error=found.error,
+            lease_until=action.lease_until,
         )
         return done, [Event("external_state_verified"), *events]
     if found.verdict == "wrong":
         return _unverified(action, found, now, None)
 
     if action.state is State.EXECUTED:  # 2
+        if found.verdict == "unasked":
+            return replace(action, doubt=None), []
         deadline = doubt.since + ((tool and tool.settles_within) or _CONFIRM_WITHIN)
         if command.asked_at >= deadline:
             return _unverified(action, found, now, doubt)
@@ -62,6 +70,8 @@ def conclude(action: Action, command: commands.Conclude, now: datetime) -> Stepp
     may_be_absent = not (doubt.has_returned or action.has_happened or action.lease_until)
     if tool and may_be_absent and found.verdict != "unclear":
         if _may_resend(action, tool, now):  # 3
+            if not command.has_room:
+                return action, []
             if not (objection := objection_to_resending(action, command, now)):
                 return _resend(action, command, now)
             action = replace(action, no_resend=True)
@@ -109,7 +119,7 @@ def _may_resend(action: Action, tool: ToolSpec, now: datetime) -> bool:
     # The key must outlast the request, and not only its start.
     key_lapses = (action.first_sent_at or now) + tool.key_lasts - timedelta(seconds=tool.timeout)
     is_in_time = now < min(action.terms.expires_at, key_lapses)
-    return tool.idempotent and is_in_time and not action.no_resend and action.resends < MOST_RESENDS
+    return tool.may_resend and is_in_time and not action.no_resend and action.resends < MOST_RESENDS
 
 
 def _resend(action: Action, command: commands.Conclude, now: datetime) -> Stepped:

@@ -28,6 +28,7 @@ from draftgate.errors import (
     DraftRefused,
     NotFinished,
     ResultUnknown,
+    StateChanged,
 )
 from draftgate.states import Code, State
 
@@ -142,6 +143,12 @@ def execute(action: Action, command: commands.Execute, now: datetime) -> Stepped
 def retry(action: Action, command: commands.Retry, now: datetime) -> Stepped:
     if now >= action.terms.expires_at:
         raise ApprovalExpired(action_id=action.id)
+    if command.is_duplicate:
+        raise StateChanged(
+            "An identical action has happened, or may have. If this one is wanted too, propose it "
+            "again, and a person will decide.",
+            action_id=action.id,
+        )
     again = replace(
         _noted(action, command, now), state=State.APPROVED, code=None, resends=0, **_IDLE
     )
@@ -177,8 +184,8 @@ def resolve(action: Action, command: commands.Resolve, now: datetime) -> Stepped
 def undo(action: Action, command: commands.Undo, now: datetime) -> Stepped:
     if not action.terms.undoable:
         raise DraftRefused(f"{action.terms.tool} declares no way to undo it.")
-    if action.doubt:
-        raise NotFinished("Its effect is still being confirmed. Undo it once that is over.")
+    if action.holds_locks:
+        raise NotFinished("It is still running, or being confirmed. Undo it once that is over.")
     if command.undo_id is None:
         return action, []
     asked = Event("undo_requested", command.by.name, {"by": command.undo_id})
@@ -241,7 +248,9 @@ def defer(action: Action, command: commands.Defer, now: datetime) -> Stepped:
     return replace(action, not_before=command.until), []
 
 
-def unlink(action: Action, command: commands.Unlink, now: datetime) -> Stepped:
+def link(action: Action, command: commands.Link, now: datetime) -> Stepped:
+    if command.has_run:
+        return replace(action, undo_id=command.undo_id), []
     return (replace(action, undo_id=None) if action.undo_id == command.undo_id else action), []
 
 
@@ -275,8 +284,10 @@ def start(action: Action, command: commands.Start, now: datetime) -> Stepped:
 
 def finish(action: Action, command: commands.Finish, now: datetime) -> Stepped:
     outcome = command.outcome
-    if outcome.state is State.FAILED and action.has_happened:
-        outcome = commands.Outcome(State.EXECUTED, error=_CONTRADICTED)
+    if action.has_happened and action.resends and (outcome.erred or not outcome.returned):
+        outcome = commands.Outcome(State.EXECUTED, result=action.result, is_unconfirmed=True)
+    elif outcome.state is State.FAILED and action.has_happened:
+        outcome = commands.Outcome(State.EXECUTED, result=action.result, error=_CONTRADICTED)
     elif action.resends and (outcome.state is State.FAILED or outcome.erred):
         # That a repeat was refused says nothing of the first attempt.
         outcome = lost(action, f"Sending it again did not work. {outcome.error}")
@@ -297,7 +308,7 @@ def finish(action: Action, command: commands.Finish, now: datetime) -> Stepped:
         error=outcome.error,
         diagnosis=outcome.diagnosis,
         forget_at=command.forget_at,
-        doubt=begin_doubt(action, now, outcome.returned) if is_in_doubt else None,
+        doubt=begin_doubt(action, now, outcome.is_unconfirmed) if is_in_doubt else None,
     )
     if outcome.state is State.COMPLETED:
         events.insert(0, Event("external_state_verified"))
@@ -318,22 +329,39 @@ def finish_late(action: Action, command: commands.Finish, now: datetime) -> Step
     """The attempt answered after it was given up for lost. Nobody knows better than it does."""
     if not action.unanswered:
         return action, []
+    if action.code is Code.VERIFICATION_FAILED and not command.outcome.returned:
+        # The target shows the wrong effect, and that is still for a person.
+        return replace(action, lease_until=None, unanswered=False), []
     finished, events = finish(action, command, now)
     return finished, [Event("late_answer", data={"returned": command.outcome.returned}), *events]
 
 
 def contradict(action: Action, command: commands.Finish, now: datetime) -> Stepped:
-    """A person found that nothing happened, and then the tool returned. It must not run again."""
-    if action.is_read or not command.outcome.returned:
+    """An attempt answers after the action has moved on. If it returned, nothing may run again."""
+    outcome = command.outcome
+    if action.state is State.COMPLETED and action.lease_until and command.attempt == action.attempt:
+        action = replace(action, lease_until=None)
+    if action.is_read or not outcome.returned:
         return action, []
     late = Event("late_answer", data={"attempt": command.attempt, "returned": True})
-    if action.state in (State.EXECUTING, State.UNKNOWN):  # a retry has started, and ends by itself
-        return replace(action, has_happened=True), [late]
     if action.state in (State.EXECUTED, State.COMPLETED):
-        is_news = action.result is None and command.outcome.result is not None
-        return (replace(action, result=command.outcome.result), [late]) if is_news else (action, [])
-    result = command.outcome.result
-    executed, events = end(action, State.EXECUTED, None, now, result=result, error=_CONTRADICTED)
+        is_news = action.result is None and outcome.result is not None
+        return (replace(action, result=outcome.result), [late]) if is_news else (action, [])
+    is_under_way = action.state in (State.EXECUTING, State.UNKNOWN)
+    if is_under_way and outcome.erred:  # which shows nothing either way
+        return action, [late]
+    if is_under_way and (action.lease_until or not action.resends):  # and it ends by itself
+        return replace(action, has_happened=True, result=outcome.result), [late]
+    executed, events = end(
+        action,
+        State.EXECUTED,
+        None,
+        now,
+        result=outcome.result,
+        erred=outcome.erred,
+        error=None if is_under_way else _CONTRADICTED,
+        doubt=begin_doubt(action, now, has_returned=True) if is_under_way else None,
+    )
     return executed, [late, *events]
 
 
@@ -351,6 +379,8 @@ def reap(action: Action, command: commands.Sweep, now: datetime) -> Stepped:
 
 
 def forget(action: Action, command: commands.Sweep, now: datetime) -> Stepped:
+    if action.lease_until and action.lease_until <= now:  # its tool was still running
+        return replace(action, lease_until=None), []
     if action.forget_at is None or action.forget_at > now:
         return action, []
     return replace(action, result=None, evidence=None, forget_at=None), []

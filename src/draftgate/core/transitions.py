@@ -29,6 +29,7 @@ from draftgate.core.commands import (
     Echo,
     Execute,
     Finish,
+    Link,
     Postpone,
     Queue,
     Reject,
@@ -43,7 +44,6 @@ from draftgate.core.commands import (
     Sweep,
     TimeOut,
     Undo,
-    Unlink,
 )
 from draftgate.core.people import Actor
 from draftgate.core.policy import Verdict
@@ -93,10 +93,11 @@ TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
     (EXECUTED, Conclude): (reconciling.conclude, {COMPLETED, UNKNOWN}),
     (EXECUTED, Undo): (steps.undo, set()),
     (COMPLETED, Undo): (steps.undo, set()),
-    (EXECUTED, Unlink): (steps.unlink, set()),
-    (COMPLETED, Unlink): (steps.unlink, set()),
+    (EXECUTED, Link): (steps.link, set()),
+    (COMPLETED, Link): (steps.link, set()),
     (EXECUTED, Finish): _CONTRADICT,
     (COMPLETED, Finish): _CONTRADICT,
+    (COMPLETED, Renew): (steps.renew, set()),
     (EXECUTED, Sweep): (steps.forget, set()),
     (COMPLETED, Sweep): (steps.forget, set()),
     (DENIED, Reopen): (steps.reopen, set()),
@@ -178,7 +179,7 @@ def open_to(actor: Actor, action: Action, now: datetime) -> list[str]:
         Execute: action.requested,
         Retry: now >= action.terms.expires_at,
         Reopen: not action.answers_twins,
-        Undo: not action.terms.undoable or bool(action.undo_id or action.doubt),
+        Undo: not action.terms.undoable or bool(action.undo_id) or action.holds_locks,
     }
     return [
         request.verb

@@ -1,8 +1,10 @@
 """Applying a command within a transaction, and what follows from it for identical actions."""
 
+from dataclasses import replace
+
 from draftgate.core.action import Action
-from draftgate.core.calls import NEVER_RAN
-from draftgate.core.commands import Command, Echo, Supersede, Unlink
+from draftgate.core.calls import NEVER_RAN, is_doubted
+from draftgate.core.commands import Command, Echo, Link, Retry, Supersede
 from draftgate.core.people import Principal, fold
 from draftgate.core.transitions import transition
 from draftgate.errors import NotFound
@@ -15,6 +17,8 @@ _HAPPENED = (State.EXECUTED, State.COMPLETED)
 
 def apply(batch: Batch, action: Action, command: Command) -> Action:
     """Put a command through the transition function, keep what results, and raise any refusal."""
+    if isinstance(command, Retry):
+        command = replace(command, is_duplicate=_is_duplicate(batch, action))
     result = transition(action, command, batch.now)
     batch.save(action, result)
     if result.refusal:
@@ -35,9 +39,10 @@ def apply(batch: Batch, action: Action, command: Command) -> Action:
         for twin in _open_twins(batch, after):
             if twin.terms.requester == after.terms.requester:
                 apply(batch, twin, Echo(after.id, after.rejection))
-    is_dropped = after.state in NEVER_RAN and after.state is not action.state
-    if is_dropped and after.terms.undoes and (original := batch.actions.get(after.terms.undoes)):
-        apply(batch, original, Unlink(after.id))
+    has_run = after.state not in NEVER_RAN
+    is_turned = has_run is (action.state in NEVER_RAN)
+    if is_turned and after.terms.undoes and (original := batch.actions.get(after.terms.undoes)):
+        apply(batch, original, Link(after.id, has_run))
     return after
 
 
@@ -52,6 +57,12 @@ def people_behind(batch: Batch, action: Action) -> dict[str, Principal]:
     names = filter(None, (action.terms.requester, action.terms.agent, *action.approvers))
     found = (batch.principals.get(fold(name)) for name in names)
     return {principal.name: principal for principal in found if principal and principal.active}
+
+
+def _is_duplicate(batch: Batch, action: Action) -> bool:
+    twin = batch.doubted(action.terms.fingerprint)
+    is_another = twin is not None and twin.id not in (action.id, action.terms.repeats)
+    return bool(twin and is_another and twin.state in _HAPPENED and is_doubted(twin, batch.now))
 
 
 def _open_twins(batch: Batch, action: Action) -> list[Action]:

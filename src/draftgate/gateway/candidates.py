@@ -56,7 +56,7 @@ def terms_of(
 ) -> Terms:
     """`at` is in nanoseconds."""
     call, drafted, spec = candidate.call, candidate.draft, candidate.served.tool.spec
-    policy, can_find_out = candidate.served.policy, spec.has_verify_step or spec.idempotent
+    policy, can_find_out = candidate.served.policy, spec.has_verify_step or spec.may_resend
     for_rules = {"params": drafted.typed_params, "facts": drafted.typed_facts}
     noise = secrets.token_hex(40)
     return Terms(
@@ -95,7 +95,7 @@ def terms_of(
         execute=call.execute,
         until_delivered=call.until_delivered,
         check_after=candidate.check_after if can_find_out and spec.effect != "read" else None,
-        for_rules=for_rules if spec.idempotent and policy.has_conditions else None,
+        for_rules=for_rules if spec.may_resend and policy.has_conditions else None,
         idempotency_key=noise[16:48],
         created_at=candidate.time,
         expires_at=candidate.time + verdict.lifetime,

@@ -106,7 +106,7 @@ class Executor:
                 return apply(batch, action, Queue(lock, str(holder)))
         served = self._served(action)
         if served and not early and not self.slots.has_room(served.tool.spec, batch):
-            batch.follow_ups.append(partial(self.slots.wait, action))
+            batch.follow_ups.append(partial(self.slots.wait, action, batch.now + self._lease / 2))
             return apply(batch, action, Defer(batch.now + self._lease / 6))
         action = apply(batch, action, Claim(self._node.id, batch.now + self._lease))
         if fresh:

@@ -246,7 +246,10 @@ class Gateway:
         """Propose the write that compensates for an action. It is an action like any other."""
         await self._request(caller, action_id, Undo, 0)  # refuses whoever may not, and says why
         original = (await self._read(caller, action_id)).action
-        terms, call = original.terms, replace(call_of(original), result=original.result)
+        terms, call = (
+            original.terms,
+            replace(call_of(original), result=original.result, evidence=original.evidence),
+        )
         input, run_id = undo_input(call, terms), terms.run_id
         undo = Proposed(
             caller, undo_name(terms.tool), input, run_id, None, intake.note(note), undoes=terms.id

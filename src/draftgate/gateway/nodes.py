@@ -131,8 +131,7 @@ class ThisNode:
         terms = action.terms
         if not self.has_active_rules(batch):
             return True
-        served = self._catalog.find(terms.tenant, terms.tool)
-        if served and served.tool.spec.version == terms.tool_version:
+        if self._catalog.version_of(terms.tool) == terms.tool_version:
             return False
         return any(
             node.id != self.id and node.tools.get(terms.tool) == terms.tool_version

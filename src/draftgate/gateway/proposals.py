@@ -171,7 +171,7 @@ class Proposals:
         tenant, now = call.caller.tenant, self._store.clock()
         served = self.served(tenant, call.tool, call.input, bool(call.undoes))
         proposal = Proposal(tenant, actor.requester.name, actor.agent, call.run_id, now)
-        with self._executor.slots.arrival(call.tool):
+        with self._executor.slots.arrival(call.tool, now):
             drafted = await draft(served.tool, call.input, proposal)
         fingerprint = self._fingerprint(tenant, drafted)
         scopes = (self._store.key.tag("scope", tenant, scope) for scope in drafted.scope)
@@ -268,7 +268,7 @@ def _undo_of(batch: Batch, actor: Actor, action_id: str) -> Action | None:
     """Whoever asks, an action is undone once."""
     original = apply(batch, stored(batch, action_id), Undo(actor))
     undo = batch.actions.get(original.undo_id) if original.undo_id else None
-    if undo is None or (as_of(undo, batch.now).state in calls.NEVER_RAN and not undo.altered):
+    if undo is None or calls.never_ran(as_of(undo, batch.now), batch.now):
         return None
     if not may_see(actor, undo):
         raise AlreadyDecided(f"{undo.terms.requester} has already asked to undo this action.")

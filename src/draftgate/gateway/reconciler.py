@@ -73,6 +73,7 @@ class Reconciler:
                     asked_at,
                     served.policy if served else None,
                     people_behind(batch, action),
+                    bool(served and self._executor.slots.has_room(served.tool.spec, batch)),
                     self._node.id,
                     batch.now + self._config.execution.lease,
                 )

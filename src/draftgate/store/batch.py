@@ -80,7 +80,7 @@ class Batch:
         if action is not before:
             self.actions.add(action.id, action)
             self.changed[action.id] = action
-        if action.doubted_until != (before and before.doubted_until):
+        if action.doubted_until and action is not before:
             self._note_doubt(action)
         if action.holds_locks:
             if not (before and before.holds_locks):
@@ -137,7 +137,7 @@ class Batch:
             self._events = []
 
     def doubted(self, fingerprint: str) -> Action | None:
-        """Of the actions with this fingerprint, the one that is doubted the longest."""
+        """Of the actions with this fingerprint, the doubted one: first one that has happened."""
         action_id = self.calls.get(fingerprint)
         return self.actions.get(action_id) if action_id else None
 
@@ -158,9 +158,12 @@ class Batch:
 
     def _note_doubt(self, action: Action) -> None:
         other = self.doubted(action.terms.fingerprint)
-        until, others_until = action.doubted_until, other and other.doubted_until
-        if until and not (others_until and others_until > until):
+        if other is None or self._weight(action) >= self._weight(other):
             self.calls.put(action.terms.fingerprint, action.id)
+
+    def _weight(self, action: Action) -> tuple[bool, datetime]:
+        until = action.doubted_until or self.now
+        return action.state in (State.EXECUTED, State.COMPLETED) and until > self.now, until
 
     def _expect_related(self, action: Action) -> None:
         terms = action.terms

@@ -72,6 +72,10 @@ class Catalog:
         every = (served for _, served in sorted(self._served.items()))
         return [one for one in every if tenant in one.tenants and not one.tool.spec.undoes]
 
+    def version_of(self, name: str) -> str | None:
+        served = self._served.get(name)
+        return served.tool.spec.version if served else None
+
     def versions(self) -> dict[str, str]:
         return {name: served.tool.spec.version for name, served in self._served.items()}
 

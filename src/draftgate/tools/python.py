@@ -43,6 +43,7 @@ class PythonTool:
         self._check_steps()
         self.spec = ToolSpec(
             **options.model_dump(exclude={"version"}),
+            may_resend=options.idempotent,
             description=inspect.getdoc(function) or "",
             version=options.version or self._fingerprint(),
             input_schema=self._input.schema,

@@ -46,6 +46,9 @@ class UpstreamTool:
         shown = link.secrets.hide(definition)
         self.spec = ToolSpec(
             **Traits.of({**timeout, **hinted, **packed.traits, **settings}).model_dump(),
+            # To a hint or a pack, idempotent means that the same arguments have the same effect.
+            # Such a repeat could still land on a changed target, or after a later write.
+            may_resend=settings.get("idempotent", False),
             name=upstream.prefix + definition["name"],
             description=shown.get("description", ""),
             version=digest(encode(versioned))[7:23],
