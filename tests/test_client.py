@@ -196,7 +196,6 @@ async def test_ids_stay_data_in_urls(site):
 
 def test_the_token_never_shows(caplog):
     caplog.set_level(logging.DEBUG)
-    caplog.set_level(logging.DEBUG, "draftgate.client")  # a demo run in this process quietens it
     token, url = "dg_default_" + "5ec2e7" * 8, f"http://127.0.0.1:{free_port()}"
     with Client(url, token, retry_for=0.05) as client:
         shown = [repr(client), repr(vars(client))]

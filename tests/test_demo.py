@@ -1,6 +1,7 @@
 """`draftgate demo` as a user meets it: in a pipe, and on a terminal with a browser beside it."""
 
 import fcntl
+import logging
 import os
 import pty
 import re
@@ -92,8 +93,9 @@ class Terminal:
 
 
 @pytest.fixture
-def home(tmp_path, monkeypatch):
+def home(tmp_path, monkeypatch, caplog):
     """The working and temporary folder, where settings also place the user's own files."""
+    caplog.set_level(logging.NOTSET, "draftgate.client")  # put back after the demo has quietened it
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("COLUMNS", raising=False)
     for name, value in {
