@@ -161,7 +161,7 @@ async def test_a_backup_of_either_database_fills_a_new_one_of_the_other(
         monkeypatch.setenv("DRAFTGATE_DATABASE_URL", postgres.new_schema())
     else:
         monkeypatch.delenv("DRAFTGATE_DATABASE_URL")
-    assert "Never again serve" in cli("db", "restore", "backup")
+    assert "never serve that one" in cli("db", "restore", "backup")
     await world.restart()
     assert history(world) == before
     assert (await world.refund(100, wait=10)).state == "completed"

@@ -66,16 +66,14 @@ def test_a_copy_that_is_cut_short_can_be_run_again(url, can_open, monkeypatch, c
     assert (can_open(""), can_open(url)) == (False, True)
 
 
-def test_a_file_moves_once_and_can_still_be_backed_up(postgres, url, monkeypatch):
+def test_a_file_moves_once_and_is_then_no_source_of_backups(postgres, url):
     cli("user", "add", "clerk")
+    cli("db", "backup", "backup")
     cli("db", "copy", url)
     for again in (url, postgres.new_schema()):
         assert "has moved to" in refused("db", "copy", again)
-    cli("db", "backup", "backup")
+    assert "has moved to" in refused("db", "backup", "stale")
     assert "has moved to" in refused("db", "restore", "backup", "--replace")
-    monkeypatch.setenv("DRAFTGATE_DATABASE_URL", "sqlite:///new.db")
-    cli("db", "restore", "backup")
-    cli("user", "disable", "clerk")
 
 
 def test_a_refused_copy_leaves_the_file_in_use(url, can_open, monkeypatch):

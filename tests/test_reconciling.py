@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from world import ADMIN, AGENT, FINANCE_1
+from world import ADMIN, AGENT, FINANCE_1, World
 
 from draftgate import Call, Mismatch, Refused, errors, tool
 from draftgate.core.commands import Distrust
@@ -275,3 +275,30 @@ async def test_a_late_exception_does_not_erase_a_mismatch(world):
     target.go_on.set()
     left = await after(world, action, 10)
     assert (left.code, left.evidence) == ("verification_failed", "twice as much")
+
+
+async def test_after_a_restore_nothing_fails_while_a_node_of_the_backup_may_run(world):
+    await world.restart("", [Target().tool(settles_within=1)])
+    orphaned, alone = [await world.propose("pay", {"amount": n}) for n in range(2)]
+
+    def restore(batch):
+        apply(batch, batch.actions.get(orphaned.id), Distrust(nodes=("node_elsewhere",)))
+        apply(batch, batch.actions.get(alone.id), Distrust())
+
+    await world.gateway.store.write("default", restore)
+    assert [(await after(world, one, 5)).state for one in (orphaned, alone)] == [
+        "unknown",
+        "failed",
+    ]
+    with pytest.raises(errors.ApprovalRequired, match="never approved"):
+        await world.gateway.retry(AGENT, alone.id)
+
+
+async def test_nothing_is_written_once_the_sqlite_file_is_gone(tmp_path):
+    async with World(tmp_path) as world:
+        action = await world.refund()
+        (tmp_path / ".draftgate/draftgate.db").unlink()
+        for request in (world.approve(action), world.gateway.check_ready()):
+            with pytest.raises(errors.Unavailable, match="removed"):
+                await request
+    assert world.shop.writes == []

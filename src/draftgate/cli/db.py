@@ -52,8 +52,9 @@ def restore(
     say("- Later actions are forgotten. An agent that repeats such a call makes a new action.")
     say("- Later rejections and revocations are undone. Before you serve, revoke tokens, disable")
     say("  people and take roles away again. See `draftgate token list` and `draftgate user list`.")
-    if not replace:
-        say("Never again serve the database that the backup came from.")
+    say("If the backup came from another database than this one, never serve that one again.")
+    for node in done.silent_nodes:
+        say(f"Once you are sure that {node} has stopped, run: draftgate node stopped {node}")
 
 
 @app.command()

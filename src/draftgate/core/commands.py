@@ -105,6 +105,8 @@ class Distrust:
     """The database has been restored from a backup, and knows nothing of what came after it."""
 
     taken_at: datetime | None = None
+    nodes: tuple[str, ...] = ()
+    """Those of the backup that may still be running, on the database that it came from."""
 
 
 @dataclass(frozen=True, slots=True)

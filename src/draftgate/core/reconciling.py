@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from draftgate.core import commands
-from draftgate.core.action import Action, Doubt, Event
+from draftgate.core.action import Action, Doubt, Event, Straggler
 from draftgate.core.drafts import ToolSpec
 from draftgate.core.recheck import objection_to_resending
 from draftgate.core.steps import Stepped, begin_doubt, end, intend
@@ -106,7 +106,7 @@ def distrust(action: Action, command: commands.Distrust, now: datetime) -> Stepp
         error=_RESTORED,
         attempt=action.attempt + 1,
         no_resend=True,
-        stragglers=(),
+        stragglers=tuple(Straggler(0, node, now) for node in command.nodes),
         finished_at=now,
         doubt=begin_doubt(action, now, bool(action.doubt and action.doubt.has_returned))
         if is_checked

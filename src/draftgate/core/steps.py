@@ -25,6 +25,7 @@ from draftgate.errors import (
     AlreadyDecided,
     ApprovalExpired,
     ApprovalMismatch,
+    ApprovalRequired,
     DraftRefused,
     NotFinished,
     ResultUnknown,
@@ -143,6 +144,8 @@ def execute(action: Action, command: commands.Execute, now: datetime) -> Stepped
 def retry(action: Action, command: commands.Retry, now: datetime) -> Stepped:
     if now >= action.terms.expires_at:
         raise ApprovalExpired(action_id=action.id)
+    if unmet(action.terms.required, action.approvers, action.terms.requester):  # it was restored
+        raise ApprovalRequired("It was never approved. Propose it again.", action_id=action.id)
     if command.is_duplicate:
         raise StateChanged(
             "An identical action has happened, or may have. If this one is wanted too, propose it "

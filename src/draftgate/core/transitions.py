@@ -152,9 +152,8 @@ def begin(terms: Terms, digest: str, verdict: Verdict, rejected: Action | None) 
 
 
 def transition(action: Action, command: Command, now: datetime) -> Transition:
-    # What has expired since a backup may have run before it did.
-    is_timeless = isinstance(command, Distrust) and not action.altered
-    action, judged = (action, []) if is_timeless else _judge(action, now)
+    # What has expired or been damaged since a backup may have run before that.
+    action, judged = (action, []) if isinstance(command, Distrust) else _judge(action, now)
     if isinstance(command, Finish):
         action = steps.hear_from(action, command.attempt, now)
     try:

@@ -1,14 +1,11 @@
 """The gateway's public face. Every door, and any program that embeds it, calls these methods."""
 
-import asyncio
 import secrets
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, get_args
+from typing import Any, get_args
 
-from draftgate.authoring import Proposal, ToolDefinition
-from draftgate.config import Config
+from draftgate.authoring import Proposal
 from draftgate.core import calls
 from draftgate.core.access import is_owner, may_see
 from draftgate.core.action import Action
@@ -26,125 +23,33 @@ from draftgate.core.commands import (
 )
 from draftgate.core.people import Actor, Caller
 from draftgate.core.transitions import as_of
-from draftgate.errors import NEEDS_MCP, ConfigError, InvalidInput, NotFound, Problem, Unavailable
+from draftgate.errors import InvalidInput, NotFound, Problem, Unavailable
 from draftgate.gateway import intake, listing
 from draftgate.gateway.applying import apply, stored
 from draftgate.gateway.candidates import Proposed
 from draftgate.gateway.drafting import draft
-from draftgate.gateway.executor import HEAD_START, Executor
-from draftgate.gateway.nodes import ThisNode
+from draftgate.gateway.executor import HEAD_START
+from draftgate.gateway.lifecycle import Lifecycle
 from draftgate.gateway.performing import call_of, look
 from draftgate.gateway.presenting import action_view, preview_view, tool_view
-from draftgate.gateway.proposals import Answer, Proposals
-from draftgate.gateway.reconciler import Reconciler
-from draftgate.gateway.waiters import Waiters, Watch
-from draftgate.gateway.workers import Workers
-from draftgate.identity import People, Tokens, actor_of, principal_keys
+from draftgate.gateway.proposals import Answer
+from draftgate.gateway.waiters import Watch
+from draftgate.identity import actor_of, principal_keys
 from draftgate.states import ATTEMPTED, ExecuteMode, Resolution, State
-from draftgate.store import Clock, Store, system_clock
-from draftgate.store.batch import NO_TENANT, Batch
-from draftgate.tools.catalog import Catalog
+from draftgate.store.batch import Batch
 from draftgate.tools.line import Line
 from draftgate.tools.undoing import undo_input, undo_name
 from draftgate.views import ActionView, EventView, Page, Preview, ToolView
 
-if TYPE_CHECKING:
-    from draftgate.upstreams import Upstreams
-
 _QUEUED_PER_BACKLOG = 10
 
 
-class Gateway:
+class Gateway(Lifecycle):
     """Use it as `async with Gateway() as gateway`.
 
     Each method takes the `Caller` first, and raises a `Problem` when it refuses. With `wait`, it
     holds its answer for up to that many seconds while the action is in progress.
     """
-
-    people: People
-    tokens: Tokens
-    store: Store
-
-    def __init__(
-        self,
-        config: Config | str | Path | None = None,
-        *,
-        tools: Iterable[ToolDefinition[..., Any]] = (),
-        clock: Clock = system_clock,
-    ) -> None:
-        """Load the config and the tools, its own and these, and check the rules against them."""
-        self.config = config if isinstance(config, Config) else Config.load(config)
-        self.url = self.config.server.url
-        """Where people reach the inbox."""
-        self.port: int | None = None
-        """The one that `serve` listens on."""
-        self.clock = clock
-        self.is_open = False
-        self._catalog = Catalog(self.config, tools)
-        self.upstreams = _upstreams(self.config, self._catalog)
-
-    async def __aenter__(self) -> Self:
-        self.store = store = await asyncio.to_thread(Store, self.config, self.clock)
-        self.clock, config, catalog = store.clock, self.config, self._catalog
-        self._node = node = ThisNode(store, catalog, config)
-        try:
-            if self.upstreams:
-                await self.upstreams.start(store.key.tag)
-            await node.join()
-        except BaseException:
-            node.unlock()
-            await self._close()
-            raise
-        self.people, self.tokens = People(store), Tokens(store)
-        self._waiters = Waiters(store)
-        self._executor = executor = Executor(store, catalog, node, config)
-        self._proposals = Proposals(store, catalog, node, executor, config)
-        store.writer.before_commit = executor.hand_over
-        store.writer.after_commit = self._after_commit
-        reconciler = Reconciler(store, catalog, node, executor, config)
-        self._workers = Workers(store, node, executor, reconciler, self._waiters, config)
-        self.is_open = True
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        """Wait for running writes, give other steps one lease to finish, and close the database."""
-        self.is_open = False
-        try:
-            await self._workers.stop()
-        finally:
-            self.release_waiters()
-            await self._close()
-
-    async def _close(self) -> None:
-        try:
-            if self.upstreams:
-                await self.upstreams.stop()
-        finally:
-            await self.store.close()
-
-    @property
-    def stopping(self) -> asyncio.Event:
-        """Set once nothing should wait any longer."""
-        return self._waiters.released
-
-    def release_waiters(self) -> None:
-        """End every wait with how things stand, as a server does before it stops."""
-        self._waiters.release()
-
-    async def sweep(self) -> None:
-        """Do now what the sweeper does by itself every `execution.sweep_every`."""
-        await self._node.beat()
-        await self._workers.sweep()
-
-    async def drain(self) -> None:
-        """Wait until this gateway has nothing running."""
-        await self._workers.drain()
-
-    async def check_ready(self) -> None:
-        """Raise `Unavailable` unless this node can take a proposal."""
-        if not self.is_open or self.stopping.is_set():
-            raise Unavailable("The gateway is not open, or is shutting down.")
-        await self.store.search(NO_TENANT, self._node.require_active_rules)
 
     # Proposing
 
@@ -463,18 +368,3 @@ class Gateway:
         return await self.store.read(
             caller.tenant, job, actions=[action_id], principals=principal_keys(caller)
         )
-
-    def _after_commit(self, batch: Batch) -> None:
-        for follow_up in batch.follow_ups:
-            follow_up()
-        self._waiters.announce(batch)
-
-
-def _upstreams(config: Config, catalog: Catalog) -> "Upstreams | None":
-    if not config.upstreams:
-        return None
-    try:
-        from draftgate.upstreams import Upstreams
-    except ImportError:
-        raise ConfigError(NEEDS_MCP) from None
-    return Upstreams(config, catalog)

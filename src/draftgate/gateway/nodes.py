@@ -79,20 +79,20 @@ class ThisNode:
         """Say what this node has and runs, and mark those that it can see are dead."""
         known = await self._store.search(NO_TENANT, lambda batch: [*batch.nodes.all().values()])
         dead = await asyncio.to_thread(lambda: [node for node in known if is_dead(node)])
-        tools = self._catalog.versions()
+        long_ago, tools = self._store.clock() - _REMEMBERED, self._catalog.versions()
+        old = [node for node in known if node.stopped and node.seen_at < long_ago]
 
         def job(batch: Batch) -> None:
             for node in dead:
                 _stop(batch, node)
-            for node in known:
-                if node.stopped and node.seen_at < batch.now - _REMEMBERED:
-                    batch.nodes.put(node.id, None)
+            for node in old:
+                batch.nodes.put(node.id, None)
             batch.nodes.put(self.id, self._record(batch.now, tools))
             if batch.rules.get(ACTIVE) is None or (is_first and self._has_newer_rules(batch)):
                 _activate(batch, self._rules)
 
         await self._store.write(NO_TENANT, job)
-        for node in dead:
+        for node in old:  # until now its file could tell a restored backup that it had stopped
             _remove_lock(node.lock)
 
     async def leave(self) -> None:
@@ -101,7 +101,6 @@ class ThisNode:
             await self._store.write(
                 NO_TENANT, lambda batch: _stop(batch, self._record(batch.now, {}))
             )
-            _remove_lock(self._lock)
         except Unavailable:
             pass  # its lock file will tell
         finally:

@@ -5,12 +5,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, select
+from msgspec import structs
+from sqlalchemy import Connection, select
 
 from draftgate.config import Config
 from draftgate.core.commands import Distrust
 from draftgate.errors import ConfigError
 from draftgate.gateway.applying import apply, stored
+from draftgate.gateway.nodes import is_dead
 from draftgate.gateway.vacating import STOP_IT, vacate
 from draftgate.states import OPEN, State
 from draftgate.store import schema
@@ -38,6 +40,7 @@ class Restored(NamedTuple):
     taken_at: datetime
     actions: int
     in_doubt: int
+    silent_nodes: tuple[str, ...]
 
 
 def restore(config: Config, file: Path, *, replace: bool = False) -> Restored:
@@ -50,13 +53,28 @@ def restore(config: Config, file: Path, *, replace: bool = False) -> Restored:
             database.transaction([NO_TENANT]) as target,
         ):
             is_full = f"{database.name} is not empty. Pass --replace to discard all that it holds."
-            vacate(target, key, None if replace else ConfigError(is_full))
+            stopped = vacate(target, key, None if replace else ConfigError(is_full))
             copy_everything(backup, target)
             migrate(target)
             put_setting(target, TAKEN_AT, None)
-            target.execute(delete(schema.nodes))  # they served another database
-            in_doubt = _distrust_all(target, key, Distrust(taken_at))
-            return Restored(taken_at, count_actions(target), in_doubt)
+            silent = _silence_nodes(target, key, stopped)
+            in_doubt = _distrust_all(target, key, Distrust(taken_at, silent))
+            return Restored(taken_at, count_actions(target), in_doubt, silent)
+
+
+def _silence_nodes(connection: Connection, key: Key, stopped: set[str]) -> tuple[str, ...]:
+    """The backup's nodes served another database. Returns those that may be serving it still."""
+    batch = Batch(connection, key, NO_TENANT, time_of(connection))
+    silent = []
+    for node in batch.nodes.all().values():
+        has_stopped = node.stopped or node.id in stopped or is_dead(node)
+        batch.nodes.put(
+            node.id, structs.replace(node, stopped=has_stopped, live_until=node.seen_at)
+        )
+        if not has_stopped:
+            silent.append(node.id)
+    batch.flush()
+    return tuple(silent)
 
 
 def _distrust_all(connection: Connection, key: Key, command: Distrust) -> int:

@@ -17,10 +17,13 @@ from draftgate.store.setup import ARRIVING, FINGERPRINT, MOVED_TO, get_setting, 
 STOP_IT = "Stop it first."
 
 
-def vacate(connection: Connection, key: Key, unless_empty: ConfigError | None) -> None:
-    """Drop draftgate's tables, if there are any. With an error, raise it rather than lose data."""
+def vacate(connection: Connection, key: Key, unless_empty: ConfigError | None) -> set[str]:
+    """Drop draftgate's tables, if there are any. With an error, raise it rather than lose data.
+
+    Returns the ids of the nodes that had used it, all of which have stopped.
+    """
     if revision(connection) is None:
-        return
+        return set()
     migrate(connection)
     if moved_to := get_setting(connection, MOVED_TO):
         raise ConfigError(
@@ -36,7 +39,9 @@ def vacate(connection: Connection, key: Key, unless_empty: ConfigError | None) -
             raise unless_empty
         require_no_live_node(connection, key)
         _require_no_silent_node(connection, key)
+    stopped = set(Batch(connection, key, NO_TENANT, time_of(connection)).nodes.all())
     drop_everything(connection)
+    return stopped
 
 
 def require_no_live_node(connection: Connection, key: Key) -> None:

@@ -57,6 +57,7 @@ class Database:
         if config.key_file.parent == config.state_folder or self.file:
             private.make_folder(config.state_folder)
         self._engine = self._open_sqlite(url, self.file) if self.file else _open_postgresql(url)
+        self._inode = self.file and self.file.stat().st_ino
 
     def run(
         self,
@@ -68,6 +69,7 @@ class Database:
 
         The work may be done again, if it is sure that nothing of it was kept.
         """
+        self._require_the_same_file()
         try:
             for _ in range(_RETRIES):
                 try:
@@ -110,6 +112,13 @@ class Database:
             self._engine.dispose()
         if self._file_turn:
             self._file_turn.close()
+
+    def _require_the_same_file(self) -> None:
+        """SQLite would go on committing to a file that has been deleted."""
+        with suppress(OSError):
+            if self.file is None or self.file.stat().st_ino == self._inode:
+                return
+        raise Unavailable("The database file was removed or replaced. Restart the gateway.")
 
     def _run(
         self, work: Callable[[Connection], T], turn: Collection[str] | None, marker: Marker | None
@@ -206,6 +215,8 @@ def _parse(text: str) -> URL:
         url = make_url(text)
     except (ArgumentError, ValueError):
         url = URL.create("unreadable")
+    if "@" in (url.host or ""):  # the rest of a password, which would be shown as the host
+        raise ConfigError("In the database's URL, write an @ in the password as %40.")
     if url.drivername in ("postgresql", "postgres", "postgresql+psycopg"):
         return url.set(drivername="postgresql")
     if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
@@ -226,6 +237,8 @@ def _open_postgresql(url: URL) -> Engine:
         raise ConfigError(
             "PostgreSQL needs its driver. In draftgate's folder, run: pip install '.[postgres]'"
         ) from None
+    except ArgumentError:
+        raise ConfigError("In the database's URL, write each host as host=NAME:PORT.") from None
 
 
 def _engine(url: URL, **connect_args: Any) -> Engine:

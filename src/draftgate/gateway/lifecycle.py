@@ -1,0 +1,125 @@
+"""Opening a gateway, joining its parts together, and closing it."""
+
+import asyncio
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from draftgate.authoring import ToolDefinition
+from draftgate.config import Config
+from draftgate.errors import NEEDS_MCP, ConfigError, Unavailable
+from draftgate.gateway.executor import Executor
+from draftgate.gateway.nodes import ThisNode
+from draftgate.gateway.proposals import Proposals
+from draftgate.gateway.reconciler import Reconciler
+from draftgate.gateway.waiters import Waiters
+from draftgate.gateway.workers import Workers
+from draftgate.identity import People, Tokens
+from draftgate.store import Clock, Store, system_clock
+from draftgate.store.batch import NO_TENANT, Batch
+from draftgate.tools.catalog import Catalog
+
+if TYPE_CHECKING:
+    from draftgate.upstreams import Upstreams
+
+
+class Lifecycle:
+    people: People
+    tokens: Tokens
+    store: Store
+
+    def __init__(
+        self,
+        config: Config | str | Path | None = None,
+        *,
+        tools: Iterable[ToolDefinition[..., Any]] = (),
+        clock: Clock = system_clock,
+    ) -> None:
+        """Load the config and the tools, its own and these, and check the rules against them."""
+        self.config = config if isinstance(config, Config) else Config.load(config)
+        self.url = self.config.server.url
+        """Where people reach the inbox."""
+        self.port: int | None = None
+        """The one that `serve` listens on."""
+        self.clock = clock
+        self.is_open = False
+        self._catalog = Catalog(self.config, tools)
+        self.upstreams = _upstreams(self.config, self._catalog)
+
+    async def __aenter__(self) -> Self:
+        self.store = store = await asyncio.to_thread(Store, self.config, self.clock)
+        self.clock, config, catalog = store.clock, self.config, self._catalog
+        self._node = node = ThisNode(store, catalog, config)
+        try:
+            if self.upstreams:
+                await self.upstreams.start(store.key.tag)
+            await node.join()
+        except BaseException:
+            node.unlock()
+            await self._close()
+            raise
+        self.people, self.tokens = People(store), Tokens(store)
+        self._waiters = Waiters(store)
+        self._executor = executor = Executor(store, catalog, node, config)
+        self._proposals = Proposals(store, catalog, node, executor, config)
+        store.writer.before_commit = executor.hand_over
+        store.writer.after_commit = self._after_commit
+        reconciler = Reconciler(store, catalog, node, executor, config)
+        self._workers = Workers(store, node, executor, reconciler, self._waiters, config)
+        self.is_open = True
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """Wait for running writes, give other steps one lease to finish, and close the database."""
+        self.is_open = False
+        try:
+            await self._workers.stop()
+        finally:
+            self.release_waiters()
+            await self._close()
+
+    async def _close(self) -> None:
+        try:
+            if self.upstreams:
+                await self.upstreams.stop()
+        finally:
+            await self.store.close()
+
+    @property
+    def stopping(self) -> asyncio.Event:
+        """Set once nothing should wait any longer."""
+        return self._waiters.released
+
+    def release_waiters(self) -> None:
+        """End every wait with how things stand, as a server does before it stops."""
+        self._waiters.release()
+
+    async def sweep(self) -> None:
+        """Do now what the sweeper does by itself every `execution.sweep_every`."""
+        await self._node.beat()
+        await self._workers.sweep()
+
+    async def drain(self) -> None:
+        """Wait until this gateway has nothing running."""
+        await self._workers.drain()
+
+    async def check_ready(self) -> None:
+        """Raise `Unavailable` unless this node can take a proposal."""
+        if not self.is_open or self.stopping.is_set():
+            raise Unavailable("The gateway is not open, or is shutting down.")
+        await self.store.search(NO_TENANT, self._node.require_active_rules)
+
+    def _after_commit(self, batch: Batch) -> None:
+        for follow_up in batch.follow_ups:
+            follow_up()
+        self._waiters.announce(batch)
+
+
+def _upstreams(config: Config, catalog: Catalog) -> "Upstreams | None":
+    if not config.upstreams:
+        return None
+    try:
+        from draftgate.upstreams import Upstreams
+    except ImportError:
+        raise ConfigError(NEEDS_MCP) from None
+    return Upstreams(config, catalog)
