@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import partial
 from itertools import cycle, islice
 from random import Random
@@ -37,7 +36,7 @@ class Faults:
 
     def plan(self, kills: int) -> list[Fault]:
         """Every kind of fault and every named step at least once, and more with more kills."""
-        named = max(len(Step), kills * 2 // 3)
+        named = max(len(Step), kills // 2)
         rounds = 1 + kills // 125
         plan: list[Fault] = [partial(self._kill_at, step) for step in islice(cycle(Step), named)]
         plan += [self._kill] * max(1, kills - named)
@@ -90,34 +89,27 @@ class Faults:
         self.done[KILLS[1]] += 1
 
     async def _kill_at(self, step: Step) -> None:
-        await self._cluster.replace(await self._spring(Trap(step, SIGKILL)), -SIGKILL)
-        self.killed_at[step] += 1
-        self.done[KILLS[0]] += 1
-
-    async def _spring(self, trap: Trap) -> Node:
-        """Set the trap on one node after another, until one reaches it."""
-        deadline = time.monotonic() + _REACH_WITHIN
-        while time.monotonic() < deadline:
-            await (node := self._any_node()).tell(trap)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(node.sprung.wait(), 1)
-            if not node.sprung.is_set():
-                # If it springs just now, a frozen node answers only once it is woken.
-                called_off = asyncio.create_task(node.tell(None))
-                sprung = asyncio.create_task(node.sprung.wait())
-                await asyncio.wait([called_off, sprung], return_when=asyncio.FIRST_COMPLETED)
-                sprung.cancel()
-            if node.sprung.is_set():
-                return node
-        raise Stuck(f"No node came to the step {trap.step!s} in {_REACH_WITHIN} seconds.")
+        # One node first, or a common step would always kill them all.
+        trap, deadline = Trap(step, SIGKILL), time.monotonic() + _REACH_WITHIN
+        killed = await _spring(trap, [self._any_node()], 0.2)
+        while not killed:
+            _check(deadline, step)
+            killed = await _spring(trap, self._cluster.nodes, 1)
+        for node in killed:
+            await self._cluster.replace(node, -SIGKILL)
+            self.killed_at[step] += 1
+            self.done[KILLS[0]] += 1
 
     async def _pause(self, step: Step | None, seconds: float = _PAUSE) -> None:
         self._cluster.pauses += 1
         self._cluster.is_paused = True
+        node = self._any_node()
         if step:
-            node = await self._spring(Trap(step, SIGSTOP))
+            deadline = time.monotonic() + _REACH_WITHIN
+            while not await _spring(Trap(step, SIGSTOP), [node], 1):
+                _check(deadline, step)
         else:
-            (node := self._any_node()).signal(SIGSTOP)
+            node.signal(SIGSTOP)
         await asyncio.sleep(seconds)
         node.signal(SIGCONT)
         await node.tell(None)
@@ -142,3 +134,22 @@ class Faults:
     async def _promote(self, databases: Pair) -> None:
         await asyncio.to_thread(databases.fail_over)
         self.done["Standby promoted"] += 1
+
+
+async def _spring(trap: Trap, nodes: list[Node], seconds: float) -> list[Node]:
+    """Set the trap until a node reaches it or the time is up, and return those that did."""
+    await asyncio.gather(*(node.tell(trap) for node in nodes))
+    sprung = {node: asyncio.create_task(node.sprung.wait()) for node in nodes}
+    await asyncio.wait(sprung.values(), timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    for node, waiting in sprung.items():
+        if not waiting.done():
+            # If it springs just now, a frozen node answers only once it is woken.
+            called_off = asyncio.create_task(node.tell(None))
+            await asyncio.wait([called_off, waiting], return_when=asyncio.FIRST_COMPLETED)
+            waiting.cancel()
+    return [node for node in nodes if node.sprung.is_set()]
+
+
+def _check(deadline: float, step: Step) -> None:
+    if time.monotonic() > deadline:
+        raise Stuck(f'No node came to the step "{step}" in {_REACH_WITHIN} seconds.')

@@ -15,3 +15,4 @@ for name in (
     importlib.import_module(name)
 
 gc.freeze()  # or each node's collector would touch, and so copy, every page
+gc.set_threshold(20_000)
