@@ -1,6 +1,7 @@
 """Two gateways on one database. A held step stands for a node that has frozen or died."""
 
 import asyncio
+import threading
 
 import pytest
 from world import ADMIN, AGENT, FINANCE_1, FINANCE_2, RULES
@@ -173,3 +174,30 @@ async def test_a_node_that_wakes_with_its_tool_still_running_gets_its_lease_back
     with pytest.raises(errors.ResultUnknown, match="still running"):
         await other.resolve(ADMIN, action.id, outcome="did_not_happen", note="not there")
     writing.opened.set()
+
+
+async def test_an_action_whose_intent_is_committing_is_not_called_expired(world, other):
+    action = await world.refund()
+    committing, go_on = threading.Event(), threading.Event()
+    writer = world.gateway.store.writer
+    hand_over = writer.before_commit
+
+    def stall(batch):
+        if any(one.state == "executing" for one in batch.changed.values()) and not go_on.is_set():
+            committing.set()
+            go_on.wait()
+        hand_over(batch)
+
+    writer.before_commit = stall
+    world.clock.advance(minutes=29, seconds=59)
+    await world.approve(action, wait=0)
+    try:
+        await asyncio.to_thread(committing.wait)
+        world.clock.advance(seconds=1)
+        asking = asyncio.create_task(other.get(AGENT, action.id))
+        [listed] = (await other.actions(AGENT)).items
+        await other.identify(AGENT)  # by now the read has been made
+    finally:
+        go_on.set()
+    assert "expired" not in (listed.state, (await asking).state)
+    assert (await world.get(action, wait=10)).state == "completed"

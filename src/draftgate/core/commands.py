@@ -118,6 +118,11 @@ class Link:
 
 
 @dataclass(frozen=True, slots=True)
+class Look:
+    """Nothing but the judging that comes before every command."""
+
+
+@dataclass(frozen=True, slots=True)
 class Sweep:
     """No worker on this node has the action: do what the time calls for."""
 
@@ -242,4 +247,5 @@ Command = (
     | Check
     | Distrust
     | Link
+    | Look
 )

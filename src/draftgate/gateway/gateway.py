@@ -14,6 +14,7 @@ from draftgate.core.commands import (
     Cancel,
     Deliver,
     Execute,
+    Look,
     Reject,
     Reopen,
     Request,
@@ -353,7 +354,7 @@ class Gateway(Lifecycle):
         async def read() -> Action:
             return (await self._read(caller, answer.action.id)).action
 
-        action = await watch.settle(answer.action, wait, read)
+        action = await self._judged(await watch.settle(answer.action, wait, read))
         return action_view(action, answer.actor, self.clock(), self.url)
 
     async def _read(self, caller: Caller, action_id: str) -> Answer:
@@ -363,8 +364,19 @@ class Gateway(Lifecycle):
             actor, action = actor_of(batch, caller), stored(batch, action_id)
             if not may_see(actor, action):
                 raise NotFound
-            return Answer(as_of(action, batch.now), actor)
+            return Answer(action, actor)
 
-        return await self.store.read(
+        action, actor, _ = await self.store.read(
             caller.tenant, job, actions=[action_id], principals=principal_keys(caller)
         )
+        return Answer(await self._judged(action), actor)
+
+    async def _judged(self, action: Action) -> Action:
+        """Only the writer may say "expired": its intent may be committing at this very moment."""
+
+        def job(batch: Batch) -> Action:
+            return apply(batch, stored(batch, action.id), Look())
+
+        if (judged := as_of(action, self.clock())).state is State.EXPIRED and judged is not action:
+            return await self.store.write(action.terms.tenant, job, actions=[action.id])
+        return judged

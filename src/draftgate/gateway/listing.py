@@ -45,7 +45,7 @@ def actions(
             if found and size > room:
                 return Page(found, found[-1].id)
             stored = batch.actions.get(action_id)
-            action = stored and as_of(stored, batch.now)
+            action = stored and _judged(stored, batch.now)
             if action and _matches(action, actor, state, wanted.waiting_for_me, batch.now):
                 if len(found) == limit:
                     return Page(found, found[-1].id)
@@ -62,6 +62,12 @@ def events(
     _check(cursor, r"[0-9]{1,18}")
     found = searches.run_events(batch, actor, run_id, action_id, int(cursor or 0), limit + 1)
     return Page(found[:limit], str(found[limit - 1].seq) if len(found) > limit else None)
+
+
+def _judged(action: Action, now: datetime) -> Action:
+    """One that a worker has claimed is not yet called expired, for its intent may be committing."""
+    is_claimed = action.lease_until is not None and now < action.lease_until
+    return action if is_claimed else as_of(action, now)
 
 
 def _matches(

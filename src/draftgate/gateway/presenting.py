@@ -12,13 +12,12 @@ from draftgate.core.drafts import Drafted, ToolSpec
 from draftgate.core.people import ADMIN, Actor
 from draftgate.core.policy import Policy, Verdict
 from draftgate.core.quorum import Requirement, count
-from draftgate.core.transitions import as_of, open_to
+from draftgate.core.transitions import open_to
 from draftgate.states import Code
 from draftgate.views import ActionView, NoteView, Preview, RequirementView, ToolView, VoteView
 
 
 def action_view(action: Action, actor: Actor, now: datetime, base_url: str) -> ActionView:
-    action = as_of(action, now)
     terms = action.terms
     counted = count(terms.required, action.approvers, terms.requester)
     return ActionView(
