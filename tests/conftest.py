@@ -3,11 +3,14 @@ import sys
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+import httpx2
 import pytest
 from bank import Bank
 from hypothesis import HealthCheck, settings
+from visiting import Person
 from world import World
 
+from draftgate import create_app
 from support.postgres import Postgres, find_binaries
 
 settings.register_profile(
@@ -66,3 +69,20 @@ async def lone(tmp_path):
     """A world on one database, for what the database has no part in."""
     async with World(tmp_path) as world:
         yield world
+
+
+@pytest.fixture
+async def visit(world):
+    async with AsyncExitStack() as stack:
+
+        async def visit(name=None):
+            transport = httpx2.ASGITransport(create_app(world.gateway))
+            http = httpx2.AsyncClient(
+                transport=transport, base_url=world.gateway.url, follow_redirects=True
+            )
+            person = Person(world, await stack.enter_async_context(http))
+            if name:
+                await person.sign_in(name)
+            return person
+
+        yield visit
