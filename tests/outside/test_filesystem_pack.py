@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from packed import AGENT, changes, gated
 from proxied import Proxy
+from world import Clock
 
 from draftgate.packs.filesystem import pack
 
@@ -370,10 +371,17 @@ del shipped
 
 async def test_a_write_that_does_not_read_back_is_not_completed(outside, root):
     (root / "meddling_pack.py").write_text(MEDDLING)
-    async with gated(root, "meddling_pack", outside.filesystem(root)) as gate:
-        for name, size in {"other": len("theirs"), "theirs": None}.items():
+    clock = Clock()
+    async with gated(root, "meddling_pack", outside.filesystem(root), clock=clock) as gate:
+        # A file that is as it was may only be late to show the write, so it is checked again.
+        for name, at_first, size in [("other", "unknown", 6), ("theirs", "executed", None)]:
             (root / name).write_text(name)
             done = await gate.approve(await gate.propose("write_file", path=name, content="mine"))
+            assert done.state == at_first
+            clock.advance(minutes=1)
+            await gate.gateway.sweep()
+            await gate.gateway.drain()
+            done = await gate.gateway.get(AGENT, done.id)
             assert (done.state, done.code) == ("unknown", "verification_failed")
             assert (done.evidence and done.evidence["bytes"]) == size
 
