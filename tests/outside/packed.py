@@ -58,13 +58,13 @@ def changes(action):
 
 
 @asynccontextmanager
-async def gated(folder, pack, server, *, top="", more="", clock=None):
+async def gated(folder, pack, server, *, top="", more="", **options):
     """The config, and so the state folder, is in `folder`. `server` is a command or a URL."""
     file = folder / "draftgate.toml"
     key = "url" if isinstance(server, str) else "command"
     upstream = f'[upstreams.server]\n{key} = {json.dumps(server)}\npack = "{pack}"'
     file.write_text(f"{top}\n{upstream}\n{more}\n")
-    async with Gateway(Config.parse(file.read_text(), file), clock=clock) as gateway:
+    async with Gateway(Config.parse(file.read_text(), file), **options) as gateway:
         await gateway.people.add(REVIEWER.name, ["approver"])
         await gateway.people.add_agent(AGENT.name)
         yield Gate(gateway)
