@@ -183,7 +183,7 @@ async def bad_requests_reach_no_refund(payments, stripe):
     assert payments.relay.sent[charge] == []
 
 
-async def test_a_stripe_refund_is_made_once_whatever_is_lost(stripe, tmp_path):
+async def test_a_stripe_refund_is_made_once_whatever_is_lost(database, stripe, tmp_path):
     stories = [
         the_answer_is_lost,
         the_refund_is_on_the_second_page,
@@ -201,7 +201,7 @@ async def test_a_stripe_refund_is_made_once_whatever_is_lost(stripe, tmp_path):
         await side_by_side(stories, payments, stripe)
 
 
-async def test_no_repeat_is_sent_once_stripe_may_have_forgotten_the_key(stripe, tmp_path):
+async def test_no_repeat_is_sent_once_stripe_may_have_forgotten_the_key(database, stripe, tmp_path):
     stripe.key_lasts, unfinished = 0.002, []
     async with served(tmp_path, stripe.url, key_lasts="1ms") as payments:
         action = await payments.refund(charge := stripe.charge(breaking(unfinished)))
