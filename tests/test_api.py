@@ -9,7 +9,9 @@ from undoable import with_undo
 from world import RULES
 
 from draftgate import create_app
-from draftgate.api import router
+from draftgate.api import ROUTERS
+
+ROUTES = [route for router in ROUTERS for route in router.routes]
 
 
 @pytest.fixture
@@ -19,7 +21,7 @@ async def api(world):
 
 
 async def test_every_route_wants_a_token_before_it_reads_anything(api):
-    for route in router.routes:
+    for route in ROUTES:
         for method in route.methods:
             path = route.path_format.format(id="x", run_id="x")
             for headers in ({}, {"Authorization": "Bearer dg_default_" + "0" * 48}):
@@ -132,7 +134,7 @@ async def test_an_agents_preview_leaves_out_what_only_people_get(api, world):
 
 async def test_openapi_describes_every_route_with_its_errors(api):
     description = (await api.http.get("/openapi.json")).json()
-    paths = {route.path_format for route in router.routes}
+    paths = {route.path_format for route in ROUTES}
     assert description["paths"].keys() == paths | {"/healthz", "/readyz"}
     for path in paths:
         for operation in description["paths"][path].values():

@@ -41,7 +41,7 @@ async def test_a_quorum_takes_different_people_however_a_name_is_spelled(world):
         (1, ["finance-1"]),
         (2, ["finance-1"]),
     ]
-    assert (waiting.state, waiting.can) == ("pending", ["reject"])
+    assert (waiting.state, waiting.can) == ("pending", ["amend", "withdraw", "reject"])
     assert (await world.approve(action, FINANCE_2)).state == "completed"
     assert len(world.shop.writes) == 1
 

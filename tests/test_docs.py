@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from draftgate import Config
-from draftgate.api import router
+from draftgate.api import ROUTERS
 from draftgate.states import Code, State
 
 ROOT = Path(__file__).parent.parent
@@ -46,7 +46,7 @@ def test_the_documented_defaults_are_the_defaults():
 
 def test_every_state_code_and_route_is_documented():
     assert [word for word in (*State, *Code) if f"`{word}`" not in page("actions")] == []
-    endings = {route.path_format.rpartition("/")[2] for route in router.routes}
+    endings = {route.path_format.rpartition("/")[2] for one in ROUTERS for route in one.routes}
     assert [ending for ending in endings if f"/{ending}" not in page("http")] == []
 
 

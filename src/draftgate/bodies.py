@@ -1,10 +1,13 @@
-"""Reading a request's token, and its body within a limit, for every door that speaks HTTP."""
+"""Reading whom a request is from, and its body within a limit, for every door that speaks HTTP."""
 
 from collections.abc import Mapping
+from urllib.parse import unquote
 
+from starlette.datastructures import Headers
 from starlette.requests import Request
 
-from draftgate.errors import TooLarge, Unauthenticated
+from draftgate.errors import InvalidInput, TooLarge, Unauthenticated
+from draftgate.states import ON_BEHALF_OF
 
 
 def bearer_token(headers: Mapping[str, str]) -> str:
@@ -12,6 +15,13 @@ def bearer_token(headers: Mapping[str, str]) -> str:
     if scheme.lower() != "bearer":
         raise Unauthenticated
     return secret.strip()
+
+
+def on_behalf_of(headers: Headers) -> str | None:
+    names = headers.getlist(ON_BEHALF_OF)
+    if len(names) > 1:
+        raise InvalidInput.at(ON_BEHALF_OF, "send it once")
+    return unquote(names[0]) if names else None
 
 
 async def read_body(request: Request, limit: int, refusal: str | None = None) -> bytes:

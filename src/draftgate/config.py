@@ -25,12 +25,13 @@ from draftgate.canonical import DEEPEST, digest, encode
 from draftgate.core.durations import Duration, parse_duration
 from draftgate.core.lint import suggest
 from draftgate.core.people import DEFAULT_TENANT, check_tenant
-from draftgate.core.policy import Roles, Rule
+from draftgate.core.rules import Budget, Roles, Rule
 from draftgate.errors import ConfigError
-from draftgate.states import DEFAULT_PORT, Effect, Risk
+from draftgate.states import DEFAULT_PORT, Effect, Mode, Risk
 
 FILE_NAME = "draftgate.toml"
 MIB = 1024 * 1024
+DECIDING = {"rules", "budgets", "defaults", "tool"}
 
 
 class Section(BaseModel):
@@ -39,6 +40,7 @@ class Section(BaseModel):
 
 class Defaults(Section):
     approvers: Roles = ["approver"]
+    review_within: Duration = parse_duration("24h")
 
 
 class Limits(Section):
@@ -49,6 +51,8 @@ class Limits(Section):
     values: int = Field(default=200_000, ge=1)
     backlog: int = Field(default=1000, ge=1)
     wait: Duration = parse_duration("300s")
+    grant_uses: int = Field(default=1000, ge=1)
+    grant_lasts: Duration = parse_duration("7d")
 
 
 class Execution(Section):
@@ -81,6 +85,7 @@ Tenants = list[Annotated[str, AfterValidator(check_tenant)]]
 
 class ToolSettings(Section):
     tenants: Tenants | None = None
+    mode: Mode | None = None
     risk: Risk | None = None
     effect: Effect | None = None
     idempotent: bool | None = None
@@ -91,7 +96,7 @@ class ToolSettings(Section):
 
     @property
     def traits(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"tenants"}, exclude_none=True)
+        return self.model_dump(exclude={"tenants", "mode"}, exclude_none=True)
 
 
 class UpstreamSettings(Section):
@@ -134,6 +139,7 @@ class Config(Section):
     upstreams: dict[UpstreamName, UpstreamSettings] = {}
     tool: dict[str, ToolSettings] = {}
     rules: list[Rule] = []
+    budgets: list[Budget] = []
 
     _path: Path = PrivateAttr(default_factory=lambda: Path.cwd() / FILE_NAME)
     _environ: Mapping[str, str] = PrivateAttr(default_factory=lambda: os.environ)
@@ -171,9 +177,10 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _rules_are_told_apart(self) -> Self:
-        for name, count in Counter(rule.name for rule in self.rules).items():
+        for name, count in Counter(one.name for one in (*self.rules, *self.budgets)).items():
             if count > 1:
-                raise ValueError(f'{count} rules are named "{name}". Give each its own name')
+                kinds = "rules or budgets" if self.budgets else "rules"
+                raise ValueError(f'{count} {kinds} are named "{name}". Give each its own name')
         return self
 
     @contextmanager
@@ -192,8 +199,18 @@ class Config(Section):
     @property
     def rules_digest(self) -> str:
         """Of all that decides whether a call may run."""
-        deciding = {"rules", "defaults", "tool"}
-        return digest(encode(self.model_dump(mode="json", include=deciding, exclude_defaults=True)))
+        return digest(encode(self.model_dump(mode="json", include=DECIDING, exclude_defaults=True)))
+
+    def with_rules_of(self, other: "Config") -> Self:
+        """This config, with the part of the other that a running gateway can take on."""
+        for name in sorted(self.tool.keys() | other.tool.keys()):
+            before, after = (one.tool.get(name, ToolSettings()) for one in (self, other))
+            if before.traits != after.traits:
+                raise ConfigError(
+                    f"{other.path}: in [tool.{name}], only mode and tenants change without a "
+                    "restart."
+                )
+        return self.model_copy(update={name: getattr(other, name) for name in DECIDING})
 
     @property
     def state_folder(self) -> Path:
@@ -241,6 +258,7 @@ _SECTIONS: dict[Any, type[BaseModel]] = {
     "upstreams": UpstreamSettings,
     "tool": ToolSettings,
     "rules": Rule,
+    "budgets": Budget,
 }
 
 
@@ -249,10 +267,10 @@ def _explain(fault: ErrorDetails, document: dict[str, Any]) -> str:
     path = list(fault["loc"])
     section = _SECTIONS[path[0]] if len(path) > 1 and path[0] in _SECTIONS else Config
     place = ""
-    if section is Rule and isinstance(index := path[1], int):
-        rule = document["rules"][index]
-        name = rule.get("name") if isinstance(rule, dict) else None
-        place, path = f'rule "{name}": ' if name else f"rule {index + 1}: ", path[2:]
+    if section in (Rule, Budget) and isinstance(index := path[1], int):
+        clause, kind = document[str(path[0])][index], section.__name__.lower()
+        name = clause.get("name") if isinstance(clause, dict) else None
+        place, path = f'{kind} "{name}": ' if name else f"{kind} {index + 1}: ", path[2:]
     key = ".".join(part for part in path if isinstance(part, str))
 
     match fault["type"]:
@@ -272,8 +290,8 @@ def _explain(fault: ErrorDetails, document: dict[str, Any]) -> str:
             return f"{key.removesuffix('.[key]')}: use a few letters, digits, _ and -."
         case "list_type" if path[-1] == "command":
             return f'{key} must be a list, with each word apart: ["npx", "-y", "a-server"].'
-        case "list_type" if key == "rules":
-            return "write each rule under [[rules]], with two brackets."
+        case "list_type" if key in ("rules", "budgets"):
+            return f"write each {key[:-1]} under [[{key}]], with two brackets."
         case "list_type":
             return f"{place}{key} must be a list, as in [{fault['input']!r}]."
     cause = fault["msg"].removeprefix("Value error, ")

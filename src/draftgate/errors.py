@@ -53,11 +53,15 @@ class Problem(DraftgateError):
         return Problem._by_code.get(code, Problem)
 
     @staticmethod
-    def for_action(action_id: str, code: str, error: str | None) -> "Problem":
+    def for_action(
+        action_id: str, code: str, error: str | None, replaced_by: str | None = None
+    ) -> "Problem":
         """The reason why an action ended as it did."""
-        kind = Problem.for_code(code)
+        kind, link = Problem.for_code(code), {"replaced_by": replaced_by} if replaced_by else {}
         stop = "" if error and error.endswith((".", "!", "?", '"')) else "."
-        return kind(f"{error}{stop} {kind.advice()}" if error else None, action_id=action_id)
+        return kind(
+            f"{error}{stop} {kind.advice()}" if error else None, action_id=action_id, **link
+        )
 
 
 class Unauthenticated(Problem, code="unauthenticated", status=401):
@@ -70,6 +74,14 @@ class Forbidden(Problem, code="forbidden", status=403):
 
 class SelfApproval(Problem, code="self_approval", status=403):
     """You requested this action, so someone else must approve it."""
+
+
+class ReviewOverdue(Problem, code="review_overdue", status=403):
+    """The review of your last break-glass is overdue. Someone else must close it first."""
+
+
+class ToolDisabled(Problem, code="tool_disabled", status=403):
+    """This tool is switched off. Do not do it another way."""
 
 
 class NotFound(Problem, code="not_found", status=404):
@@ -86,6 +98,14 @@ class ApprovalRequired(Problem, code="approval_required"):
 
 class NotFinished(Problem, code="not_finished"):
     """The action is approved and has not finished. Wait for it; do not propose it again."""
+
+
+class PreviewOnly(Problem, code="preview_only"):
+    """The gateway does not run this tool. A person does the write by hand, and marks it done."""
+
+
+class OverBudget(Problem, code="over_budget"):
+    """The budget has no room for it any more. Propose it again."""
 
 
 class ApprovalMismatch(Problem, code="approval_mismatch"):
@@ -164,6 +184,11 @@ class ApprovalExpired(Problem, code=Code.APPROVAL_EXPIRED):
 
 class Cancelled(Problem, code=Code.CANCELLED):
     """The action was withdrawn. Propose it again if it is still wanted."""
+
+
+class Amended(Problem, code=Code.AMENDED):
+    """A person changed the values, and this action will never run. Follow its replacement, and do
+    not propose the original again."""
 
 
 class StateChanged(Problem, code=Code.STATE_CHANGED):

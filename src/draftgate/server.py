@@ -1,9 +1,12 @@
 """The API, the inbox and MCP as one ASGI app, and the server that runs it."""
 
 import asyncio
+import logging
+import os
+import signal
 import socket
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
 from importlib.metadata import version
 from typing import Any, TypeVar
 
@@ -16,13 +19,14 @@ from uvicorn.loops.auto import auto_loop_factory
 
 from draftgate import api, mcp, web
 from draftgate.api.problems import DOCUMENTED
-from draftgate.errors import ConfigError, Unavailable
+from draftgate.errors import ConfigError, DraftgateError, Unavailable
 from draftgate.gateway import Gateway
 from draftgate.store import URL_SETTING
 from draftgate.store.sole import sole_server
 from draftgate.tools.faults import report
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 _READY_WITHIN = 2  # seconds
 _ONE_SERVER = (
@@ -43,8 +47,8 @@ def create_app(gateway: Gateway) -> FastAPI:
     )
     app.state.gateway = gateway
     app.router.routes += mcp.routes(gateway)
-    app.include_router(api.router)
-    app.include_router(web.router)
+    for router in (*api.ROUTERS, web.router):
+        app.include_router(router)
 
     @app.get("/healthz", operation_id="health", openapi_extra={"security": []})
     async def health() -> dict[str, str]:
@@ -75,12 +79,18 @@ async def serve(
     port: int,
     on_ready: Callable[[], None] = lambda: None,
     on_stop: Callable[[], None] = lambda: None,
+    reloads: bool = False,
 ) -> None:
     """Open the gateway and serve it until a signal or cancellation. Port 0 takes a free one.
 
-    `on_stop` is called while the port is still this server's.
+    `on_stop` is called while the port is still this server's. If it `reloads`, SIGHUP has it
+    read its rules again.
     """
-    with sole_server(gateway.config, _ONE_SERVER), _listen(host, port) as listener:
+    with (
+        _reloading_on_hangup(gateway) if reloads and os.name == "posix" else nullcontext(),
+        sole_server(gateway.config, _ONE_SERVER),
+        _listen(host, port) as listener,
+    ):
         gateway.port = bound = listener.getsockname()[1]
         gateway.url = gateway.config.server.url_on(bound)
         # No access log: a URL can hold a sign-in link.
@@ -104,6 +114,34 @@ async def serve(
                     await gateway.store.set(URL_SETTING, gateway.url)
                 if not server.should_exit:
                     await server.serve([listener])
+
+
+@contextmanager
+def _reloading_on_hangup(gateway: Gateway) -> Iterator[None]:
+    """On SIGHUP, reload the rules once the gateway is open."""
+    loop, tasks = asyncio.get_running_loop(), set[asyncio.Task[None]]()
+
+    async def reload() -> None:
+        while not gateway.is_open:
+            await asyncio.sleep(0.1)
+        try:
+            await gateway.reload()
+        except DraftgateError as error:
+            log.error("The old rules stay. %s", error)
+        else:
+            log.warning("The rules were reloaded from %s.", gateway.config.path)
+
+    def begin() -> None:
+        tasks.add(task := asyncio.create_task(reload()))
+        task.add_done_callback(tasks.discard)
+
+    loop.add_signal_handler(signal.SIGHUP, begin)
+    try:
+        yield
+    finally:
+        loop.remove_signal_handler(signal.SIGHUP)
+        for task in tasks:
+            task.cancel()
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:

@@ -4,10 +4,13 @@ from enum import StrEnum
 from typing import Literal
 
 DEFAULT_PORT = 8750
+# The header in which a host names the person whom a delegating agent acts for, percent-encoded.
+ON_BEHALF_OF = "Draftgate-On-Behalf-Of"
 
 Risk = Literal["low", "medium", "high"]
 Effect = Literal["read", "reversible", "irreversible"]
 Decision = Literal["allow", "review", "deny"]
+Mode = Literal["enabled", "preview_only", "disabled"]
 ExecuteMode = Literal["auto", "manual"]
 Resolution = Literal["happened", "did_not_happen"]
 
@@ -38,6 +41,7 @@ class Code(StrEnum):
     POLICY_DENIED = "policy_denied"
     APPROVAL_EXPIRED = "approval_expired"
     CANCELLED = "cancelled"
+    AMENDED = "amended"
     STATE_CHANGED = "state_changed"
     TOOL_CHANGED = "tool_changed"
     POLICY_CHANGED = "policy_changed"

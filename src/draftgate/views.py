@@ -26,6 +26,11 @@ class RequirementView:
     quorum: int
     distinct: bool
     votes: list[str]
+    may_lower: list[str]
+    may_edit: list[str]
+    authors: list[str]
+    """Editors who changed more than those two allow, and so do not count."""
+    break_glass: list[str]
 
 
 @dataclass(slots=True)
@@ -33,19 +38,40 @@ class VoteView:
     """One person's decision."""
 
     by: str
-    decision: Literal["approve", "reject"]
+    decision: Literal["approve", "reject", "withdraw"]
     note: str | None
     at: datetime
 
 
 @dataclass(slots=True)
 class NoteView:
-    """What someone said when they cancelled, retried, reopened or resolved an action."""
+    """What someone said with a request that is no vote."""
 
     by: str
     verb: str
     text: str
     at: datetime
+
+
+@dataclass(slots=True)
+class AmendmentView:
+    """How people have changed a call, through all its amendments."""
+
+    by: list[str]
+    before: dict[str, Any]
+    after: dict[str, Any]
+    """Both hold only the parameters that were edited."""
+
+
+@dataclass(slots=True)
+class BreakGlassView:
+    """Who skipped the approvers and why, and how the review of that stands."""
+
+    by: str
+    reason: str
+    at: datetime
+    review_by: datetime
+    closed_by: str | None
 
 
 @dataclass(slots=True)
@@ -64,6 +90,10 @@ class Preview:
     decision: Decision
     rules: list[str]
     required: list[RequirementView]
+    over_budget: list[str]
+    grant_id: str | None
+    """The standing grant that would stand in for the approvers."""
+    by_hand: bool
     error: str | None = None
     params: dict[str, Any] | None = None
     summary: str | None = None
@@ -124,12 +154,26 @@ class ActionView:
     required: list[RequirementView]
     approvals: list[VoteView]
     notes: list[NoteView]
+    over_budget: list[str]
+    """The budgets that it exceeded when it was proposed."""
+    grant_id: str | None
+    granted_by: str | None
+    """The standing grant that stands in for its approvers, and who made that."""
+    break_glass: BreakGlassView | None
+    replaces: str | None
+    replaced_by: str | None
+    amendment: AmendmentView | None
+    """Set on a replacement."""
+    by_hand: bool
+    """Whether a person does the write, because its tool is preview-only."""
     execute: ExecuteMode
     maximum_uses: int
     idempotency_key: str
     attempt: int
     """How many times a worker has taken it on."""
     blocked_by: str | None
+    paused: bool
+    """Whether it would run now, if writes were not paused."""
     result: Any
     evidence: Any
     erred: bool
@@ -139,6 +183,8 @@ class ActionView:
     """The text of the tool's exception. It may hold credentials, so only admins get it."""
     created_at: datetime
     expires_at: datetime
+    runs_at: datetime | None
+    """When the cooling-off period of an approved action ends."""
     finished_at: datetime | None
     """When the tool's last attempt ended."""
     next_check_at: datetime | None
@@ -149,8 +195,8 @@ class ActionView:
     in_progress: bool
     """Whether it is pending, about to start or executing: what a wait holds for."""
     can: list[str]
-    """What this caller may do now: approve, reject, cancel, execute, retry, reopen, resolve,
-    undo."""
+    """What this caller may do now: approve, grant, amend, break_glass, close_review, withdraw,
+    veto, reject, cancel, execute, retry, reopen, resolve, undo, mark_done."""
 
 
 @dataclass(slots=True)
@@ -177,10 +223,50 @@ class ToolView:
     effect: Effect
     idempotent: bool
     undoable: bool
+    by_hand: bool
     input_schema: dict[str, Any]
     upstream: str | None
     definition: dict[str, Any] | None
     """The tool as its upstream lists it, with any output schema and annotations."""
+
+
+@dataclass(slots=True, kw_only=True)
+class GrantView:
+    """A standing grant. It covers only proposals that match all of this."""
+
+    id: str
+    action_id: str
+    """The action that it was made from."""
+    by: str
+    requester: str
+    agent: str | None
+    tool: str
+    upstream: str | None
+    tool_version: str
+    rules: list[str]
+    pinned: dict[str, Any]
+    vary: list[str]
+    """The parameters that may have any value."""
+    uses: int
+    used: int
+    created_at: datetime
+    expires_at: datetime
+    status: Literal["active", "used_up", "revoked", "authority_lost"]
+    revoked_by: str | None
+    can_revoke: bool
+
+
+@dataclass(slots=True)
+class PauseView:
+    """A stop to writes. With no tool and no agent, it holds all of the tenant's."""
+
+    tenant: str
+    tool: str | None
+    agent: str | None
+    by: str | None
+    """None for an operator at the command line."""
+    note: str | None
+    at: datetime
 
 
 @dataclass(slots=True)

@@ -1,6 +1,8 @@
 """The HTTP API: a thin door onto the gateway."""
 
+from draftgate.api import controls, routes
 from draftgate.api.problems import problem_response
-from draftgate.api.routes import router
 
-__all__ = ["problem_response", "router"]
+ROUTERS = (routes.router, controls.router)
+
+__all__ = ["ROUTERS", "problem_response"]

@@ -7,7 +7,7 @@ from fastapi import Request, Response
 from fastapi.routing import APIRoute
 
 from draftgate.api.problems import problem_response
-from draftgate.bodies import bearer_token, read_body
+from draftgate.bodies import bearer_token, on_behalf_of, read_body
 from draftgate.canonical import parse
 from draftgate.core.people import Caller
 from draftgate.errors import InvalidInput
@@ -22,7 +22,9 @@ class ApiRequest(Request):
 
     async def admit(self) -> None:
         self.gateway = self.app.state.gateway
-        self.caller = await self.gateway.tokens.authenticate(bearer_token(self.headers))
+        self.caller = await self.gateway.tokens.authenticate(
+            bearer_token(self.headers), on_behalf_of=on_behalf_of(self.headers)
+        )
         if self.method == "POST":
             await self._read()
 

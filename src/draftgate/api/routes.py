@@ -2,30 +2,17 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from fastapi import Query, Response
+from pydantic import Field, TypeAdapter
 
-from draftgate.api.problems import DOCUMENTED
-from draftgate.api.requests import ApiRequest, ApiRoute
+from draftgate.api.requests import ApiRequest
+from draftgate.api.shapes import NO_NOTE, ApproveBody, Body, NoteBody, Wait, new_router
 from draftgate.states import ExecuteMode, Resolution, State
 from draftgate.views import ActionView, EventView, Page, Preview, ToolView
 
-router = APIRouter(
-    prefix="/v1",
-    route_class=ApiRoute,
-    responses=DOCUMENTED,
-    generate_unique_id_function=lambda route: route.name,
-)
+router = new_router()
 
-Wait = Annotated[
-    float,
-    Query(description="Seconds to hold the answer while the action is pending or running."),
-]
 _PREVIEW = TypeAdapter(Preview)
-
-
-class Body(BaseModel):
-    model_config = ConfigDict(extra="forbid")
 
 
 class PreviewBody(Body):
@@ -45,21 +32,10 @@ class ExecuteBody(Body):
     run_id: str
 
 
-class NoteBody(Body):
-    note: str | None = None
-
-
-class ApproveBody(NoteBody):
-    digest: str = Field(description="The digest of the action that the person was shown.")
-
-
 class ResolveBody(Body):
     outcome: Resolution
     note: str
     attempt: int | None = Field(None, description="The `attempt` that the person looked into.")
-
-
-NO_NOTE = NoteBody()
 
 
 @router.get("/tools")
@@ -97,6 +73,7 @@ async def list_actions(
     tool: str | None = None,
     run_id: str | None = None,
     waiting_for_me: bool = False,
+    under_review: bool = False,
     limit: int = 50,
     cursor: str | None = None,
 ) -> Page[ActionView]:
@@ -107,6 +84,7 @@ async def list_actions(
         tool=tool or None,
         run_id=run_id or None,
         waiting_for_me=waiting_for_me,
+        under_review=under_review,
         limit=limit,
         cursor=cursor or None,
     )

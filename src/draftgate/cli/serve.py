@@ -64,7 +64,7 @@ def serve(
         say(f"draftgate is ready at {gateway.url}")
         tell_starter()
 
-    server.run(server.serve(gateway, address, port, on_ready, presence.withdraw))
+    server.run(server.serve(gateway, address, port, on_ready, presence.withdraw, reloads=True))
 
 
 def _refuse_a_taken_port(other: "Running | None", port: int) -> None:

@@ -4,15 +4,22 @@ from collections.abc import Callable
 
 from draftgate.core.action import Action
 from draftgate.core.commands import (
+    Amend,
     Approve,
+    ApproveAlike,
+    BreakGlass,
     Cancel,
+    CloseReview,
     Execute,
+    MarkDone,
     Reject,
     Reopen,
     Request,
     Resolve,
     Retry,
     Undo,
+    Veto,
+    Withdraw,
 )
 from draftgate.core.people import ADMIN, AUDITOR, Actor
 from draftgate.errors import Forbidden, NotFound, Problem, SelfApproval
@@ -37,6 +44,30 @@ def is_approver(actor: Actor, action: Action) -> bool:
     )
 
 
+def may_vote(actor: Actor, action: Action) -> bool:
+    terms = action.terms
+    return actor.agent is None and any(
+        need.counts(actor.name, actor.roles, terms.requester) for need in terms.required
+    )
+
+
+def has_voted(actor: Actor, action: Action) -> bool:
+    return any(vote.by == actor.name for vote in action.votes)
+
+
+def is_editor(actor: Actor, action: Action) -> bool:
+    return any(edit.by == actor.name for edit in action.terms.edits)
+
+
+def is_on_call(actor: Actor, action: Action) -> bool:
+    return any(need.yields_to(actor.roles) for need in action.terms.required)
+
+
+def is_reviewer(actor: Actor, action: Action) -> bool:
+    is_party = is_owner(actor, action) or (action.glass and action.glass.by == actor.name)
+    return not is_party and (is_approver(actor, action) or is_admin(actor, action))
+
+
 def is_admin(actor: Actor, action: Action) -> bool:
     return ADMIN in actor.roles
 
@@ -50,21 +81,38 @@ def sees_everything(actor: Actor) -> bool:
 
 
 def may_see(actor: Actor, action: Action) -> bool:
-    return is_owner(actor, action) or is_approver(actor, action) or sees_everything(actor)
+    standings = (is_owner, is_approver, is_on_call, is_editor)
+    is_concerned = sees_everything(actor) or any(has(actor, action) for has in standings)
+    return is_concerned and actor.may_use(action.terms.tool)
 
 
+_ANYONE_CONCERNED = (
+    "the requester in person, an approver or an admin",
+    (is_requester, is_approver, is_admin),
+)
 WHO_MAY: dict[type[Request], tuple[str, tuple[Standing, ...]]] = {
-    Approve: ("a person whom its rules name", (is_approver,)),
+    Approve: ("a person whom its rules name", (may_vote,)),
+    ApproveAlike: ("a person whom its rules name", (may_vote,)),
+    Amend: ("the requester in person or an approver", (is_requester, is_approver, is_editor)),
+    BreakGlass: ("a person with a role that its rules name for that", (is_on_call,)),
+    CloseReview: ("an approver or an admin who had no part in it", (is_reviewer,)),
+    Withdraw: ("a person who has voted", (has_voted,)),
+    Veto: ("an approver or an admin", (is_approver, is_admin)),
     Reject: ("an approver or an admin", (is_approver, is_admin)),
     Cancel: ("the requester, its agent or an admin", (is_owner, is_admin)),
     Execute: ("the requester or its agent", (is_owner,)),
     Retry: ("the requester, its agent or an approver", (is_owner, is_approver)),
     Reopen: ("the person who rejected it, or an admin,", (is_rejecter, is_admin)),
     Resolve: ("an approver or an admin", (is_approver, is_admin)),
-    Undo: (
-        "the requester in person, an approver or an admin",
-        (is_requester, is_approver, is_admin),
-    ),
+    Undo: _ANYONE_CONCERNED,
+    MarkDone: _ANYONE_CONCERNED,
+}
+_DEEDS: dict[type[Request], str] = {
+    ApproveAlike: "allow actions like this one",
+    BreakGlass: "break the glass",
+    CloseReview: "close this review",
+    Withdraw: "take a vote back",
+    MarkDone: "mark this action done",
 }
 
 
@@ -81,9 +129,14 @@ def refusal(request: Request, action: Action) -> Problem | None:
         return None
     if isinstance(request, Approve) and actor.agent is None and is_owner(actor, action):
         return SelfApproval()
+    if isinstance(request, Approve) and is_editor(actor, action) and is_approver(actor, action):
+        return SelfApproval(
+            "You changed more than its rules let an approver change, so someone else must approve."
+        )
     if isinstance(request, Resolve) and not action.terms.required:
         return Forbidden(
             "A rule allowed this action, so only an admin may resolve it. "
             "`draftgate user add NAME --role admin` makes one."
         )
-    return Forbidden(f"Only {WHO_MAY[type(request)][0]} may {request.verb} this action.")
+    deed = _DEEDS.get(type(request), f"{request.verb} this action")
+    return Forbidden(f"Only {WHO_MAY[type(request)][0]} may {deed}.")

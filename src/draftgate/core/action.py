@@ -6,13 +6,24 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from draftgate.canonical import JsonObject
+from draftgate.core.amendments import Edit
+from draftgate.core.budgets import Charge, Share
+from draftgate.core.drafts import Subject
 from draftgate.core.quorum import Requirement, Voters
-from draftgate.states import Code, Effect, ExecuteMode, Risk, State
+from draftgate.states import ATTEMPTED, OPEN, Code, Decision, Effect, ExecuteMode, Risk, State
 
 # How long a rejection answers the same request in another run.
 REJECTION_HOLDS = timedelta(hours=1)
 # How long after an error answer, or an unknown outcome, the same write goes to a person.
 ERROR_HOLDS, UNKNOWN_HOLDS = timedelta(minutes=10), timedelta(days=1)
+# What an action waits for, in place of a lock, while writes are paused.
+PAUSED = "paused"
+
+
+class GrantUse(Struct, frozen=True):
+    id: str
+    by: str
+    expires_at: datetime
 
 
 class Terms(Struct, frozen=True, kw_only=True):
@@ -21,8 +32,10 @@ class Terms(Struct, frozen=True, kw_only=True):
     id: str
     tenant: str
     requester: str
+    requester_roles: tuple[str, ...] = ()
     agent: str | None
     run_id: str
+    names_run: bool = True
     call_id: str | None = None
     tool: str
     upstream: str | None = None
@@ -49,31 +62,56 @@ class Terms(Struct, frozen=True, kw_only=True):
     """Shared by actions with the same tool and parameters."""
     locks: tuple[str, ...]
     """One for each scope, the implicit one included. A read has none."""
+    decision: Decision = "review"
     rules: tuple[str, ...] = ()
     repeats: str | None = None
     """An identical action that was lately unknown, or answered with an error."""
     required: tuple[Requirement, ...]
+    charges: tuple[Charge, ...] = ()
+    over_budget: tuple[str, ...] = ()
+    delay: timedelta | None = None
+    use_within: timedelta | None = None
+    grant: GrantUse | None = None
+    replaces: str | None = None
+    edits: tuple[Edit, ...] = ()
+    first_values: JsonObject = {}
+    """What the edited parameters were when the call was made."""
+    by_hand: bool = False
     execute: ExecuteMode = "manual"
     until_delivered: bool = False
     """Whether its call stands for it only until the caller has been told the outcome."""
     check_after: timedelta | None = None
     """How soon a doubt is first looked into. None if the tool gives no means to."""
-    for_rules: JsonObject | None = None
-    """The `params` and `facts` as rules saw them, if they may have to judge a resend."""
+    for_rules: JsonObject = {}
+    """The `params` and `facts` as rules saw them, where that differs."""
     maximum_uses: int = 1
     idempotency_key: str = ""
     created_at: datetime
     expires_at: datetime
     salt: str = ""
 
+    @property
+    def subject(self) -> Subject:
+        seen = self.for_rules
+        return Subject(seen.get("params", self.params), seen.get("facts", self.facts), self.scope)
+
 
 class Vote(Struct, frozen=True):
     by: str
-    decision: Literal["approve", "reject"]
+    decision: Literal["approve", "reject", "withdraw"]
     roles: tuple[str, ...]
     """What they held when they voted."""
     note: str | None
     at: datetime
+
+
+class BrokenGlass(Struct, frozen=True):
+    by: str
+    roles: tuple[str, ...]
+    reason: str
+    at: datetime
+    review_by: datetime
+    closed_by: str | None = None
 
 
 class Note(Struct, frozen=True):
@@ -116,6 +154,13 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     votes: tuple[Vote, ...] = ()
     notes: tuple[Note, ...] = ()
     reopened: bool = False
+    glass: BrokenGlass | None = None
+    has_made_grant: bool = False
+    approved_at: datetime | None = None
+    use_by: datetime | None = None
+    """Takes the place of its terms' expiry, once a delay, `use_within` or a grant applies."""
+    replaced_by: str | None = None
+    replaced_at: datetime | None = None
     altered: bool = False
     """Whether the stored record failed its check. Its terms are then a blank."""
 
@@ -137,6 +182,7 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     blocked_by: str | None = None
 
     first_sent_at: datetime | None = None
+    sent_at: datetime | None = None
     stragglers: tuple[Straggler, ...] = ()
     doubt: Doubt | None = None
     resends: int = 0
@@ -167,7 +213,43 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def approvers(self) -> Voters:
-        return {vote.by: vote.roles for vote in self.votes if vote.decision == "approve"}
+        last = {vote.by: vote for vote in self.votes if vote.decision != "reject"}
+        return {name: vote.roles for name, vote in last.items() if vote.decision == "approve"}
+
+    @property
+    def people(self) -> list[str]:
+        """Everyone on whom its authority may rest."""
+        terms = self.terms
+        deciders = (one.by for one in (*self.votes, terms.grant, self.glass) if one)
+        return [terms.requester, terms.agent or terms.requester, *deciders]
+
+    @property
+    def expires_at(self) -> datetime:
+        return self.use_by or self.terms.expires_at
+
+    @property
+    def runs_at(self) -> datetime | None:
+        """When its cooling-off period ends."""
+        delay = self.terms.delay
+        return self.approved_at + delay if delay and self.approved_at else None
+
+    @property
+    def under_review(self) -> BrokenGlass | None:
+        return self.glass if self.glass and self.glass.closed_by is None else None
+
+    @property
+    def may_be_granted(self) -> bool:
+        terms = self.terms
+        is_special = terms.undoes or terms.by_hand or self.has_made_grant
+        return not is_special and all(need.grants for need in terms.required)
+
+    @property
+    def share(self) -> Share | None:
+        """How it counts in its budgets."""
+        if self.state in OPEN:
+            return Share(False, self.expires_at)
+        may_have_happened = self.state in ATTEMPTED and self.state is not State.FAILED
+        return Share(True, self.sent_at or self.terms.created_at) if may_have_happened else None
 
     @property
     def rejection(self) -> Vote | None:
@@ -176,7 +258,7 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def in_progress(self) -> bool:
         if self.state is State.APPROVED:
-            return self.requested
+            return self.requested or self.terms.by_hand
         return self.state in (State.PENDING, State.EXECUTING)
 
     @property
@@ -194,24 +276,24 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def answers_twins(self) -> bool:
         """Whether it has a say in new proposals of the same tool and parameters."""
         is_rejected = self.rejection is not None and not self.reopened
-        return self.state is State.UNKNOWN or is_rejected
+        return self.state is State.UNKNOWN or is_rejected or self.code is Code.AMENDED
 
     @property
     def due_at(self) -> datetime | None:
         """When the sweeper must next look at it."""
         if self.state is State.PENDING:
-            return self.terms.expires_at
+            return self.expires_at
         if self.state is State.APPROVED:
             if not self.requested or self.waits_for:
-                return self.terms.expires_at
-            ready = self.lease_until or self.not_before or self.terms.created_at
-            return min(ready, self.terms.expires_at)
+                return self.expires_at
+            ready = self.lease_until or self.not_before or self.runs_at or self.terms.created_at
+            return min(ready, self.expires_at)
         return min(
             filter(None, (self.lease_until, self.next_check_at, self.forget_at)), default=None
         )
 
     def may_be_claimed(self, now: datetime) -> bool:
-        held_back = self.lease_until or self.not_before
+        held_back = self.lease_until or self.not_before or self.runs_at
         return (
             self.state is State.APPROVED and self.requested and not (held_back and held_back > now)
         )

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from draftgate.canonical import JsonObject, same
 from draftgate.core.action import REJECTION_HOLDS, Action
+from draftgate.core.commands import Echo
 from draftgate.errors import ApprovalMismatch
 from draftgate.states import Code, State
 
@@ -12,12 +13,14 @@ _NO_NEWS = (State.EXPIRED, State.CANCELLED, State.DENIED)
 NEVER_RAN = (*_NO_NEWS, State.INVALIDATED)
 
 
-def still_answers(action: Action) -> bool:
+def still_answers(action: Action, now: datetime) -> bool:
     """Whether the same call again gets this action, rather than a new one."""
     if action.altered:  # it may have run, whatever its row now says
         return True
     if action.terms.undoes:  # the original names its undo, whoever asks
         return False
+    if action.code is Code.AMENDED and action.terms.call_id is None:
+        return action.terms.names_run or _is_lately_amended(action, now)
     if action.is_read:
         return action.state is State.PENDING
     if action.terms.call_id is not None:
@@ -46,9 +49,28 @@ def standing_rejection(
     return None
 
 
+def standing_amendment(twins: Iterable[Action], run_id: str | None, now: datetime) -> Action | None:
+    """An amendment answers the original for good in its run. Where no run is named, for an hour."""
+    for twin in twins:
+        is_in_run = twin.terms.run_id == run_id if run_id else _is_lately_amended(twin, now)
+        if twin.code is Code.AMENDED and is_in_run:
+            return twin
+    return None
+
+
+def _is_lately_amended(action: Action, now: datetime) -> bool:
+    return action.replaced_at is not None and now < action.replaced_at + REJECTION_HOLDS
+
+
+def echo_of(rejected: Action) -> Echo:
+    vote = rejected.votes[-1]
+    said = f': "{vote.note}"' if vote.note else "."
+    return Echo(f"{vote.by} rejected the same request as {rejected.id}{said}")
+
+
 def never_ran(action: Action, now: datetime) -> bool:
     """Whether it has not run, and never can."""
-    is_spent = action.state is State.FAILED and now >= action.terms.expires_at
+    is_spent = action.state is State.FAILED and now >= action.expires_at
     return not action.altered and (action.state in NEVER_RAN or is_spent)
 
 

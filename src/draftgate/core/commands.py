@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, ClassVar, Literal
 
 from draftgate.canonical import JsonObject
-from draftgate.core.action import Straggler, Vote
+from draftgate.core.action import Straggler, Terms
 from draftgate.core.drafts import Drafted
+from draftgate.core.grants import Grant
 from draftgate.core.people import Actor, Principal
 from draftgate.core.policy import Policy
 from draftgate.states import Code, Resolution, State
@@ -28,6 +29,49 @@ class Approve(Request):
     digest: str
 
 
+class ApproveAlike(Approve):
+    """Approve it, and make a standing grant for ones like it."""
+
+    verb = "grant"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Amend(Request):
+    verb = "amend"
+    digest: str
+    replacement: Terms | None = None
+    """Without one, this only asks whether there may be."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BreakGlass(Request):
+    """Its note is the reason."""
+
+    verb = "break_glass"
+    digest: str
+    review_within: timedelta
+    overdue: str | None = None
+    """An action of this person's whose review is overdue."""
+
+
+class CloseReview(Request):
+    verb = "close_review"
+
+
+class Withdraw(Request):
+    verb = "withdraw"
+
+
+class Veto(Request):
+    """Reject an action that is approved, and has not started."""
+
+    verb = "veto"
+
+
+class MarkDone(Request):
+    verb = "mark_done"
+
+
 class Reject(Request):
     verb = "reject"
 
@@ -41,6 +85,8 @@ class Retry(Request):
     verb = "retry"
     is_duplicate: bool = False
     """Whether an identical action has happened, of which its approvers were not told."""
+    over_budget: tuple[str, ...] = ()
+    """The budgets that have no room for it now."""
 
 
 class Reopen(Request):
@@ -83,6 +129,11 @@ class Queue:
 
     lock: str
     holder: str
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """Wait until writes are resumed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,10 +188,9 @@ class Supersede:
 
 @dataclass(frozen=True, slots=True)
 class Echo:
-    """A person rejected an identical action of the same requester, and that answers this one."""
+    """What people have rejected of the same requester's answers this one too."""
 
-    twin: str
-    rejection: Vote
+    error: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,8 +230,9 @@ class Start(Report):
     draft: Drafted | str
     """The fresh draft, or why there is none."""
     people: Mapping[str, Principal]
-    """The requester, the agent and the approvers, if they are still active."""
+    """Those of the action's people who are still active."""
     lease_until: datetime
+    grant: Grant | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -202,9 +253,10 @@ class Conclude(Report):
     asked_at: datetime
     policy: Policy | None
     people: Mapping[str, Principal]
-    has_room: bool
+    may_send: bool
     node: str
     lease_until: datetime
+    grant: Grant | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -239,6 +291,7 @@ Command = (
     | Report
     | Claim
     | Queue
+    | Hold
     | Sweep
     | Supersede
     | Echo

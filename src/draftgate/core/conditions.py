@@ -1,12 +1,20 @@
-"""A rule's `when`: a CEL expression that yields a boolean, or fails."""
+"""The CEL expressions of rules and budgets. Each gives what is asked of it, or fails."""
 
+import math
 import re
 from collections.abc import Mapping
-from typing import Any
+from decimal import Decimal
+from typing import Any, TypeAlias
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_strings
 
+from draftgate.canonical import by_meaning, plain
+from draftgate.errors import InvalidInput
+
+Values: TypeAlias = cel.Activation
+
+_NUMBERS = (cel.Type.INT, cel.Type.UINT, cel.Type.DOUBLE)
 _OBJECT = cel.Type.Map(cel.Type.STRING, cel.Type.DYN)
 VARIABLES = {
     "params": _OBJECT,
@@ -31,7 +39,7 @@ class ConditionError(Exception):
     """An expression is broken. The message holds none of the values that it was given."""
 
 
-class Condition:
+class Expression:
     def __init__(self, source: str) -> None:
         self.source = source
         try:
@@ -42,17 +50,34 @@ class Condition:
             fix = ". CEL writes and, or, not as &&, ||, !" if is_python else ""
             raise ConditionError(compile_errors(error)[0] + fix) from None
 
-    def holds(self, values: cel.Activation) -> bool:
+    def holds(self, values: Values) -> bool:
+        # The result object is truthy even for false.
+        if (result := self._evaluate(values)).type() != cel.Type.BOOL:
+            raise ConditionError(f"it gave a {result.type().name().lower()}, not true or false")
+        return bool(result.value())
+
+    def amount(self, values: Values) -> Decimal:
+        if (result := self._evaluate(values)).type() not in _NUMBERS:
+            raise ConditionError(f"it gave a {result.type().name().lower()}, not a number")
+        if not 0 <= result.value() < math.inf:
+            raise ConditionError("the amount is negative, or not finite")
+        return Decimal(repr(result.value()))
+
+    def key(self, values: Values) -> Any:
+        """Plain JSON, which is the same for values that are equal."""
+        try:
+            return plain(self._evaluate(values).plain_value(), "it", spell=by_meaning)
+        except (InvalidInput, RuntimeError):
+            raise ConditionError("it gave no plain value") from None
+
+    def _evaluate(self, values: Values) -> Any:
         try:
             result = self._program.eval(values)
         except RuntimeError as error:
             raise ConditionError(self._without_values(str(error))) from None
-        # The result object is truthy even for false and for errors.
-        if result.type() == cel.Type.BOOL:
-            return bool(result.value())
         if result.type() == cel.Type.ERROR:
             raise ConditionError(self._without_values(str(result.value())))
-        raise ConditionError(f"it gave a {result.type().name().lower()}, not true or false")
+        return result
 
     def _without_values(self, message: str) -> str:
         """An agent reads this, and CEL quotes values in its messages, facts among them."""
@@ -63,7 +88,7 @@ class Condition:
         return f"{reason}: {subject}" if subject and harmless else reason
 
 
-def bind(values: Mapping[str, Any]) -> cel.Activation:
+def bind(values: Mapping[str, Any]) -> Values:
     return _ENVIRONMENT.Activation(values)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import NamedTuple
 
 from draftgate.canonical import JsonObject
 from draftgate.states import Effect, Risk
@@ -55,3 +56,11 @@ class Drafted:
     typed_params: JsonObject
     typed_facts: JsonObject
     """The same values for rules, with every number as a number."""
+
+
+class Subject(NamedTuple):
+    """The part of a draft that rules see."""
+
+    typed_params: JsonObject
+    typed_facts: JsonObject
+    scope: list[str]

@@ -1,4 +1,4 @@
-"""Checks a rule's `when` against the tools that it names, before it can decide anything.
+"""Checks an expression against the tools that it is for, before it can decide anything.
 
 CEL does not look inside `params`. So each path such as `params.items[0].price` is looked up in
 the tool's schema and replaced by a variable of the right type, and CEL checks what is left.
@@ -7,6 +7,7 @@ the tool's schema and replaced by a variable of the right type, and CEL checks w
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from typing import Literal
 
 from cel_expr_python import cel
 
@@ -16,6 +17,12 @@ from draftgate.core.drafts import ToolSpec
 from draftgate.core.people import fold
 from draftgate.core.schemas import MIXED_NUMBER, is_closed, resolve
 
+Gives = Literal["a boolean", "a number"] | None
+
+_RESULTS = {
+    "a boolean": ([cel.Type.BOOL], "it must give true or false. Compare the value to something."),
+    "a number": ([cel.Type.INT, cel.Type.UINT, cel.Type.DOUBLE], "it must give a number."),
+}
 _STEP = r"""\s*\.\s*([A-Za-z_]\w*)\b(?!\s*\()|\[\s*(?:"([^"\\]*)"|'([^'\\]*)'|\d+)\s*\]"""
 _TOKEN = re.compile(
     rf"""
@@ -64,7 +71,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(known)}." if known else "There are none."
 
 
-def lint(source: str, tools: Sequence[ToolSpec], are_all: bool = True) -> None:
+def lint(source: str, tools: Sequence[ToolSpec], are_all: bool, gives: Gives) -> None:
     """Raise `ConditionError` for an unknown name or a type error.
 
     Unless the tools `are_all` that it names, what none of them has may be another's.
@@ -82,7 +89,7 @@ def lint(source: str, tools: Sequence[ToolSpec], are_all: bool = True) -> None:
         for value, fix in reading.impossible.items():
             if are_all and not any(value in other.possible for other in readings):
                 raise ConditionError(f"{value[0]} can never be {value[1]!r}. {fix}")
-        reading.check_types()
+        reading.check_types(gives)
 
 
 class _Reading:
@@ -130,7 +137,7 @@ class _Reading:
         elif path not in self.missing:
             self.possible.add((path, text))
 
-    def check_types(self) -> None:
+    def check_types(self, gives: Gives) -> None:
         try:
             result = environment(self._variables).compile(self._rewritten).return_type()
         except RuntimeError as error:
@@ -138,8 +145,8 @@ class _Reading:
                 if fault := self._explain(message):
                     raise ConditionError(fault) from None
         else:
-            if result not in (cel.Type.BOOL, cel.Type.DYN):
-                raise ConditionError("it must give true or false. Compare the value to something.")
+            if gives and result not in (*_RESULTS[gives][0], cel.Type.DYN):
+                raise ConditionError(_RESULTS[gives][1])
 
     def _rewrite(self, token: re.Match[str]) -> str:
         if token[0].startswith("//"):

@@ -26,6 +26,8 @@ class Caller:
     acts_for: str | None = None
     """The person on whose behalf an agent works."""
     tenant: str = DEFAULT_TENANT
+    tools: tuple[str, ...] | None = None
+    """The only tools that it may use or see the actions of. `*` stands for any text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +47,10 @@ class Actor:
     principal: Principal
     requester: Principal
     """Whom their proposals are for: themselves, unless they are an agent acting for someone."""
+    tools: tuple[str, ...] | None = None
+
+    def may_use(self, tool: str) -> bool:
+        return self.tools is None or re.match(any_of(self.tools), tool) is not None
 
     @property
     def name(self) -> str:
@@ -77,6 +83,15 @@ class Token:
     created_at: datetime
     expires_at: datetime | None = None
     revoked: bool = False
+    tools: tuple[str, ...] | None = None
+    delegate: bool = False
+    """Whether each request names the person whom the agent acts for."""
+
+
+def any_of(tools: tuple[str, ...]) -> str:
+    """A regular expression that Python and PostgreSQL read alike."""
+    patterns = (".*".join(map(re.escape, re.split(r"\*+", tool))) for tool in tools)
+    return f"^({'|'.join(patterns)})$"
 
 
 def fold(name: str) -> str:

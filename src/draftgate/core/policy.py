@@ -1,104 +1,101 @@
-"""Rules, and what they decide about one draft.
+"""What a tool's rules and budgets decide about one draft.
 
 The strictest matching rule wins: deny, then review, then allow. Every matching review rule must
-be met. A rule that cannot be evaluated denies.
+be met. A rule or a budget that cannot be evaluated denies.
 """
 
-import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from fnmatch import fnmatchcase
-from typing import Annotated, NamedTuple, Self
+from decimal import Decimal
+from typing import Any, NamedTuple
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
-
-from draftgate.canonical import JsonObject, digest, encode
-from draftgate.core.conditions import Condition, ConditionError, bind
-from draftgate.core.drafts import Drafted, ToolSpec
-from draftgate.core.durations import Duration
-from draftgate.core.lint import lint, suggest
-from draftgate.core.people import REQUESTER, Principal, check_role
+from draftgate.canonical import digest, encode
+from draftgate.core.budgets import Charge
+from draftgate.core.conditions import ConditionError, Expression, Values, bind
+from draftgate.core.drafts import Drafted, Subject, ToolSpec
+from draftgate.core.people import REQUESTER, Principal
 from draftgate.core.quorum import Requirement
-from draftgate.errors import ConfigError
-from draftgate.states import Decision
+from draftgate.core.rules import Budget, Clause, Rule
+from draftgate.states import Decision, Mode
 
 DEFAULT_RULE = "default"
 REPEAT_RULE = "likely duplicate"
+BY_HAND_RULE = "done by hand"
 EXPIRY = {"high": timedelta(minutes=30), "medium": timedelta(hours=2), "low": timedelta(hours=24)}
 
-Roles = Annotated[list[Annotated[str, AfterValidator(check_role)]], Field(min_length=1)]
+
+class CompiledRule(NamedTuple):
+    rule: Rule
+    when: Expression | None
 
 
-class Rule(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+class CompiledBudget(NamedTuple):
+    budget: Budget
+    sum: Expression
+    per: Expression | None
 
-    name: str = Field(min_length=1)
-    tools: list[str] = Field(min_length=1)
-    when: str | None = None
-    decision: Decision
-    approvers: Roles | None = None
-    quorum: int = Field(default=1, ge=1)
-    distinct: bool = False
-    expires_in: Duration | None = None
-
-    @model_validator(mode="after")
-    def _is_coherent(self) -> Self:
-        keys = self.model_fields_set & {"approvers", "quorum", "distinct"}
-        if keys and self.decision != "review":
-            raise ValueError(f'{min(keys)} has no effect. Remove it, or set decision = "review"')
-        if self.approvers == [REQUESTER] and self.quorum > 1:
-            raise ValueError("the requester alone can never be a quorum above 1. Add a role")
-        return self
-
-    def names(self, tool: str) -> bool:
-        return any(fnmatchcase(tool, pattern) for pattern in self.tools)
+    def charge(self, values: Values) -> Charge:
+        budget, amount = self.budget, self.sum.amount(values)
+        account = digest(encode([budget.name, self.per and self.per.key(values)]))
+        return Charge(budget.name, account, amount, Decimal(repr(budget.max)), budget.window)
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
     decision: Decision
     rules: tuple[str, ...]
-    """The rules that decided."""
+    """The rules and budgets that decided."""
     lifetime: timedelta
     required: tuple[Requirement, ...] = ()
     error: str | None = None
     """Why it is denied."""
+    delay: timedelta | None = None
+    use_within: timedelta | None = None
+    charges: tuple[Charge, ...] = ()
+    over_budget: tuple[str, ...] = ()
 
-
-class Subject(NamedTuple):
-    """The part of a draft that rules see."""
-
-    typed_params: JsonObject
-    typed_facts: JsonObject
-    scope: list[str]
+    def asking(self, *required: Requirement) -> "Verdict":
+        """The same verdict, once these people are asked as well."""
+        rules = self.rules if self.decision == "review" else ()
+        return replace(
+            self,
+            decision="review",
+            rules=(*rules, *(need.rule for need in required)),
+            required=(*self.required, *required),
+        )
 
 
 class Policy:
-    """The rules that name one tool."""
+    """The rules and budgets that name one tool."""
 
     def __init__(
         self,
         tool: ToolSpec,
-        rules: Sequence[tuple[Rule, Condition | None]],
+        rules: Sequence[CompiledRule],
+        budgets: Sequence[CompiledBudget],
         default_approvers: Sequence[str],
+        mode: Mode,
     ) -> None:
-        self.tool = tool
-        self._rules = rules
-        self._default_approvers = tuple(default_approvers)
-        self.has_conditions = any(condition for _, condition in rules)
-        self.may_review = any(rule.decision == "review" for rule, _ in rules)
+        self.tool, self.rules, self.budgets, self.mode = tool, rules, budgets, mode
+        self.default_approvers = tuple(default_approvers)
+        self.is_by_hand = mode == "preview_only" and tool.effect != "read"
+        self.has_conditions = bool(budgets) or any(when for _, when in rules)
+        self.may_hold_back = bool(budgets) or any(
+            rule.decision == "review" or rule.delay for rule, _ in rules
+        )
         self.version = self._version()
 
-    def judge(
+    def values(
         self,
         draft: Drafted | Subject,
         tenant: str,
         requester: Principal,
         agent: str | None,
         now: datetime,
-    ) -> Verdict:
-        values = self.has_conditions and bind(
+    ) -> Values:
+        """What expressions see."""
+        return bind(
             {
                 "params": draft.typed_params,
                 "facts": draft.typed_facts,
@@ -110,123 +107,116 @@ class Policy:
                 "now": now,
             }
         )
-        matched: list[Rule] = []
-        for rule, condition in self._rules:
-            try:
-                if condition and values and not condition.holds(values):
-                    continue
-            except ConditionError as error:
-                return self._deny(rule, f'Rule "{rule.name}" could not be evaluated ({error}).')
-            if rule.decision == "deny":
-                return self._deny(rule, f'Denied by rule "{rule.name}".')
-            matched.append(rule)
 
-        if reviews := [rule for rule in matched if rule.decision == "review"]:
-            return self._verdict("review", reviews, tuple(map(self._requirement, reviews)))
-        if matched:
-            return self._verdict("allow", matched)
-        if self.tool.effect == "read":
-            return Verdict("allow", (DEFAULT_RULE,), EXPIRY[self.tool.risk])
-        required = (Requirement(DEFAULT_RULE, self._default_approvers),)
-        return Verdict("review", (DEFAULT_RULE,), EXPIRY[self.tool.risk], required)
+    def judge(
+        self,
+        draft: Drafted | Subject,
+        tenant: str,
+        requester: Principal,
+        agent: str | None,
+        now: datetime,
+    ) -> Verdict:
+        """What the rules decide, and what it would take from each budget. See `within_budgets`."""
+        values = self.values(draft, tenant, requester, agent, now) if self.has_conditions else None
+        matched: list[Rule] = []
+        charges: list[Charge] = []
+        clause: Clause
+        try:
+            for clause, when in self.rules:
+                if when is None or when.holds(values):
+                    if clause.decision == "deny":
+                        return self._deny(clause, f'Denied by rule "{clause.name}".')
+                    matched.append(clause)
+            for compiled in self.budgets:
+                clause = compiled.budget
+                charges.append(compiled.charge(values))
+        except ConditionError as error:
+            what = f'{clause.kind.title()} "{clause.name}"'
+            return self._deny(clause, f"{what} could not be evaluated ({error}).")
+        return self._weigh(matched, tuple(charges))
+
+    def within_budgets(self, verdict: Verdict, taken: Callable[[Charge], Decimal]) -> Verdict:
+        """The verdict, given what other actions have taken."""
+        over = [
+            compiled.budget
+            for compiled, charge in zip(self.budgets, verdict.charges, strict=False)
+            if charge.exceeds(taken(charge))
+        ]
+        for budget in over:
+            if budget.exceeded == "deny":
+                return self._deny(budget, f'Denied by budget "{budget.name}", which it exceeds.')
+        # One that names nobody asks only that someone other than the requester looks.
+        for budget in sorted(over, key=lambda budget: not budget.review_keys):
+            if budget.review_keys or all(REQUESTER in need.roles for need in verdict.required):
+                verdict = verdict.asking(self.requirement(budget))
+        return replace(verdict, over_budget=tuple(one.name for one in over)) if over else verdict
 
     def about(self, tool: ToolSpec) -> "Policy":
         """The same rules, for another form of the tool."""
-        return Policy(tool, self._rules, self._default_approvers)
+        return Policy(tool, self.rules, self.budgets, self.default_approvers, self.mode)
 
     def for_a_repeat(self, verdict: Verdict) -> Verdict:
         """A write that may already have happened goes to a person, whatever allowed it."""
-        if verdict.decision != "allow":
-            return verdict
-        required = (Requirement(REPEAT_RULE, self._default_approvers),)
-        return Verdict("review", (REPEAT_RULE,), EXPIRY[self.tool.risk], required)
+        return self._for_a_person(verdict, REPEAT_RULE)
 
     def is_blind(self, verdict: Verdict) -> bool:
         """Whether the call is allowed whatever it says, and nobody will look at it."""
         has_steps = self.tool.has_draft_step or self.tool.has_verify_step
         return verdict.decision == "allow" and not self.has_conditions and not has_steps
 
-    def _deny(self, rule: Rule, error: str) -> Verdict:
-        return Verdict("deny", (rule.name,), EXPIRY[self.tool.risk], error=error)
+    def requirement(self, clause: Clause) -> Requirement:
+        return Requirement(
+            clause.name,
+            tuple(clause.approvers or self.default_approvers),
+            clause.quorum,
+            clause.distinct,
+            tuple(clause.may_lower),
+            tuple(clause.may_edit),
+            tuple(clause.break_glass),
+            isinstance(clause, Rule) and clause.grants,
+        )
 
-    def _verdict(
-        self, decision: Decision, rules: list[Rule], required: tuple[Requirement, ...] = ()
-    ) -> Verdict:
-        lifetimes = [rule.expires_in for rule in rules if rule.expires_in]
-        lifetime = min(lifetimes, default=EXPIRY[self.tool.risk])
-        return Verdict(decision, tuple(rule.name for rule in rules), lifetime, required)
+    def _weigh(self, matched: list[Rule], charges: tuple[Charge, ...]) -> Verdict:
+        reviews = [rule for rule in matched if rule.decision == "review"]
+        deciding = reviews or matched
+        lifetimes = (rule.expires_in for rule in deciding if rule.expires_in)
+        verdict = Verdict(
+            "review" if reviews else "allow",
+            tuple(rule.name for rule in deciding) or (DEFAULT_RULE,),
+            min(lifetimes, default=EXPIRY[self.tool.risk]),
+            tuple(map(self.requirement, reviews)),
+            delay=max((rule.delay for rule in matched if rule.delay), default=None),
+            use_within=min((rule.use_within for rule in matched if rule.use_within), default=None),
+            charges=charges,
+        )
+        if not matched and self.tool.effect != "read":
+            return self._for_a_person(verdict, DEFAULT_RULE)
+        return self._for_a_person(verdict, BY_HAND_RULE) if self.is_by_hand else verdict
 
-    def _requirement(self, rule: Rule) -> Requirement:
-        roles = tuple(rule.approvers or self._default_approvers)
-        return Requirement(rule.name, roles, rule.quorum, rule.distinct)
+    def _for_a_person(self, verdict: Verdict, rule: str) -> Verdict:
+        if verdict.decision != "allow":
+            return verdict
+        asked = verdict.asking(Requirement(rule, self.default_approvers))
+        return replace(asked, lifetime=EXPIRY[self.tool.risk])
+
+    def _deny(self, clause: Clause, error: str) -> Verdict:
+        return Verdict("deny", (clause.name,), EXPIRY[self.tool.risk], error=error)
 
     def _version(self) -> str:
         """A digest of what decides, so that renaming or reordering rules voids no approval."""
-        deciding = [
-            encode(
-                [
-                    rule.when,
-                    rule.decision,
-                    sorted(self._requirement(rule).roles) if rule.decision == "review" else None,
-                    rule.quorum,
-                    rule.distinct,
-                    rule.expires_in.total_seconds() if rule.expires_in else None,
-                ]
-            )
-            for rule, _ in self._rules
+        deciding: list[Any] = [
+            *(self._deciding(rule, rule.decision) for rule, _ in self.rules),
+            # A budget's name says where it counts.
+            *([one.name, self._deciding(one, one.exceeded)] for one, _, _ in self.budgets),
+            self.mode,
         ]
-        if self.tool.effect != "read" and all(condition for _, condition in self._rules):
-            deciding.append(encode(sorted(self._default_approvers)))
-        return digest(b"\n".join(sorted(deciding)))
+        may_default = self.is_by_hand or all(when for _, when in self.rules)
+        if self.tool.effect != "read" and may_default:
+            deciding.append(sorted(self.default_approvers))
+        return digest(b"\n".join(sorted(map(encode, deciding))))
 
-
-class BrokenRule(ConfigError):
-    def __init__(self, rule: Rule, cause: str) -> None:
-        super().__init__(f'rule "{rule.name}": {cause}')
-        self.rule = rule
-
-
-def compile_policies(
-    rules: Sequence[Rule],
-    default_approvers: Sequence[str],
-    tools: Sequence[ToolSpec],
-    awaited: Collection[str] = (),
-) -> dict[str, Policy]:
-    """Check every rule against the tools, and give each tool its own.
-
-    Tools whose names begin with one of the `awaited` prefixes may be yet to come.
-    """
-    compiled = [(rule, _compile(rule, tools, awaited)) for rule in rules]
-    return {
-        tool.name: Policy(
-            tool, [pair for pair in compiled if pair[0].names(tool.name)], default_approvers
-        )
-        for tool in tools
-    }
-
-
-def _compile(rule: Rule, tools: Sequence[ToolSpec], awaited: Collection[str]) -> Condition | None:
-    known = [tool.name for tool in tools]
-    open_ended = {
-        pattern for pattern in rule.tools if pattern not in known and _may_match(pattern, awaited)
-    }
-    for pattern in rule.tools:
-        is_matched = pattern == "*" or any(fnmatchcase(name, pattern) for name in known)
-        if not is_matched and pattern not in open_ended:
-            raise BrokenRule(rule, f"no tool matches {pattern!r}. {suggest(pattern, known)}")
-    if rule.when is None:
-        return None
-    try:
-        condition = Condition(rule.when)
-        lint(rule.when, [tool for tool in tools if rule.names(tool.name)], not open_ended)
-    except ConditionError as error:
-        raise BrokenRule(rule, f"in when = {rule.when!r}: {error}") from None
-    return condition
-
-
-def _may_match(pattern: str, prefixes: Collection[str]) -> bool:
-    stem = re.split(r"[*?\[]", pattern)[0]
-    return any(
-        stem.startswith(prefix) or (stem != pattern and prefix.startswith(stem))
-        for prefix in prefixes
-    )
+    def _deciding(self, clause: Clause, decision: str) -> dict[str, Any]:
+        keys = clause.model_dump(mode="json", exclude={"name", "tools"}, exclude_defaults=True)
+        if decision == "review":
+            keys["approvers"] = list(self.requirement(clause).roles)
+        return {key: sorted(one) if isinstance(one, list) else one for key, one in keys.items()}

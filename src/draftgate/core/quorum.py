@@ -1,16 +1,16 @@
 """Whose votes count towards which review rule."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import combinations
+
+from msgspec import Struct
 
 from draftgate.core.people import REQUESTER
 
 Voters = Mapping[str, Collection[str]]  # each person's roles
 
 
-@dataclass(frozen=True, slots=True)
-class Requirement:
+class Requirement(Struct, frozen=True, omit_defaults=True):
     """What one review rule asks for: `quorum` people who each hold any of `roles`."""
 
     rule: str
@@ -18,6 +18,19 @@ class Requirement:
     quorum: int = 1
     distinct: bool = False
     """Whether its voters count for no other rule."""
+    may_lower: tuple[str, ...] = ()
+    may_edit: tuple[str, ...] = ()
+    break_glass: tuple[str, ...] = ()
+    grants: bool = False
+    authors: tuple[str, ...] = ()
+    """Editors who changed more than it lets them, and so do not count."""
+
+    def counts(self, name: str, roles: Collection[str], requester: str) -> bool:
+        return name not in self.authors and self.fits(name, roles, requester)
+
+    def yields_to(self, roles: Collection[str]) -> bool:
+        """Whether someone with these roles may break the glass."""
+        return any(role in roles for role in self.break_glass)
 
     def fits(self, name: str, roles: Collection[str], requester: str) -> bool:
         if name == requester:
@@ -28,7 +41,7 @@ class Requirement:
 def count(required: Sequence[Requirement], voters: Voters, requester: str) -> list[list[str]]:
     """Who counts towards each requirement, shared out so that as many votes count as can."""
     fitting = [
-        [name for name, roles in voters.items() if need.fits(name, roles, requester)]
+        [name for name, roles in voters.items() if need.counts(name, roles, requester)]
         for need in required
     ]
     if not any(need.distinct for need in required):

@@ -3,10 +3,12 @@
 1. The tool is still served, at the same version, risk and effect.
 2. Its policy has the same version.
 3. The requester and the agent are still active.
-4. The approvers, with the roles that they hold now, still meet what was required.
+4. Whoever approved, granted or broke the glass, with the roles that they hold now, still meets
+   what was required.
 5. Drafting again gives the same parameters, scope, state and recipients.
 6. Policy, given the fresh facts and the time, does not deny.
-7. The same approvers meet every review rule that matches now.
+7. The same people meet every review rule that matches now.
+8. It takes from budgets what was reserved, and no rule asks for a longer delay or a sooner use.
 
 Expiry and the record's integrity come before all of these: the transition function judges them
 ahead of every command.
@@ -16,10 +18,11 @@ from datetime import datetime
 
 from draftgate.canonical import same
 from draftgate.core.action import Action, Terms
+from draftgate.core.amendments import barring
+from draftgate.core.authority import unmet_now
 from draftgate.core.commands import Conclude, Start
-from draftgate.core.drafts import Drafted
-from draftgate.core.policy import Subject
-from draftgate.core.quorum import Voters, unmet
+from draftgate.core.drafts import Drafted, Subject
+from draftgate.core.policy import Verdict
 from draftgate.states import Code
 
 Objection = tuple[Code, str]
@@ -38,9 +41,7 @@ def objection(action: Action, fresh: Start, now: datetime) -> Objection | None:
 
 def objection_to_resending(action: Action, fresh: Conclude, now: datetime) -> Objection | None:
     """All but 5, on the facts as they were: the first attempt may have changed the target."""
-    terms, seen = action.terms, action.terms.for_rules or {}
-    as_approved = Subject(seen.get("params", {}), seen.get("facts", {}), terms.scope)
-    return _lost_authority(action, fresh) or _judged_again(action, fresh, as_approved, now)
+    return _lost_authority(action, fresh) or _judged_again(action, fresh, action.terms.subject, now)
 
 
 def _lost_authority(action: Action, fresh: Start | Conclude) -> Objection | None:
@@ -59,7 +60,9 @@ def _lost_authority(action: Action, fresh: Start | Conclude) -> Objection | None
         if name not in fresh.people:
             return Code.AUTHORITY_LOST, f"{name} is no longer active."
 
-    if lost := unmet(terms.required, _voters(action, fresh), terms.requester):  # 4
+    if lost := unmet_now(action, terms.required, fresh.people, fresh.grant):  # 4
+        if terms.grant:
+            return Code.AUTHORITY_LOST, f"{terms.grant.by}'s grant no longer stands."
         return Code.AUTHORITY_LOST, f'The approvers no longer meet rule "{lost[0].rule}".'
     return None
 
@@ -75,13 +78,20 @@ def _judged_again(
     if verdict.decision == "deny":  # 6
         return Code.POLICY_DENIED, verdict.error or ""
 
-    if new := unmet(verdict.required, _voters(action, fresh), terms.requester):  # 7
+    required = barring(verdict.required, terms.edits)
+    if new := unmet_now(action, required, fresh.people, fresh.grant):  # 7
         return Code.POLICY_CHANGED, f'Rule "{new[0].rule}" now applies, and is not met.'
+
+    if set(verdict.charges) != set(terms.charges):  # 8
+        return Code.POLICY_CHANGED, "It would now count differently in a budget."
+    if _is_out_of_time(verdict, action.approved_at or now, now):
+        return Code.POLICY_CHANGED, "A rule that now applies has another delay or use_within."
     return None
 
 
-def _voters(action: Action, fresh: Start | Conclude) -> Voters:
-    return {name: fresh.people[name].roles for name in action.approvers if name in fresh.people}
+def _is_out_of_time(verdict: Verdict, approved_at: datetime, now: datetime) -> bool:
+    is_early = verdict.delay and now < approved_at + verdict.delay
+    return bool(is_early or (verdict.use_within and now >= approved_at + verdict.use_within))
 
 
 def _changed(terms: Terms, draft: Drafted) -> list[str]:

@@ -70,7 +70,7 @@ def conclude(action: Action, command: commands.Conclude, now: datetime) -> Stepp
     may_be_absent = not (doubt.has_returned or action.has_happened or action.lease_until)
     if tool and may_be_absent and found.verdict != "unclear":
         if _may_resend(action, tool, now):  # 3
-            if not command.has_room:
+            if not command.may_send:
                 return action, []
             if not (objection := objection_to_resending(action, command, now)):
                 return _resend(action, command, now)
@@ -92,9 +92,7 @@ def conclude(action: Action, command: commands.Conclude, now: datetime) -> Stepp
 
 
 def distrust(action: Action, command: commands.Distrust, now: datetime) -> Stepped:
-    could_not_run = action.state is State.FAILED and action.terms.expires_at <= (
-        command.taken_at or now
-    )
+    could_not_run = action.state is State.FAILED and action.expires_at <= (command.taken_at or now)
     if action.is_read or could_not_run:
         return action, []
     is_checked = action.state is not State.UNKNOWN or action.doubt is not None
@@ -107,6 +105,7 @@ def distrust(action: Action, command: commands.Distrust, now: datetime) -> Stepp
         attempt=action.attempt + 1,
         no_resend=True,
         stragglers=tuple(Straggler(0, node, now) for node in command.nodes),
+        sent_at=action.sent_at if action.state is State.UNKNOWN else now,
         finished_at=now,
         doubt=begin_doubt(action, now, bool(action.doubt and action.doubt.has_returned))
         if is_checked
@@ -118,7 +117,7 @@ def distrust(action: Action, command: commands.Distrust, now: datetime) -> Stepp
 def _may_resend(action: Action, tool: ToolSpec, now: datetime) -> bool:
     # The key must outlast the request, and not only its start.
     key_lapses = (action.first_sent_at or now) + tool.key_lasts - timedelta(seconds=tool.timeout)
-    is_in_time = now < min(action.terms.expires_at, key_lapses)
+    is_in_time = now < min(action.expires_at, key_lapses)
     return tool.may_resend and is_in_time and not action.no_resend and action.resends < MOST_RESENDS
 
 

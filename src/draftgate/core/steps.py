@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from draftgate.core import commands
+from draftgate.core import authority, commands
 from draftgate.core.action import (
     ERROR_HOLDS,
     UNKNOWN_HOLDS,
@@ -19,7 +19,6 @@ from draftgate.core.action import (
     Straggler,
     Vote,
 )
-from draftgate.core.quorum import unmet
 from draftgate.core.recheck import objection
 from draftgate.errors import (
     AlreadyDecided,
@@ -28,6 +27,8 @@ from draftgate.errors import (
     ApprovalRequired,
     DraftRefused,
     NotFinished,
+    OverBudget,
+    PreviewOnly,
     ResultUnknown,
     StateChanged,
 )
@@ -38,7 +39,7 @@ Stepped = tuple[Action, list[Event]]
 TIMED_OUT = "The tool did not answer in time."
 _CONTRADICTED = "The tool returned after the action was resolved as not having happened."
 _LONGEST_BACK_OFF = 60  # seconds
-_IDLE: dict[str, Any] = {
+IDLE: dict[str, Any] = {
     "lease_until": None,
     "unanswered": False,
     "not_before": None,
@@ -60,30 +61,56 @@ def end(
     """Bring an action to rest: no worker has it, and it waits for nothing."""
     if State.UNKNOWN in (action.state, state) or (action.doubt and action.resends):
         action = _doubted(action, now + UNKNOWN_HOLDS)
-    ended = replace(action, state=state, code=code, **_IDLE | changes)
+    ended = replace(action, state=state, code=code, **IDLE | changes)
     return ended, [Event(state.value, actor, {"code": code} if code else {})]
+
+
+def authorize(action: Action, now: datetime) -> Action:
+    """A delay adds to its time to start in. `use_within`, or its grant's end, cuts that short."""
+    terms = action.terms
+    use_by = terms.expires_at + (terms.delay or timedelta())
+    if terms.use_within:
+        use_by = min(use_by, now + terms.use_within)
+    if terms.grant:
+        use_by = min(use_by, terms.grant.expires_at)
+    is_moved = use_by != terms.expires_at
+    return replace(
+        action, state=State.APPROVED, approved_at=now, use_by=use_by if is_moved else None
+    )
+
+
+def require_digest(action: Action, digest: str) -> None:
+    if digest != action.digest:
+        raise ApprovalMismatch(
+            "That is not this action's digest. Read the action again, and decide on what it shows."
+        )
 
 
 def intend(action: Action, lease_until: datetime, now: datetime) -> Stepped:
     """Record the authorization and the intent. Only after this is the tool called."""
     terms = action.terms
-    authority = {
+    proof = {
         "digest": action.digest,
         "policy_version": terms.policy_version,
         "rules": list(terms.rules),
         "approvers": list(action.approvers),
     }
+    if terms.grant:
+        proof["grant"] = terms.grant.id
+    if action.glass:
+        proof["break_glass"] = action.glass.by
     intent = {"attempt": action.attempt, "idempotency_key": terms.idempotency_key}
     executing = replace(
         action,
         state=State.EXECUTING,
         lease_until=lease_until,
         first_sent_at=action.first_sent_at or now,
+        sent_at=now,
         error=None,
         diagnosis=None,
     )
     return executing, [
-        Event("policy_allowed", data=authority),
+        Event("policy_allowed", data=proof),
         Event("read_requested" if action.is_read else "write_requested", data=intent),
     ]
 
@@ -102,28 +129,25 @@ def _doubted(action: Action, until: datetime) -> Action:
 
 
 def approve(action: Action, command: commands.Approve, now: datetime) -> Stepped:
-    by, terms = command.by, action.terms
-    if command.digest != action.digest:
-        raise ApprovalMismatch(
-            "That is not this action's digest. Read the action again, and approve what it shows."
-        )
-    if by.name in action.approvers:
+    require_digest(action, command.digest)
+    if (by := command.by).name in action.approvers:
         return action, []
     vote = Vote(by.name, "approve", by.roles, command.note, now)
+    voted = replace(action, votes=(*action.votes, vote))
     proof = {"digest": action.digest, "roles": list(by.roles)}
-    waiting = unmet(terms.required, {**action.approvers, by.name: by.roles}, terms.requester)
-    state, event = (State.PENDING, "vote_recorded") if waiting else (State.APPROVED, "approved")
-    return replace(action, state=state, votes=(*action.votes, vote)), [Event(event, by.name, proof)]
+    if authority.unmet(voted):
+        return voted, [Event("vote_recorded", by.name, proof)]
+    return authorize(voted, now), [Event("approved", by.name, proof)]
 
 
-def reject(action: Action, command: commands.Reject, now: datetime) -> Stepped:
+def reject(action: Action, command: commands.Reject | commands.Veto, now: datetime) -> Stepped:
     by = command.by
     votes = (*action.votes, Vote(by.name, "reject", by.roles, command.note, now))
     return end(action, State.DENIED, Code.APPROVAL_DENIED, now, by.name, votes=votes)
 
 
 def cancel(action: Action, command: commands.Cancel, now: datetime) -> Stepped:
-    return end(_noted(action, command, now), State.CANCELLED, Code.CANCELLED, now, command.by.name)
+    return end(noted(action, command, now), State.CANCELLED, Code.CANCELLED, now, command.by.name)
 
 
 def reopen(action: Action, command: commands.Reopen, now: datetime) -> Stepped:
@@ -132,19 +156,19 @@ def reopen(action: Action, command: commands.Reopen, now: datetime) -> Stepped:
         raise AlreadyDecided(f"Nobody rejected this action itself. {action.error}")
     if action.reopened:
         return action, []
-    return replace(_noted(action, command, now), reopened=True), [
-        Event("reopened", command.by.name)
-    ]
+    return replace(noted(action, command, now), reopened=True), [Event("reopened", command.by.name)]
 
 
 def execute(action: Action, command: commands.Execute, now: datetime) -> Stepped:
+    if action.terms.by_hand:
+        raise PreviewOnly(action_id=action.id)
     return (action if action.requested else replace(action, requested=True)), []
 
 
 def retry(action: Action, command: commands.Retry, now: datetime) -> Stepped:
-    if now >= action.terms.expires_at:
+    if now >= action.expires_at:
         raise ApprovalExpired(action_id=action.id)
-    if unmet(action.terms.required, action.approvers, action.terms.requester):  # it was restored
+    if action.approved_at is None:  # it was restored
         raise ApprovalRequired("It was never approved. Propose it again.", action_id=action.id)
     if command.is_duplicate:
         raise StateChanged(
@@ -152,9 +176,12 @@ def retry(action: Action, command: commands.Retry, now: datetime) -> Stepped:
             "again, and a person will decide.",
             action_id=action.id,
         )
-    again = replace(
-        _noted(action, command, now), state=State.APPROVED, code=None, resends=0, **_IDLE
-    )
+    if over := set(command.over_budget) - set(action.terms.over_budget):
+        raise OverBudget(
+            f'Budget "{min(over)}" has no room for it any more. Propose it again.',
+            action_id=action.id,
+        )
+    again = replace(noted(action, command, now), state=State.APPROVED, code=None, resends=0, **IDLE)
     return again, [Event("retried", command.by.name)]
 
 
@@ -179,7 +206,7 @@ def resolve(action: Action, command: commands.Resolve, now: datetime) -> Stepped
     state, code = (State.EXECUTED, None) if happened else (State.FAILED, Code.EXECUTION_REFUSED)
     error = None if happened else f"{command.by.name} found that it did not happen."
     resolved, events = end(
-        _noted(action, command, now), state, code, now, command.by.name, error=error
+        noted(action, command, now), state, code, now, command.by.name, error=error
     )
     return resolved, [Event("resolved", command.by.name, {"outcome": command.outcome}), *events]
 
@@ -192,7 +219,7 @@ def undo(action: Action, command: commands.Undo, now: datetime) -> Stepped:
     if command.undo_id is None:
         return action, []
     asked = Event("undo_requested", command.by.name, {"by": command.undo_id})
-    return replace(_noted(action, command, now), undo_id=command.undo_id), [asked]
+    return replace(noted(action, command, now), undo_id=command.undo_id), [asked]
 
 
 def has_said(action: Action, command: commands.Request) -> bool:
@@ -200,7 +227,7 @@ def has_said(action: Action, command: commands.Request) -> bool:
     return any((note.by, note.verb, note.text) == said for note in action.notes)
 
 
-def _noted(action: Action, command: commands.Request, now: datetime) -> Action:
+def noted(action: Action, command: commands.Request, now: datetime) -> Action:
     if not command.note:
         return action
     note = Note(command.by.name, command.verb, command.note, now)
@@ -211,12 +238,12 @@ def _noted(action: Action, command: commands.Request, now: datetime) -> Action:
 
 
 def claim(action: Action, command: commands.Claim, now: datetime) -> Stepped:
-    leased: dict[str, Any] = _IDLE | {"lease_until": command.lease_until, "node": command.node}
+    leased: dict[str, Any] = IDLE | {"lease_until": command.lease_until, "node": command.node}
     return replace(action, attempt=action.attempt + 1, **leased), []
 
 
 def queue(action: Action, command: commands.Queue, now: datetime) -> Stepped:
-    queued: dict[str, Any] = _IDLE | {"waits_for": command.lock, "blocked_by": command.holder}
+    queued: dict[str, Any] = IDLE | {"waits_for": command.lock, "blocked_by": command.holder}
     events = [] if action.waits_for else [Event("blocked", data={"by": command.holder})]
     return replace(action, **queued), events
 
@@ -226,9 +253,9 @@ def leave_queue(action: Action, command: commands.Sweep, now: datetime) -> Stepp
 
 
 def echo(action: Action, command: commands.Echo, now: datetime) -> Stepped:
-    by, note = command.rejection.by, command.rejection.note
-    error = f"{by} rejected the same request as {command.twin}" + (f': "{note}"' if note else ".")
-    return end(action, State.DENIED, Code.APPROVAL_DENIED, now, error=error)
+    if action.state is State.APPROVED and action.approvers:  # they wanted this very one
+        return action, []
+    return end(action, State.DENIED, Code.APPROVAL_DENIED, now, error=command.error)
 
 
 def supersede(action: Action, command: commands.Supersede, now: datetime) -> Stepped:

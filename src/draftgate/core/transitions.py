@@ -13,14 +13,18 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from draftgate.core import access, reconciling, steps
+from draftgate.core import access, controls, reconciling, steps
 from draftgate.core.action import Action, Event, Terms
 from draftgate.core.calls import mismatch
 from draftgate.core.commands import (
+    Amend,
     Approve,
+    ApproveAlike,
+    BreakGlass,
     Cancel,
     Check,
     Claim,
+    CloseReview,
     Command,
     Conclude,
     Defer,
@@ -29,7 +33,9 @@ from draftgate.core.commands import (
     Echo,
     Execute,
     Finish,
+    Hold,
     Link,
+    MarkDone,
     Postpone,
     Queue,
     Reject,
@@ -44,6 +50,8 @@ from draftgate.core.commands import (
     Sweep,
     TimeOut,
     Undo,
+    Veto,
+    Withdraw,
 )
 from draftgate.core.people import Actor
 from draftgate.core.policy import Verdict
@@ -61,10 +69,20 @@ _CONTRADICT: tuple[Step, set[State]] = (steps.contradict, {EXECUTED})
 # (state, command): (step, the other states that it may lead to)
 TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
     (PENDING, Approve): (steps.approve, {APPROVED}),
+    (PENDING, ApproveAlike): (controls.grant, {APPROVED}),
+    (PENDING, BreakGlass): (controls.break_glass, {APPROVED}),
+    (PENDING, Amend): (controls.amend, {CANCELLED}),
+    (PENDING, Withdraw): (controls.withdraw, set()),
     (PENDING, Reject): (steps.reject, {DENIED}),
     (PENDING, Cancel): (steps.cancel, {CANCELLED}),
     (PENDING, Supersede): (steps.supersede, {INVALIDATED}),
     (PENDING, Echo): (steps.echo, {DENIED}),
+    (APPROVED, Amend): (controls.amend, {CANCELLED}),
+    (APPROVED, Withdraw): (controls.withdraw, {PENDING}),
+    (APPROVED, Veto): (steps.reject, {DENIED}),
+    (APPROVED, Echo): (steps.echo, {DENIED}),
+    (APPROVED, MarkDone): (controls.mark_done, {EXECUTED}),
+    (APPROVED, Hold): (controls.hold, set()),
     (APPROVED, Execute): (steps.execute, set()),
     (APPROVED, Cancel): (steps.cancel, {CANCELLED}),
     (APPROVED, Supersede): (steps.supersede, {INVALIDATED}),
@@ -100,16 +118,19 @@ TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
     (COMPLETED, Renew): (steps.renew, set()),
     (EXECUTED, Sweep): (steps.forget, set()),
     (COMPLETED, Sweep): (steps.forget, set()),
+    (State.EXPIRED, MarkDone): (controls.mark_done, {EXECUTED}),
     (DENIED, Reopen): (steps.reopen, set()),
     (EXECUTED, Deliver): (steps.deliver, set()),
     (COMPLETED, Deliver): (steps.deliver, set()),
     (FAILED, Deliver): (steps.deliver, set()),
     (INVALIDATED, Deliver): (steps.deliver, set()),
     # An action reaches these after an attempt only by way of "did not happen".
+    (PENDING, Finish): _CONTRADICT,
     (DENIED, Finish): _CONTRADICT,
     (State.EXPIRED, Finish): _CONTRADICT,
     (CANCELLED, Finish): _CONTRADICT,
     (INVALIDATED, Finish): _CONTRADICT,
+    **{(state, CloseReview): (controls.close_review, set()) for state in State},
     **{
         (state, Distrust): (reconciling.distrust, {UNKNOWN})
         for state in (PENDING, APPROVED, EXECUTING, FAILED, UNKNOWN)
@@ -124,10 +145,13 @@ class Transition:
     refusal: Problem | None = None
 
 
-def begin(terms: Terms, digest: str, verdict: Verdict, rejected: Action | None) -> Transition:
-    """A new action. `rejected` is another agent's twin, whose rejection answers this one too."""
-    action = Action(terms=terms, digest=digest, state=PENDING, requested=terms.execute == "auto")
-    proposer = terms.agent or terms.requester
+def begin(
+    terms: Terms, digest: str, verdict: Verdict, echo: Echo | None, now: datetime
+) -> Transition:
+    """A new action."""
+    is_requested = terms.execute == "auto" and not terms.by_hand
+    action = Action(terms=terms, digest=digest, state=PENDING, requested=is_requested)
+    proposer = terms.edits[-1].by if terms.edits else terms.agent or terms.requester
     drafted = {
         "digest": digest,
         "requester": terms.requester,
@@ -137,17 +161,22 @@ def begin(terms: Terms, digest: str, verdict: Verdict, rejected: Action | None) 
         "decision": verdict.decision,
         "rules": list(verdict.rules),
     }
+    if terms.replaces:
+        drafted["replaces"] = terms.replaces
+    if terms.over_budget:
+        drafted["over_budget"] = list(terms.over_budget)
     if verdict.decision == "deny":
-        action, events = steps.end(
-            action, DENIED, Code.POLICY_DENIED, terms.created_at, error=verdict.error
-        )
-    elif rejected and rejected.rejection:
-        action, events = steps.echo(action, Echo(rejected.id, rejected.rejection), terms.created_at)
+        action, events = steps.end(action, DENIED, Code.POLICY_DENIED, now, error=verdict.error)
+    elif echo:
+        action, events = steps.echo(action, echo, now)
+    elif terms.grant:
+        used = Event("grant_used", proposer, {"id": terms.grant.id, "by": terms.grant.by})
+        action, events = steps.authorize(action, now), [used]
     elif verdict.decision == "review":
         events = [Event("approval_requested", proposer)]
     else:
         # The rule's authorization is recorded as `policy_allowed`, with the intent to write.
-        action, events = steps.end(action, APPROVED, None, terms.created_at)[0], []
+        action, events = steps.authorize(action, now), []
     return Transition(action, [Event("previewed", proposer, drafted), *events])
 
 
@@ -175,8 +204,14 @@ def open_to(actor: Actor, action: Action, now: datetime) -> list[str]:
     """The requests that this actor can usefully make."""
     spent: dict[type[Request], bool] = {
         Approve: actor.name in action.approvers,
-        Execute: action.requested,
-        Retry: now >= action.terms.expires_at,
+        ApproveAlike: actor.name in action.approvers or not action.may_be_granted,
+        Amend: bool(action.terms.undoes),
+        BreakGlass: action.glass is not None,
+        CloseReview: action.under_review is None,
+        Withdraw: actor.name not in action.approvers,
+        MarkDone: not (action.terms.by_hand and action.approved_at),
+        Execute: action.requested or action.terms.by_hand,
+        Retry: now >= action.expires_at,
         Reopen: not action.answers_twins,
         Undo: not action.terms.undoable or bool(action.undo_id) or action.holds_locks,
     }
@@ -194,7 +229,7 @@ def _judge(action: Action, now: datetime) -> steps.Stepped:
         return steps.end(action, INVALIDATED, Code.RECORD_ALTERED, now)
     if action.altered and action.state is EXECUTING:
         return steps.end(action, UNKNOWN, Code.RECORD_ALTERED, now)
-    if action.state in OPEN and now >= action.terms.expires_at:
+    if action.state in OPEN and now >= action.expires_at:
         return steps.end(action, State.EXPIRED, Code.APPROVAL_EXPIRED, now)
     return action, []
 
@@ -222,14 +257,21 @@ def _step(action: Action, command: Command, now: datetime) -> steps.Stepped:
 
 def _is_repeat(action: Action, request: Request) -> bool:
     """Whether the request has already had its effect, so that sending it again is harmless."""
+    stands = action.state is APPROVED or action.state in ATTEMPTED
     match request:
+        case ApproveAlike() if not action.has_made_grant:
+            return False
+        case BreakGlass(by=by, digest=digest):
+            is_theirs = action.glass is not None and action.glass.by == by.name
+            return stands and is_theirs and digest == action.digest
+        case MarkDone():
+            return action.terms.by_hand and action.state is EXECUTED
         case Approve(by=by, digest=digest):
-            stands = action.state is APPROVED or action.state in ATTEMPTED
             return stands and by.name in action.approvers and digest == action.digest
-        case Reject(by=by):
+        case Reject(by=by) | Veto(by=by):
             return access.is_rejecter(by, action)
         case Cancel():
-            return action.state is CANCELLED
+            return action.code is Code.CANCELLED
         case Execute():
             return action.state in ATTEMPTED
         case Retry():
@@ -243,14 +285,17 @@ def _is_repeat(action: Action, request: Request) -> bool:
 def _too_early_or_late(action: Action, request: Request) -> Problem:
     if isinstance(request, Undo) and action.in_progress:
         return NotFinished("It has not run, so there is nothing to undo. Cancel it instead.")
+    if isinstance(request, Veto) and action.state is PENDING:
+        return ApprovalRequired("It is not approved. Reject it instead.", action_id=action.id)
     if action.state is PENDING:
         return ApprovalRequired(action_id=action.id)
-    is_vote = isinstance(request, Approve | Reject)
+    is_vote = isinstance(request, Approve | Reject | Amend | BreakGlass | Withdraw | Veto)
     if is_vote and action.rejection:
         by = action.rejection.by
         return AlreadyDecided(f"{by} has rejected this action.", decided_by=[by])
     if action.code and not (is_vote and action.state in ATTEMPTED and not action.altered):
-        return Problem.for_action(action.id, action.code, action.error)
-    deciders = list(action.approvers)
+        return Problem.for_action(action.id, action.code, action.error, action.replaced_by)
+    standing_in = action.glass or action.terms.grant
+    deciders = list({**action.approvers, **({standing_in.by: ()} if standing_in else {})})
     who = f"{' and '.join(deciders)} approved" if deciders else "Policy allowed"
     return AlreadyDecided(f"{who} this action, and it is now {action.state}.", decided_by=deciders)

@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 from draftgate.core.action import Action
-from draftgate.core.calls import NEVER_RAN, is_doubted
-from draftgate.core.commands import Command, Echo, Link, Retry, Supersede
+from draftgate.core.calls import NEVER_RAN, echo_of, is_doubted, standing_rejection
+from draftgate.core.commands import BreakGlass, Command, Link, Retry, Supersede
 from draftgate.core.people import Principal, fold
 from draftgate.core.transitions import transition
 from draftgate.errors import NotFound
+from draftgate.gateway import strikes
+from draftgate.gateway.judging import twins_of
 from draftgate.states import State
 from draftgate.store import searches
 from draftgate.store.batch import Batch
@@ -17,9 +19,7 @@ _HAPPENED = (State.EXECUTED, State.COMPLETED)
 
 def apply(batch: Batch, action: Action, command: Command) -> Action:
     """Put a command through the transition function, keep what results, and raise any refusal."""
-    if isinstance(command, Retry):
-        command = replace(command, is_duplicate=_is_duplicate(batch, action))
-    result = transition(action, command, batch.now)
+    result = transition(action, _informed(batch, action, command), batch.now)
     batch.save(action, result)
     if result.refusal:
         raise result.refusal
@@ -33,12 +33,21 @@ def apply(batch: Batch, action: Action, command: Command) -> Action:
         # Identical actions were asked for while this one was in doubt, and would now repeat it.
         # After a timely error answer, those that a person approved are theirs to want.
         for twin in _open_twins(batch, after):
-            if was_doubted or not twin.terms.required:
+            if was_doubted or not twin.terms.required or twin.terms.grant:
                 apply(batch, twin, Supersede(after.id, is_sure=not after.erred))
     elif after.rejection and not action.rejection:
+        strikes.recount(batch, after)
         for twin in _open_twins(batch, after):
             if twin.terms.requester == after.terms.requester:
-                apply(batch, twin, Echo(after.id, after.rejection))
+                apply(batch, twin, echo_of(after))
+    elif after.reopened and not action.reopened:
+        strikes.recount(batch, after)
+    elif after.state is State.PENDING and action.state is State.APPROVED:
+        # Its approval was all that kept an identical action's rejection from answering it.
+        terms = after.terms
+        twins = twins_of(batch, terms.fingerprint)
+        if rejected := standing_rejection(twins, terms.requester, terms.run_id, batch.now):
+            return apply(batch, after, echo_of(rejected))
     has_run = after.state not in NEVER_RAN
     is_turned = has_run is (action.state in NEVER_RAN)
     if is_turned and after.terms.undoes and (original := batch.actions.get(after.terms.undoes)):
@@ -53,10 +62,28 @@ def stored(batch: Batch, action_id: str) -> Action:
 
 
 def people_behind(batch: Batch, action: Action) -> dict[str, Principal]:
-    """The requester, the agent and the approvers, if they are still active."""
-    names = filter(None, (action.terms.requester, action.terms.agent, *action.approvers))
-    found = (batch.principals.get(fold(name)) for name in names)
+    """Those of its people who are still active."""
+    found = (batch.principals.get(fold(name)) for name in action.people)
     return {principal.name: principal for principal in found if principal and principal.active}
+
+
+def _informed(batch: Batch, action: Action, command: Command) -> Command:
+    """The command, with what its step must know of other actions."""
+    if isinstance(command, Retry):
+        over = tuple(one.budget for one in action.terms.charges if one.exceeds(batch.taken(one)))
+        return replace(command, is_duplicate=_is_duplicate(batch, action), over_budget=over)
+    if isinstance(command, BreakGlass):
+        return replace(command, overdue=_overdue_review(batch, command.by.name))
+    return command
+
+
+def _overdue_review(batch: Batch, name: str) -> str | None:
+    ids = searches.under_review(batch, name)
+    batch.actions.expect(ids)
+    for action in filter(None, map(batch.actions.get, ids)):
+        if action.under_review and batch.now >= action.under_review.review_by:
+            return action.id
+    return None
 
 
 def _is_duplicate(batch: Batch, action: Action) -> bool:

@@ -4,12 +4,12 @@ import secrets
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from draftgate.canonical import JsonObject
-from draftgate.core.action import Action, Terms
+from draftgate.canonical import JsonObject, same
+from draftgate.core.action import GrantUse, Terms
 from draftgate.core.drafts import Drafted
 from draftgate.core.people import Actor, Caller
-from draftgate.core.policy import Verdict
 from draftgate.gateway.executor import EarlyRead
+from draftgate.gateway.judging import Judged
 from draftgate.states import ExecuteMode
 from draftgate.tools.catalog import Served
 from draftgate.tools.line import Line
@@ -45,27 +45,32 @@ class Candidate:
     locks: tuple[str, ...]
     keys: tuple[str, ...]
     """What identifies the call: its id or, without one, its input and its parameters."""
+    strikes: list[str]
     check_after: timedelta
     found_on_arrival: str | None = None
     """The action that its input stood for when it came, which no longer answered it."""
     early: tuple[Terms, EarlyRead] | None = None
 
 
-def terms_of(
-    candidate: Candidate, actor: Actor, verdict: Verdict, doubted: Action | None, at: int
-) -> Terms:
+def terms_of(candidate: Candidate, actor: Actor, judged: Judged, at: int) -> Terms:
     """`at` is in nanoseconds."""
     call, drafted, spec = candidate.call, candidate.draft, candidate.served.tool.spec
     policy, can_find_out = candidate.served.policy, spec.has_verify_step or spec.may_resend
-    for_rules = {"params": drafted.typed_params, "facts": drafted.typed_facts}
+    verdict, doubted, grant = judged
+    seen = {
+        "params": (drafted.typed_params, drafted.params),
+        "facts": (drafted.typed_facts, drafted.facts),
+    }
     noise = secrets.token_hex(40)
     return Terms(
         # Ids sort by age, which is the order of lists and of queues.
         id=f"act_{at:016x}{noise[:16]}",
         tenant=call.caller.tenant,
         requester=actor.requester.name,
+        requester_roles=actor.requester.roles,
         agent=actor.agent,
         run_id=call.run_id,
+        names_run=call.names_run,
         call_id=call.call_id,
         tool=spec.name,
         upstream=spec.upstream,
@@ -73,7 +78,7 @@ def terms_of(
         policy_version=policy.version,
         risk=spec.risk,
         effect=spec.effect,
-        undoable=spec.undoable,
+        undoable=spec.undoable and not policy.is_by_hand,
         undoes=call.undoes,
         affected=spec.affected,
         worst_case=spec.worst_case,
@@ -89,13 +94,20 @@ def terms_of(
         sends_to=drafted.sends_to,
         fingerprint=candidate.fingerprint,
         locks=candidate.locks,
+        decision=verdict.decision,
         rules=verdict.rules,
         repeats=doubted.id if doubted else None,
         required=verdict.required,
+        charges=verdict.charges,
+        over_budget=verdict.over_budget,
+        delay=verdict.delay,
+        use_within=verdict.use_within,
+        grant=GrantUse(grant.id, grant.by, grant.expires_at) if grant else None,
+        by_hand=policy.is_by_hand,
         execute=call.execute,
         until_delivered=call.until_delivered,
         check_after=candidate.check_after if can_find_out and spec.effect != "read" else None,
-        for_rules=for_rules if spec.may_resend and policy.has_conditions else None,
+        for_rules={name: typed for name, (typed, shown) in seen.items() if not same(typed, shown)},
         idempotency_key=noise[16:48],
         created_at=candidate.time,
         expires_at=candidate.time + verdict.lifetime,

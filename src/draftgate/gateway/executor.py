@@ -22,6 +22,7 @@ from draftgate.core.commands import (
     Claim,
     Defer,
     Finish,
+    Hold,
     Outcome,
     Postpone,
     Queue,
@@ -33,9 +34,11 @@ from draftgate.core.commands import (
 )
 from draftgate.core.drafts import Drafted
 from draftgate.errors import DraftRefused, InvalidInput, Unavailable
+from draftgate.gateway import grants
 from draftgate.gateway.applying import apply, people_behind
 from draftgate.gateway.drafting import draft, proposal_of
 from draftgate.gateway.nodes import ThisNode
+from draftgate.gateway.pauses import is_held
 from draftgate.gateway.performing import perform
 from draftgate.gateway.slots import Slots
 from draftgate.states import Code, State
@@ -93,13 +96,15 @@ class Executor:
         fresh: Drafted | None = None,
         early: EarlyRead | None = None,
     ) -> Action:
-        """Claim the action if it is ready to run, or have it wait for a lock or for room.
+        """Claim the action if it is ready to run, or have it wait: for a pause, a lock or room.
 
         `fresh` is a draft that needs no repeating, so that the intent can share this commit too.
         """
         is_ready = self.is_claiming and action.may_be_claimed(batch.now)
         if not is_ready or self._node.leaves_to_peers(batch, action):
             return action
+        if is_held(batch, action):
+            return apply(batch, action, Hold())
         for lock in action.terms.locks:
             holder = batch.locks.get(lock)
             if holder not in (None, action.id):
@@ -139,9 +144,12 @@ class Executor:
             self.advance(batch, apply(batch, action, Sweep()))
 
     def _start(self, batch: Batch, action: Action, attempt: int, fresh: Drafted | str) -> Action:
+        if attempt == action.attempt and is_held(batch, action):
+            return apply(batch, action, Hold())
         served, people = self._served(action), people_behind(batch, action)
-        policy = served.policy if served else None
-        return apply(batch, action, Start(attempt, policy, fresh, people, batch.now + self._lease))
+        policy, grant = served.policy if served else None, grants.behind(batch, action)
+        until = batch.now + self._lease
+        return apply(batch, action, Start(attempt, policy, fresh, people, until, grant))
 
     def _served(self, action: Action) -> Served | None:
         served = self._catalog.find(action.terms.tenant, action.terms.tool)

@@ -1,40 +1,33 @@
 """The gateway's public face. Every door, and any program that embeds it, calls these methods."""
 
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, get_args
 
 from draftgate.authoring import Proposal
 from draftgate.core import calls
-from draftgate.core.access import is_owner, may_see
-from draftgate.core.action import Action
+from draftgate.core.access import is_owner
 from draftgate.core.commands import (
     Approve,
     Cancel,
     Deliver,
     Execute,
-    Look,
     Reject,
     Reopen,
-    Request,
     Resolve,
     Retry,
     Undo,
 )
 from draftgate.core.people import Actor, Caller
-from draftgate.core.transitions import as_of
-from draftgate.errors import InvalidInput, NotFound, Problem, Unavailable
+from draftgate.errors import Problem
 from draftgate.gateway import intake, listing
-from draftgate.gateway.applying import apply, stored
+from draftgate.gateway.applying import apply
 from draftgate.gateway.candidates import Proposed
+from draftgate.gateway.controls import Controls
 from draftgate.gateway.drafting import draft
-from draftgate.gateway.executor import HEAD_START
-from draftgate.gateway.lifecycle import Lifecycle
 from draftgate.gateway.performing import call_of, look
 from draftgate.gateway.presenting import action_view, preview_view, tool_view
-from draftgate.gateway.proposals import Answer
-from draftgate.gateway.waiters import Watch
 from draftgate.identity import actor_of, principal_keys
 from draftgate.states import ATTEMPTED, ExecuteMode, Resolution, State
 from draftgate.store.batch import Batch
@@ -42,10 +35,8 @@ from draftgate.tools.line import Line
 from draftgate.tools.undoing import undo_input, undo_name
 from draftgate.views import ActionView, EventView, Page, Preview, ToolView
 
-_QUEUED_PER_BACKLOG = 10
 
-
-class Gateway(Lifecycle):
+class Gateway(Controls):
     """Use it as `async with Gateway() as gateway`.
 
     Each method takes the `Caller` first, and raises a `Problem` when it refuses. With `wait`, it
@@ -55,25 +46,25 @@ class Gateway(Lifecycle):
     # Proposing
 
     async def tools(self, caller: Caller) -> list[ToolView]:
-        await self.identify(caller)
-        return [tool_view(served.tool.spec) for served in self._catalog.serving(caller.tenant)]
+        actor = await self.identify(caller)
+        return [tool_view(served) for served in self._proposals.offered(caller.tenant, actor)]
 
     def listed_as(self, tenant: str, name: str) -> ToolView | None:
         """The tool that MCP clients know by this name."""
         served = self._catalog.listed_as(tenant, name)
-        return tool_view(served.tool.spec) if served else None
+        return tool_view(served) if served else None
 
     async def preview(self, caller: Caller, tool: str, input: Mapping[str, Any]) -> Preview:
         """The draft and policy's decision. Nothing is stored."""
         actor, now = await self.identify(caller), self.clock()
         given = intake.tool_input(input, self.config.limits)
-        served = self._proposals.served(caller.tenant, intake.identifier(tool, "tool"), given)
+        served = self._proposals.served(
+            caller.tenant, actor, intake.identifier(tool, "tool"), given
+        )
         proposal = Proposal(caller.tenant, actor.requester.name, actor.agent, None, now)
         drafted = await draft(served.tool, given, proposal)
-        verdict = served.policy.judge(drafted, caller.tenant, actor.requester, actor.agent, now)
-        if await self._proposals.is_in_doubt(caller.tenant, drafted):
-            verdict = served.policy.for_a_repeat(verdict)
-        return preview_view(served.policy, drafted, verdict, actor)
+        judged = await self._proposals.foresee(caller.tenant, actor, served.policy, drafted)
+        return preview_view(served.policy, drafted, judged, actor)
 
     async def propose(
         self,
@@ -179,13 +170,13 @@ class Gateway(Lifecycle):
         if is_owner(actor, action) and not action.altered:
             found = calls.differences(action, tool, run_id, given)
             may_be_respelled = found and run_id == action.terms.run_id
-            if may_be_respelled and await self._proposals.drafts_alike(action, tool, given):
+            if may_be_respelled and await self._proposals.drafts_alike(action, actor, tool, given):
                 found = []
         view = await self._request(
             caller, action_id, lambda by: Execute(by, differences=found), wait
         )
         if view.code and view.state not in ATTEMPTED:
-            raise Problem.for_action(view.id, view.code, view.error)
+            raise Problem.for_action(view.id, view.code, view.error, view.replaced_by)
         return view
 
     # Deciding
@@ -239,8 +230,7 @@ class Gateway(Lifecycle):
     ) -> ActionView:
         """Say what became of an action whose outcome is unknown, in the `attempt` that was seen."""
         intake.one_of(outcome, "outcome", get_args(Resolution))
-        if not (said := intake.note(note)):
-            raise InvalidInput.at("note", "say what you found in the target")
+        said = intake.required_note(note, "note", "say what you found in the target")
         return await self._request(
             caller, action_id, lambda by: Resolve(by, said, outcome=outcome, attempt=attempt), wait
         )
@@ -266,6 +256,7 @@ class Gateway(Lifecycle):
         tool: str | None = None,
         run_id: str | None = None,
         waiting_for_me: bool = False,
+        under_review: bool = False,
         limit: int = 50,
         cursor: str | None = None,
     ) -> Page[ActionView]:
@@ -277,6 +268,7 @@ class Gateway(Lifecycle):
             intake.optional_identifier(tool, "tool"),
             intake.optional_identifier(run_id, "run_id"),
             waiting_for_me,
+            under_review,
         )
         intake.page_size(limit, listing.MOST_ACTIONS)
 
@@ -308,75 +300,3 @@ class Gateway(Lifecycle):
                 batch, actor_of(batch, caller), run_id, action_id, limit, cursor
             ),
         )
-
-    async def _propose(self, call: Proposed, wait: float) -> ActionView:
-        self._require_room(wait)
-        answer = await self._proposals.propose(call, is_awaited=wait >= HEAD_START)
-        if wait and answer.replayed and answer.action.in_progress:
-            view = await self.get(call.caller, answer.action.id, wait=wait)
-        else:
-            # A new action can have changed only in a later commit, which is announced after this.
-            with self._waiters.watch(call.caller.tenant, answer.action.id) as watch:
-                view = await self._show(call.caller, answer, watch, wait)
-        view.replayed = answer.replayed
-        return view
-
-    def _require_room(self, wait: float) -> None:
-        """Outcomes and leases are never refused, so the writer's queue is bounded here."""
-        intake.wait(wait, self.config.limits)
-        if self.store.writer.backlog >= _QUEUED_PER_BACKLOG * self.config.limits.backlog:
-            raise Unavailable("The gateway is overloaded. Nothing was stored. Try again soon.")
-
-    async def _noted(
-        self, request: type[Request], caller: Caller, action_id: str, note: str | None, wait: float
-    ) -> ActionView:
-        note = intake.note(note)
-        return await self._request(caller, action_id, lambda by: request(by, note), wait)
-
-    async def _request(
-        self, caller: Caller, action_id: str, request: Callable[[Actor], Request], wait: float
-    ) -> ActionView:
-        self._require_room(wait)
-        action_id = intake.action_id(action_id)
-
-        def job(batch: Batch) -> Answer:
-            actor = actor_of(batch, caller)
-            action = apply(batch, stored(batch, action_id), request(actor))
-            return Answer(self._executor.advance(batch, action), actor)
-
-        with self._waiters.watch(caller.tenant, action_id) as watch:
-            answer = await self.store.write(
-                caller.tenant, job, actions=[action_id], principals=principal_keys(caller)
-            )
-            return await self._show(caller, answer, watch, wait)
-
-    async def _show(self, caller: Caller, answer: Answer, watch: Watch, wait: float) -> ActionView:
-        async def read() -> Action:
-            return (await self._read(caller, answer.action.id)).action
-
-        action = await self._judged(await watch.settle(answer.action, wait, read))
-        return action_view(action, answer.actor, self.clock(), self.url)
-
-    async def _read(self, caller: Caller, action_id: str) -> Answer:
-        action_id = intake.action_id(action_id)
-
-        def job(batch: Batch) -> Answer:
-            actor, action = actor_of(batch, caller), stored(batch, action_id)
-            if not may_see(actor, action):
-                raise NotFound
-            return Answer(action, actor)
-
-        action, actor, _ = await self.store.read(
-            caller.tenant, job, actions=[action_id], principals=principal_keys(caller)
-        )
-        return Answer(await self._judged(action), actor)
-
-    async def _judged(self, action: Action) -> Action:
-        """Only the writer may say "expired": its intent may be committing at this very moment."""
-
-        def job(batch: Batch) -> Action:
-            return apply(batch, stored(batch, action.id), Look())
-
-        if (judged := as_of(action, self.clock())).state is State.EXPIRED and judged is not action:
-            return await self.store.write(action.terms.tenant, job, actions=[action.id])
-        return judged

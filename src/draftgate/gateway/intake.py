@@ -1,11 +1,14 @@
 """Checks on what callers send, made once here for every door."""
 
 import re
+from datetime import timedelta
 from typing import Any
 
 from draftgate.canonical import JsonObject, encode, plain
 from draftgate.config import Limits
+from draftgate.core.durations import parse_duration
 from draftgate.errors import InvalidInput, NotFound, TooLarge
+from draftgate.identity.people import checked
 
 ACTION_ID = re.compile(r"act_[0-9a-f]{32}")
 LONGEST_ID = 256
@@ -50,6 +53,21 @@ def note(value: str | None, field: str = "note") -> str | None:
     if value is not None and (not isinstance(value, str) or len(value) > LONGEST_NOTE):
         raise InvalidInput.at(field, f"it must be text of at most {LONGEST_NOTE} characters")
     return str(plain(value, field)) if value and not value.isspace() else None
+
+
+def required_note(value: str, field: str, ask: str) -> str:
+    if said := note(value, field):
+        return said
+    raise InvalidInput.at(field, ask)
+
+
+def grant_limits(uses: int, lasts: timedelta | str, limits: Limits) -> tuple[int, timedelta]:
+    if type(uses) is not int or not 1 <= uses <= limits.grant_uses:
+        raise InvalidInput.at("uses", f"it must be from 1 to {limits.grant_uses}")
+    if (lifetime := checked("lasts", parse_duration, lasts)) > limits.grant_lasts:
+        hours = limits.grant_lasts / timedelta(hours=1)
+        raise InvalidInput.at("lasts", f"it must be at most {hours:g} hours")
+    return uses, lifetime
 
 
 def one_of(value: Any, field: str, choices: tuple[Any, ...]) -> None:

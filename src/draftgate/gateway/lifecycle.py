@@ -1,15 +1,19 @@
 """Opening a gateway, joining its parts together, and closing it."""
 
 import asyncio
-from collections.abc import Iterable
+import logging
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from draftgate.authoring import ToolDefinition
 from draftgate.config import Config
 from draftgate.errors import NEEDS_MCP, ConfigError, Unavailable
+from draftgate.gateway.amending import Amendments
 from draftgate.gateway.executor import Executor
 from draftgate.gateway.nodes import ThisNode
+from draftgate.gateway.pauses import Pauses
 from draftgate.gateway.proposals import Proposals
 from draftgate.gateway.reconciler import Reconciler
 from draftgate.gateway.waiters import Waiters
@@ -17,10 +21,13 @@ from draftgate.gateway.workers import Workers
 from draftgate.identity import People, Tokens
 from draftgate.store import Clock, Store, system_clock
 from draftgate.store.batch import NO_TENANT, Batch
+from draftgate.store.key import read_key
 from draftgate.tools.catalog import Catalog
 
 if TYPE_CHECKING:
     from draftgate.upstreams import Upstreams
+
+log = logging.getLogger(__name__)
 
 
 class Lifecycle:
@@ -62,6 +69,8 @@ class Lifecycle:
         self._waiters = Waiters(store)
         self._executor = executor = Executor(store, catalog, node, config)
         self._proposals = Proposals(store, catalog, node, executor, config)
+        self._amendments = Amendments(store, node, executor, self._proposals)
+        self._pauses, self._reloading = Pauses(store), asyncio.Lock()
         store.writer.before_commit = executor.hand_over
         store.writer.after_commit = self._after_commit
         reconciler = Reconciler(store, catalog, node, executor, config)
@@ -84,6 +93,37 @@ class Lifecycle:
                 await self.upstreams.stop()
         finally:
             await self.store.close()
+
+    @asynccontextmanager
+    async def inspected(self) -> AsyncIterator[Catalog]:
+        """The tools and their policies, upstreams' included, with no database and no node."""
+        try:
+            if self.upstreams and self.config.key_file.exists():  # their versions depend on it
+                await self.upstreams.start(read_key(self.config.key_file).tag)
+            elif self.upstreams:
+                await self.upstreams.start()
+            yield self._catalog
+        finally:
+            if self.upstreams:
+                await self.upstreams.stop()
+
+    async def reload(self, config: Config | None = None) -> None:
+        """Take on the rules, budgets, defaults and modes of this config, or of the file as it is.
+
+        If that raises `ConfigError` or `Unavailable`, the old ones stay.
+        """
+        async with self._reloading:
+            given = config or await asyncio.to_thread(Config.load, self.config.path)
+            new = self.config.with_rules_of(given)
+            self._catalog.adopt(new)
+            try:
+                await self._node.adopt(new)
+            except Unavailable:
+                self._catalog.adopt(self.config)
+                raise
+            self.config = new
+        if waiting := [name for name, value in given if value != getattr(new, name)]:
+            log.warning("What changed in %s waits for a restart.", " and ".join(waiting))
 
     @property
     def stopping(self) -> asyncio.Event:

@@ -28,6 +28,7 @@ class Filter:
     tool: str | None
     run_id: str | None
     waiting_for_me: bool
+    under_review: bool
 
 
 def actions(
@@ -38,7 +39,9 @@ def actions(
     found: list[Action] = []
     room = _MOST_BYTES
     while True:
-        sizes = searches.newest(batch, actor, state, wanted.tool, wanted.run_id, cursor, limit + 1)
+        sizes = searches.newest(
+            batch, actor, state, wanted.tool, wanted.run_id, wanted.under_review, cursor, limit + 1
+        )
         totals = zip(sizes, accumulate(sizes.values()), strict=True)
         batch.actions.expect(action_id for action_id, total in totals if total <= room)
         for action_id, size in sizes.items():

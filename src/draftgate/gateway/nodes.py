@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from draftgate import private
 from draftgate.config import Config
-from draftgate.core.action import Action, Straggler
+from draftgate.core.action import Action, Event, Straggler
 from draftgate.core.nodes import ActiveRules, Node
 from draftgate.errors import ConfigError, InvalidInput, NotFound, Unavailable
 from draftgate.store import Store
@@ -61,6 +61,7 @@ class ThisNode:
         self.running: Callable[[], list[tuple[str, int]]] = list
         self._store, self._catalog, self._config = store, catalog, config
         self._rules, self._started_at = config.rules_digest, store.clock()
+        self._leaving: str | None = None  # the rules that a reload is replacing
         self.had_active_rules = True
         """When a transaction last asked."""
         self._lock: tuple[str, int] | None = None
@@ -95,6 +96,23 @@ class ThisNode:
         for node in old:  # until now its file could tell a restored backup that it had stopped
             _remove_lock(node.lock)
 
+    async def adopt(self, config: Config) -> None:
+        """Make these the rules that count, for every node."""
+        self._leaving, self._rules = self._rules, config.rules_digest
+
+        def job(batch: Batch) -> None:
+            _activate(batch, config.rules_digest)
+            batch.nodes.put(self.id, self._record(batch.now, self._catalog.versions()))
+            batch.record([Event("rules_reloaded", data={"digest": config.rules_digest})])
+
+        try:
+            await self._store.write(NO_TENANT, job)
+        except Unavailable:
+            self._rules = self._leaving
+            raise
+        finally:
+            self._leaving = None
+
     async def leave(self) -> None:
         """Call it only once no attempt is running."""
         try:
@@ -115,14 +133,14 @@ class ThisNode:
 
     def has_active_rules(self, batch: Batch) -> bool:
         active = batch.rules.get(ACTIVE)
-        self.had_active_rules = active is not None and active.digest == self._rules
+        self.had_active_rules = active is not None and active.digest in (self._rules, self._leaving)
         return self.had_active_rules
 
     def require_active_rules(self, batch: Batch) -> None:
         if not self.has_active_rules(batch):
             raise Unavailable(
                 "Newer rules have replaced this node's, so it authorizes nothing. Ask another "
-                "node, or restart this one with the current config."
+                "node, or give this one the current config and send it SIGHUP."
             )
 
     def leaves_to_peers(self, batch: Batch, action: Action) -> bool:

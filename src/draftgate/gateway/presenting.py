@@ -7,18 +7,34 @@ from datetime import datetime
 from typing import Any
 
 from draftgate.canonical import copy
-from draftgate.core.action import Action, Terms
-from draftgate.core.drafts import Drafted, ToolSpec
-from draftgate.core.people import ADMIN, Actor
-from draftgate.core.policy import Policy, Verdict
+from draftgate.core.action import PAUSED, Action, Terms
+from draftgate.core.drafts import Drafted
+from draftgate.core.grants import Grant
+from draftgate.core.people import ADMIN, Actor, fold
+from draftgate.core.policy import Policy
 from draftgate.core.quorum import Requirement, count
 from draftgate.core.transitions import open_to
+from draftgate.gateway.grants import may_revoke
+from draftgate.gateway.judging import Judged
 from draftgate.states import Code
-from draftgate.views import ActionView, NoteView, Preview, RequirementView, ToolView, VoteView
+from draftgate.store.batch import Batch
+from draftgate.tools.catalog import Served
+from draftgate.views import (
+    ActionView,
+    AmendmentView,
+    BreakGlassView,
+    GrantView,
+    NoteView,
+    Preview,
+    RequirementView,
+    ToolView,
+    VoteView,
+)
 
 
 def action_view(action: Action, actor: Actor, now: datetime, base_url: str) -> ActionView:
-    terms = action.terms
+    terms, glass = action.terms, action.glass
+    is_denied = action.code is Code.POLICY_DENIED
     counted = count(terms.required, action.approvers, terms.requester)
     return ActionView(
         id=terms.id,
@@ -45,25 +61,39 @@ def action_view(action: Action, actor: Actor, now: datetime, base_url: str) -> A
         never=list(terms.never),
         input=copy(terms.input),
         rationale=terms.rationale,
-        **_draft_fields(terms, actor, action.code is Code.POLICY_DENIED),
+        **_draft_fields(terms, actor, is_denied),
         observed=None if actor.agent else terms.observed,
         rules=list(terms.rules),
         repeats=None if actor.agent else terms.repeats,
         required=list(map(_requirement, terms.required, counted)),
         approvals=[VoteView(vote.by, vote.decision, vote.note, vote.at) for vote in action.votes],
         notes=[NoteView(note.by, note.verb, note.text, note.at) for note in action.notes],
+        over_budget=list(terms.over_budget),
+        grant_id=terms.grant.id if terms.grant else None,
+        granted_by=terms.grant.by if terms.grant else None,
+        break_glass=BreakGlassView(
+            glass.by, glass.reason, glass.at, glass.review_by, glass.closed_by
+        )
+        if glass
+        else None,
+        replaces=terms.replaces,
+        replaced_by=action.replaced_by,
+        amendment=_amendment(terms) if terms.edits and not (actor.agent and is_denied) else None,
+        by_hand=terms.by_hand,
         execute=terms.execute,
         maximum_uses=terms.maximum_uses,
         idempotency_key=terms.idempotency_key,
         attempt=action.attempt,
         blocked_by=action.blocked_by,
+        paused=action.waits_for == PAUSED,
         result=action.result,
         evidence=action.evidence,
         erred=action.erred,
         error=action.error,
         diagnosis=action.diagnosis if ADMIN in actor.roles else None,
         created_at=terms.created_at,
-        expires_at=terms.expires_at,
+        expires_at=action.expires_at,
+        runs_at=action.runs_at,
         finished_at=action.finished_at,
         next_check_at=action.next_check_at,
         reopened=action.reopened,
@@ -73,25 +103,29 @@ def action_view(action: Action, actor: Actor, now: datetime, base_url: str) -> A
     )
 
 
-def preview_view(policy: Policy, draft: Drafted, verdict: Verdict, actor: Actor) -> Preview:
-    tool = policy.tool
+def preview_view(policy: Policy, draft: Drafted, judged: Judged, actor: Actor) -> Preview:
+    tool, verdict = policy.tool, judged.verdict
     return Preview(
         tool=tool.name,
         tool_version=tool.version,
         policy_version=policy.version,
         risk=tool.risk,
         effect=tool.effect,
-        undoable=tool.undoable,
+        undoable=tool.undoable and not policy.is_by_hand,
         decision=verdict.decision,
         rules=list(verdict.rules),
         required=[_requirement(need, []) for need in verdict.required],
+        over_budget=list(verdict.over_budget),
+        grant_id=judged.grant.id if judged.grant else None,
+        by_hand=policy.is_by_hand,
         error=verdict.error,
         **_draft_fields(draft, actor, verdict.decision == "deny"),
         state=None if actor.agent else draft.state,
     )
 
 
-def tool_view(tool: ToolSpec) -> ToolView:
+def tool_view(served: Served) -> ToolView:
+    tool, is_by_hand = served.tool.spec, served.policy.is_by_hand
     return ToolView(
         tool.name,
         tool.description,
@@ -99,11 +133,46 @@ def tool_view(tool: ToolSpec) -> ToolView:
         tool.risk,
         tool.effect,
         tool.idempotent,
-        tool.undoable,
+        tool.undoable and not is_by_hand,
+        is_by_hand,
         tool.input_schema,
         tool.upstream,
         tool.definition,
     )
+
+
+def grant_view(batch: Batch, grant: Grant, source: Action, actor: Actor) -> GrantView:
+    terms = source.terms
+    stands = grant.meets(terms.required, batch.principals.get(fold(grant.by)), terms.requester)
+    return GrantView(
+        id=grant.id,
+        action_id=terms.id,
+        by=grant.by,
+        requester=terms.requester,
+        agent=terms.agent,
+        tool=terms.tool,
+        upstream=terms.upstream,
+        tool_version=terms.tool_version,
+        rules=list(grant.rules),
+        pinned=copy({name: one for name, one in terms.params.items() if name not in grant.vary}),
+        vary=sorted({*grant.vary}),
+        uses=grant.uses,
+        used=grant.used,
+        created_at=grant.created_at,
+        expires_at=grant.expires_at,
+        status=("active" if grant.used < grant.uses else "used_up")
+        if stands
+        else ("revoked" if grant.revoked_by else "authority_lost"),
+        revoked_by=grant.revoked_by,
+        can_revoke=grant.revoked_by is None and may_revoke(actor, source),
+    )
+
+
+def _amendment(terms: Terms) -> AmendmentView:
+    edited = {name for edit in terms.edits for name in edit.changed}
+    after = {name: value for name, value in terms.params.items() if name in edited}
+    editors = list(dict.fromkeys(edit.by for edit in terms.edits))
+    return AmendmentView(editors, copy(terms.first_values), copy(after))
 
 
 def _draft_fields(draft: Drafted | Terms, actor: Actor, denied: bool) -> dict[str, Any]:
@@ -121,4 +190,14 @@ def _draft_fields(draft: Drafted | Terms, actor: Actor, denied: bool) -> dict[st
 
 
 def _requirement(need: Requirement, votes: list[str]) -> RequirementView:
-    return RequirementView(need.rule, list(need.roles), need.quorum, need.distinct, votes)
+    return RequirementView(
+        need.rule,
+        list(need.roles),
+        need.quorum,
+        need.distinct,
+        votes,
+        list(need.may_lower),
+        list(need.may_edit),
+        list(need.authors),
+        list(need.break_glass),
+    )

@@ -3,10 +3,11 @@
 1. The same call with the same input gets its action, and needs no draft.
 2. Otherwise the tool drafts. The same call with the same parameters gets its action; with other
    parameters it is a mismatch.
-3. A standing rejection of the same request answers it.
-4. Policy decides. A denial is an action too. A likely duplicate goes to a person.
-5. A twin whose outcome is unknown refuses it.
-6. If it asks a person, it spends the requester's allowance.
+3. A standing rejection or amendment of the same request answers it.
+4. Policy and budgets decide. A denial is an action too. A likely duplicate goes to a person.
+5. Another agent's rejected twin denies it, and so do three rejections of ones like it.
+6. A twin whose outcome is unknown refuses it.
+7. If it needs a person, it uses a grant, or else spends the requester's allowance.
 """
 
 from dataclasses import replace
@@ -22,26 +23,31 @@ from draftgate.core import calls
 from draftgate.core.access import is_owner, may_see
 from draftgate.core.action import Action, Event
 from draftgate.core.allowance import Allowance
-from draftgate.core.commands import Undo
+from draftgate.core.commands import Echo, Undo
 from draftgate.core.drafts import Drafted
 from draftgate.core.lint import suggest
 from draftgate.core.people import Actor, Identified, fold
+from draftgate.core.policy import Policy
 from draftgate.core.transitions import as_of, begin
 from draftgate.errors import (
     AlreadyDecided,
     ApprovalMismatch,
     DraftRefused,
+    Forbidden,
     InvalidInput,
     RecordAltered,
-    ResultUnknown,
+    ToolDisabled,
     Unavailable,
     UnknownTool,
 )
+from draftgate.gateway import grants
 from draftgate.gateway.applying import apply, stored
 from draftgate.gateway.candidates import Candidate, Proposed, terms_of
 from draftgate.gateway.drafting import draft, proposal_of
 from draftgate.gateway.executor import Executor
+from draftgate.gateway.judging import Judged, judge, refuse_while_unknown, twins_of
 from draftgate.gateway.nodes import ThisNode
+from draftgate.gateway.strikes import echo_of_strikes, last_strikes
 from draftgate.identity import actor_of, principal_keys
 from draftgate.states import State
 from draftgate.store import Store
@@ -71,25 +77,33 @@ class Proposals:
         self._check_after = config.execution.check_after
         self._limit = config.limits.requests_per_hour
 
-    def served(self, tenant: str, name: str, input: JsonObject, is_undo: bool = False) -> Served:
+    def offered(self, tenant: str, actor: Actor) -> list[Served]:
+        return [one for one in self._catalog.serving(tenant) if actor.may_use(one.tool.spec.name)]
+
+    def served(
+        self, tenant: str, actor: Actor, name: str, input: JsonObject, is_undo: bool = False
+    ) -> Served:
         served = self._catalog.find(tenant, name)
         if served and bool(served.tool.spec.undoes) is is_undo:
+            if not actor.may_use(name):
+                raise Forbidden(f"This token is limited to other tools than {name}.")
+            if served.policy.mode == "disabled":
+                raise ToolDisabled(f"{name} is switched off. Do not do it another way.")
             return served.given(input)
         if upstream := self._catalog.awaited(tenant, name):
             raise Unavailable(
                 f"There is no tool named {name!r} just now. It may belong to upstream {upstream}, "
                 "which is down or withheld."
             )
-        names = [served.tool.spec.name for served in self._catalog.serving(tenant)]
+        names = [served.tool.spec.name for served in self.offered(tenant, actor)]
         raise UnknownTool(f"There is no tool named {name!r}. {suggest(name, names)}")
 
     async def propose(self, call: Proposed, is_awaited: bool) -> Answer:
         caller, people = call.caller, principal_keys(call.caller)
-        content = ("id", call.call_id) if call.call_id else ("input", call.tool, encode(call.input))
-        key = self._key(call, *content)
+        key = self._call_key(call)
         actor, earlier, found = await self._look_up(call, key)
         if earlier is None:
-            candidate = await self._draft(call, key, actor, found)
+            candidate = await self.draft(call, actor, key, found)
             if is_awaited and candidate.served.tool.spec.effect == "read":
                 candidate = await self._read_early(candidate, actor)
             return await self._store.write(
@@ -97,35 +111,42 @@ class Proposals:
                 lambda batch: self._admit(batch, candidate),
                 principals=people,
                 allowances=people[-1:],
-                calls=[*candidate.keys, candidate.fingerprint],
+                calls=[*candidate.keys, *candidate.strikes, candidate.fingerprint],
                 answers=[candidate.fingerprint],
                 locks=candidate.locks,
             )
-        if _is_same_input(earlier, call) or await self.drafts_alike(earlier, call.tool, call.input):
+        if _is_same_input(earlier, call) or await self.drafts_alike(
+            earlier, actor, call.tool, call.input
+        ):
             return Answer(earlier, actor, replayed=True)  # 1 and 2
         raise await self._store.write(caller.tenant, lambda batch: _mismatch(batch, earlier, call))
 
-    async def drafts_alike(self, action: Action, tool: str, input: JsonObject) -> bool:
+    async def drafts_alike(
+        self, action: Action, actor: Actor, tool: str, input: JsonObject
+    ) -> bool:
         """Whether other input is only another spelling of this action's."""
         terms = action.terms
         if tool != terms.tool or not calls.may_be_respelled(action):
             return False
         try:
-            drafted = await draft(
-                self.served(terms.tenant, tool, input).tool, input, proposal_of(terms)
-            )
+            served = self.served(terms.tenant, actor, tool, input)
+            drafted = await draft(served.tool, input, proposal_of(terms))
         except (DraftRefused, InvalidInput):
             return False
         return self._fingerprint(terms.tenant, drafted) == terms.fingerprint
 
-    async def is_in_doubt(self, tenant: str, drafted: Drafted) -> bool:
+    async def foresee(self, tenant: str, actor: Actor, policy: Policy, drafted: Drafted) -> Judged:
         fingerprint = self._fingerprint(tenant, drafted)
 
-        def job(batch: Batch) -> bool:
+        def job(batch: Batch) -> Judged:
             self._node.require_active_rules(batch)
-            return calls.is_doubted(batch.doubted(fingerprint), batch.now)
+            return judge(batch, policy, drafted, fingerprint, actor)
 
         return await self._store.read(tenant, job, calls=[fingerprint])
+
+    def _call_key(self, call: Proposed) -> str:
+        content = ("id", call.call_id) if call.call_id else ("input", call.tool, encode(call.input))
+        return self._key(call, *content)
 
     def _key(self, call: Proposed, *parts: str | bytes) -> str:
         caller = call.caller
@@ -144,7 +165,7 @@ class Proposals:
 
         def look(batch: Batch) -> _Arrival:
             actor = actor_of(batch, caller)
-            return _Arrival(actor, _answering(batch, actor, [key]), batch.calls.get(key))
+            return _Arrival(actor, answering(batch, actor, [key]), batch.calls.get(key))
 
         people = principal_keys(caller)
         arrival = await store.read(caller.tenant, look, calls=[key], principals=people)
@@ -160,16 +181,18 @@ class Proposals:
         )
         # Another rule may have asked a person about this very read, and they may have said no.
         may_start = self._executor.slots.has_room(policy.tool) and self._node.had_active_rules
-        if verdict.decision != "allow" or policy.may_review or not may_start:
+        if verdict.decision != "allow" or policy.may_hold_back or not may_start:
             return candidate
-        terms = terms_of(candidate, actor, verdict, None, self._store.new_id_time())
+        terms = terms_of(candidate, actor, Judged(verdict), self._store.new_id_time())
         line = call.line and (call.line if policy.is_blind(verdict) else call.line.one_way())
         read = await self._executor.read_early(terms, candidate.served.tool, line)
         return replace(candidate, early=(terms, read))
 
-    async def _draft(self, call: Proposed, key: str, actor: Actor, found: str | None) -> Candidate:
-        tenant, now = call.caller.tenant, self._store.clock()
-        served = self.served(tenant, call.tool, call.input, bool(call.undoes))
+    async def draft(
+        self, call: Proposed, actor: Actor, key: str | None = None, found: str | None = None
+    ) -> Candidate:
+        tenant, now, key = call.caller.tenant, self._store.clock(), key or self._call_key(call)
+        served = self.served(tenant, actor, call.tool, call.input, bool(call.undoes))
         proposal = Proposal(tenant, actor.requester.name, actor.agent, call.run_id, now)
         with self._executor.slots.arrival(call.tool, now):
             drafted = await draft(served.tool, call.input, proposal)
@@ -177,16 +200,18 @@ class Proposals:
         scopes = (self._store.key.tag("scope", tenant, scope) for scope in drafted.scope)
         locks = () if served.tool.spec.effect == "read" else (fingerprint, *scopes)
         keys = (key,) if call.call_id else (key, self._key(call, "params", fingerprint))
+        strikes = last_strikes(
+            self._store.key, tenant, actor.requester.name, call.run_id, call.tool, drafted.scope
+        )
         return Candidate(
-            call, served, drafted, now, fingerprint, locks, keys, self._check_after, found
+            call, served, drafted, now, fingerprint, locks, keys, strikes, self._check_after, found
         )
 
     def _admit(self, batch: Batch, candidate: Candidate) -> Answer:
-        call, spec = candidate.call, candidate.served.tool.spec
-        actor = actor_of(batch, call.caller)
+        call, actor = candidate.call, actor_of(batch, candidate.call.caller)
 
         # 1 and 2, now free of races
-        if earlier := _answering(batch, actor, candidate.keys) or _overtaker(
+        if earlier := answering(batch, actor, candidate.keys) or _overtaker(
             batch, actor, candidate
         ):
             is_alike = earlier.terms.fingerprint == candidate.fingerprint
@@ -202,44 +227,44 @@ class Proposals:
         if call.undoes and (undo := _undo_of(batch, actor, call.undoes)):
             return Answer(undo, actor, replayed=True)
 
-        twins = _twins(batch, candidate.fingerprint)
+        twins = twins_of(batch, candidate.fingerprint)
         rejected = calls.standing_rejection(twins, actor.requester.name, call.run_id, batch.now)
-        if rejected and is_owner(actor, rejected):  # 3
-            batch.record(
-                [Event("rejection_applied", actor.name, {"run_id": call.run_id})], rejected
-            )
-            return Answer(rejected, actor, replayed=True)
+        own = (twin for twin in twins if is_owner(actor, twin))
+        run_id = call.run_id if call.names_run else None
+        standing = rejected or calls.standing_amendment(own, run_id, batch.now)
+        if standing and is_owner(actor, standing):  # 3
+            applied = "rejection_applied" if rejected else "amendment_applied"
+            batch.record([Event(applied, actor.name, {"run_id": call.run_id})], standing)
+            return Answer(standing, actor, replayed=True)
 
         policy = candidate.served.policy  # 4
-        verdict = policy.judge(
-            candidate.draft, batch.tenant, actor.requester, actor.agent, batch.now
-        )
-        doubted = batch.doubted(candidate.fingerprint)
-        if calls.is_doubted(doubted, batch.now):
-            verdict = policy.for_a_repeat(verdict)
-        else:
-            doubted = None
-        if verdict.decision != "deny" and not rejected:
-            for twin in twins:  # 5
-                if twin.state is State.UNKNOWN:
-                    batch.record([Event("duplicate_refused", actor.name)], twin)
-                    raise ResultUnknown(
-                        f"An identical action has an unknown outcome. {ResultUnknown.advice()}",
-                        action_id=twin.id if may_see(actor, twin) else None,
-                    )
-            if verdict.decision == "review":  # 6
+        judged = judge(batch, policy, candidate.draft, candidate.fingerprint, actor)
+        # 5
+        echo = calls.echo_of(rejected) if rejected else echo_of_strikes(batch, candidate.strikes)
+        if echo:
+            judged = judged._replace(grant=None)
+        elif judged.verdict.decision != "deny":
+            refuse_while_unknown(batch, twins, actor)  # 6
+            if judged.verdict.decision == "review" and not judged.grant:  # 7
                 requester = fold(actor.requester.name)
                 allowance = batch.allowances.get(requester) or Allowance()
                 batch.allowances.put(requester, allowance.spend(self._limit, batch.now))
+        return self._create(batch, candidate, actor, judged, echo)
 
-        terms, early = terms_of(candidate, actor, verdict, doubted, self._store.new_id_time()), None
+    def _create(
+        self, batch: Batch, candidate: Candidate, actor: Actor, judged: Judged, echo: Echo | None
+    ) -> Answer:
+        call, policy, verdict = candidate.call, candidate.served.policy, judged.verdict
+        terms, early = terms_of(candidate, actor, judged, self._store.new_id_time()), None
         if candidate.early:  # under the ids that the tool was given
             begun, early = candidate.early
             terms = structs.replace(terms, id=begun.id, idempotency_key=begun.idempotency_key)
-        action = batch.save(None, begin(terms, batch.actions.seal(terms), verdict, rejected))
+        action = batch.save(None, begin(terms, batch.actions.seal(terms), verdict, echo, batch.now))
+        if judged.grant:
+            grants.use(batch, terms, judged.grant)
         if call.undoes and action.state is not State.DENIED:
             apply(batch, stored(batch, call.undoes), Undo(actor, call.rationale, undo_id=action.id))
-        if calls.still_answers(action):
+        if calls.still_answers(action, batch.now):
             for key in candidate.keys:
                 batch.calls.put(key, action.id)
         if call.line and not early:
@@ -247,19 +272,21 @@ class Proposals:
             attach = partial(self._executor.attach, action.id, call.line, policy.is_blind(verdict))
             batch.follow_ups.append(attach)
         # A draft that read nothing cannot go stale, and a read that needs nobody has no wait.
-        is_fresh = not spec.has_draft_step or action.is_read
+        is_fresh = not policy.tool.has_draft_step or action.is_read
         return Answer(
             self._executor.advance(batch, action, candidate.draft if is_fresh else None, early),
             actor,
         )
 
 
-def _answering(batch: Batch, actor: Actor, keys: list[str] | tuple[str, ...]) -> Action | None:
+def answering(batch: Batch, actor: Actor, keys: list[str] | tuple[str, ...]) -> Action | None:
     for action_id in filter(None, map(batch.calls.get, keys)):
         action = batch.actions.get(action_id)
         if action is None or not is_owner(actor, action):
             raise RecordAltered("This call's action was removed or replaced. Tell an admin.")
-        if calls.still_answers(as_of(action, batch.now)):
+        if calls.still_answers(as_of(action, batch.now), batch.now):
+            if not actor.may_use(action.terms.tool):
+                raise Forbidden(f"This token is limited to other tools than {action.terms.tool}.")
             return action
     return None
 
@@ -273,11 +300,6 @@ def _undo_of(batch: Batch, actor: Actor, action_id: str) -> Action | None:
     if not may_see(actor, undo):
         raise AlreadyDecided(f"{undo.terms.requester} has already asked to undo this action.")
     return undo
-
-
-def _twins(batch: Batch, fingerprint: str) -> list[Action]:
-    found = map(batch.actions.get, batch.answers.get(fingerprint) or ())
-    return [as_of(twin, batch.now) for twin in found if twin]
 
 
 def _overtaker(batch: Batch, actor: Actor, candidate: Candidate) -> Action | None:

@@ -10,9 +10,11 @@ from draftgate.config import Config
 from draftgate.core.action import Action
 from draftgate.core.commands import Check, Conclude, Finding
 from draftgate.errors import Unavailable
+from draftgate.gateway import grants
 from draftgate.gateway.applying import apply, people_behind
 from draftgate.gateway.executor import Executor
 from draftgate.gateway.nodes import ThisNode
+from draftgate.gateway.pauses import is_held
 from draftgate.gateway.performing import look
 from draftgate.states import State
 from draftgate.store import Store
@@ -67,15 +69,17 @@ class Reconciler:
             action, served = batch.actions.get(asked.id), self._served(asked)
             # The finding may lead to a resend, which a stopping or outdated node must not make.
             if action and self._executor.is_claiming and self._node.has_active_rules(batch):
+                has_room = served and self._executor.slots.has_room(served.tool.spec, batch)
                 command = Conclude(
                     asked.attempt,
                     found,
                     asked_at,
                     served.policy if served else None,
                     people_behind(batch, action),
-                    bool(served and self._executor.slots.has_room(served.tool.spec, batch)),
+                    bool(has_room) and not is_held(batch, action),
                     self._node.id,
                     batch.now + self._config.execution.lease,
+                    grants.behind(batch, action),
                 )
                 after = apply(batch, action, command)
                 if after.state is State.EXECUTING and action.state is not State.EXECUTING:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import structs
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, delete, select
 
 from draftgate.config import Config
 from draftgate.core.commands import Distrust
@@ -57,6 +57,7 @@ def restore(config: Config, file: Path, *, replace: bool = False) -> Restored:
             copy_everything(backup, target)
             migrate(target)
             put_setting(target, TAKEN_AT, None)
+            target.execute(delete(schema.grants))  # any may have been used or revoked since
             silent = _silence_nodes(target, key, stopped)
             in_doubt = _distrust_all(target, key, Distrust(taken_at, silent))
             return Restored(taken_at, count_actions(target), in_doubt, silent)

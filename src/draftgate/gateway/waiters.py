@@ -42,7 +42,7 @@ class Watch:
             if left <= 0:
                 break
             if action.state is not State.EXECUTING:  # expiry goes by the clock, unannounced
-                left = min(left, (action.terms.expires_at - self._waiters.clock()).total_seconds())
+                left = min(left, (action.expires_at - self._waiters.clock()).total_seconds())
             with suppress(TimeoutError):
                 async with asyncio.timeout(left):
                     await self._woken.wait()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import TypeVar
 
 from draftgate.core.action import Event
 from draftgate.core.people import (
@@ -19,6 +20,9 @@ from draftgate.errors import InvalidInput, NotFound, Unauthenticated
 from draftgate.store import Store
 from draftgate.store.batch import Batch
 
+Given = TypeVar("Given")
+T = TypeVar("T")
+
 
 def principal_keys(caller: Caller) -> list[str]:
     return [fold(name) for name in (caller.name, caller.acts_for) if name]
@@ -32,10 +36,10 @@ def actor_of(batch: Batch, caller: Caller) -> Actor:
         raise Unauthenticated("This caller, or the person it acts for, is unknown or disabled.")
     if caller.acts_for and [principal.kind for principal in principals] != ["agent", "person"]:
         raise Unauthenticated("Only an agent can act for someone, and only for a person.")
-    return Actor(principals[0], principals[-1])
+    return Actor(principals[0], principals[-1], caller.tools)
 
 
-def checked(field: str, check: Callable[[str], str], value: str) -> str:
+def checked(field: str, check: Callable[[Given], T], value: Given) -> T:
     try:
         return check(value)
     except ValueError as error:

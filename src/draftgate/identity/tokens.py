@@ -6,10 +6,12 @@ looking it up never crosses tenants.
 
 import re
 import secrets
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
 from draftgate.core.action import Event
+from draftgate.core.durations import parse_duration
 from draftgate.core.people import (
     DEFAULT_TENANT,
     Caller,
@@ -23,6 +25,7 @@ from draftgate.core.people import (
 )
 from draftgate.errors import Forbidden, InvalidInput, NotFound, Unauthenticated
 from draftgate.identity.people import actor_of, checked, enrol, known, principal_keys
+from draftgate.states import ON_BEHALF_OF
 from draftgate.store import Store
 from draftgate.store.batch import Batch
 
@@ -33,8 +36,9 @@ LIFETIMES: dict[TokenKind, timedelta | None] = {
 }
 
 _SECRET = re.compile(r"dg_([a-z0-9-]{1,63})_[0-9a-f]{48}")
+_TOOL = re.compile(r"[^,?\[\]]{1,256}")
 _REFUSALS: dict[TokenKind, str] = {
-    "api": "This token is unknown or revoked. `draftgate token create` makes a new one.",
+    "api": "This token is unknown, expired or revoked. `draftgate token create` makes another.",
     "link": "This link has been used or has expired. Ask for a new one.",
     "session": "You are signed out. Ask for a new sign-in link.",
 }
@@ -52,31 +56,49 @@ class Tokens:
         return await self._for_person("link", name, tenant)
 
     async def for_agent(
-        self, name: str, acts_for: str | None = None, *, tenant: str = DEFAULT_TENANT
+        self,
+        name: str,
+        acts_for: str | None = None,
+        *,
+        tenant: str = DEFAULT_TENANT,
+        tools: Sequence[str] | None = None,
+        expires_in: timedelta | str | None = None,
+        delegate: bool = False,
     ) -> str:
-        """A token for an agent, which is added if it is new."""
+        """A token for an agent, which is added if it is new.
+
+        With `delegate`, each request names the person whom it acts for.
+        """
+        if delegate and acts_for is not None:
+            raise InvalidInput.at("delegate", "a token acts for one person, or delegates, not both")
+        only = None if tools is None else checked("tools", _check_tools, tools)
+        lifetime = None if expires_in is None else checked("expires_in", parse_duration, expires_in)
 
         def job(batch: Batch) -> str:
             person = None if acts_for is None else _active_person(batch, acts_for).name
             existing = batch.principals.get(fold(checked("name", check_name, name)))
             agent = enrol(batch, Principal(existing.name if existing else name, "agent"))
-            return self._issue(batch, "api", agent.name, person)
+            token = _new(batch, "api", agent.name, lifetime)
+            return self._issue(
+                batch, replace(token, acts_for=person, tools=only, delegate=delegate)
+            )
 
         return await self._store.write(checked("tenant", check_tenant, tenant), job)
 
-    async def authenticate(self, secret: str, kind: TokenKind = "api") -> Caller:
+    async def authenticate(
+        self, secret: str, kind: TokenKind = "api", on_behalf_of: str | None = None
+    ) -> Caller:
         """Whom a secret stands for. Each use case then checks that they are still active."""
         tenant, key = self._locate(secret, kind)
         token = await self._store.read(tenant, lambda batch: _live(batch, key, kind), tokens=[key])
-        return Caller(token.name, token.acts_for, tenant)
+        return _caller(token, tenant, on_behalf_of)
 
-    async def authenticate_agent(self, secret: str) -> Identified:
+    async def authenticate_agent(self, secret: str, on_behalf_of: str | None = None) -> Identified:
         """The active agent that a secret stands for."""
         tenant, key = self._locate(secret, "api")
 
         def job(batch: Batch) -> Identified:
-            token = _live(batch, key, "api")
-            caller = Caller(token.name, token.acts_for, tenant)
+            caller = _caller(_live(batch, key, "api"), tenant, on_behalf_of)
             batch.principals.expect(principal_keys(caller))
             actor = actor_of(batch, caller)
             if actor.agent is None:
@@ -84,7 +106,7 @@ class Tokens:
                     "This is a person's token, with which an agent could approve. "
                     "`draftgate token create --agent NAME --for USER` makes one for the agent."
                 )
-            return Identified(token.name, token.acts_for, tenant, actor=actor)
+            return Identified(caller.name, caller.acts_for, tenant, caller.tools, actor=actor)
 
         return await self._store.read(tenant, job, tokens=[key])
 
@@ -98,7 +120,7 @@ class Tokens:
             if person is None or not person.active:
                 raise Unauthenticated(_REFUSALS["link"])
             _revoke(batch, key, token, "link_used")
-            return self._issue(batch, "session", person.name, None)
+            return self._issue(batch, _new(batch, "session", person.name))
 
         return await self._store.write(tenant, job)
 
@@ -131,22 +153,46 @@ class Tokens:
     async def _for_person(self, kind: TokenKind, name: str, tenant: str) -> str:
         return await self._store.write(
             checked("tenant", check_tenant, tenant),
-            lambda batch: self._issue(batch, kind, _active_person(batch, name).name, None),
+            lambda batch: self._issue(batch, _new(batch, kind, _active_person(batch, name).name)),
         )
 
-    def _issue(self, batch: Batch, kind: TokenKind, name: str, acts_for: str | None) -> str:
-        secret, lifetime = f"dg_{batch.tenant}_{secrets.token_hex(24)}", LIFETIMES[kind]
-        expires_at = batch.now + lifetime if lifetime else None
-        token = Token(f"tok_{secrets.token_hex(6)}", kind, name, acts_for, batch.now, expires_at)
-        batch.tokens.add(self._locate(secret, kind)[1], token)
-        facts = {"id": token.id, "kind": kind, "name": name, "acts_for": acts_for}
-        batch.record([Event("token_created", data=facts)])
+    def _issue(self, batch: Batch, token: Token) -> str:
+        secret = f"dg_{batch.tenant}_{secrets.token_hex(24)}"
+        batch.tokens.add(self._locate(secret, token.kind)[1], token)
+        facts = ("id", "kind", "name", "acts_for", "tools", "delegate", "expires_at")
+        batch.record([Event("token_created", data={name: getattr(token, name) for name in facts})])
         return secret
 
     def _locate(self, secret: str, kind: TokenKind) -> tuple[str, str]:
         if not (parts := _SECRET.fullmatch(secret)):
             raise Unauthenticated(_REFUSALS[kind])
         return parts[1], self._store.key.mac("secret", kind, secret)
+
+
+def _new(batch: Batch, kind: TokenKind, name: str, lifetime: timedelta | None = None) -> Token:
+    lifetime = lifetime or LIFETIMES[kind]
+    expires_at = batch.now + lifetime if lifetime else None
+    return Token(f"tok_{secrets.token_hex(6)}", kind, name, None, batch.now, expires_at)
+
+
+def _caller(token: Token, tenant: str, on_behalf_of: str | None) -> Caller:
+    if on_behalf_of is not None and not token.delegate:
+        raise Forbidden(f"Only a token made with --delegate may send {ON_BEHALF_OF}.")
+    if on_behalf_of is None and token.delegate:
+        # As its own requester, the agent would let the person whom it serves approve.
+        raise Forbidden(
+            f"This token delegates. Name the person whom it acts for in {ON_BEHALF_OF}."
+        )
+    if on_behalf_of is not None:
+        checked(ON_BEHALF_OF, check_name, on_behalf_of)
+    return Caller(token.name, on_behalf_of or token.acts_for, tenant, token.tools)
+
+
+def _check_tools(tools: Sequence[str]) -> tuple[str, ...]:
+    given = (tools,) if isinstance(tools, str) else tuple(tools)
+    if not given or not all(_TOOL.fullmatch(tool) and tool.isprintable() for tool in given):
+        raise ValueError("give each tool's name apart, with * as the only wildcard")
+    return given
 
 
 def _active_person(batch: Batch, name: str) -> Principal:

@@ -15,7 +15,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
-from draftgate.bodies import bearer_token, read_body
+from draftgate.bodies import bearer_token, on_behalf_of, read_body
 from draftgate.core.people import Caller
 from draftgate.errors import Forbidden, Problem, Unauthenticated, Unavailable
 from draftgate.gateway import Gateway
@@ -46,7 +46,7 @@ class Door:
         headers, gateway = HTTPConnection(scope).headers, self._gateway
         self._check_origin(headers.get("origin"))
         secret = bearer_token(headers)
-        caller = await gateway.tokens.authenticate_agent(secret)
+        caller = await gateway.tokens.authenticate_agent(secret, on_behalf_of(headers))
         room = await self._room(caller.tenant)
         if scope["type"] == "websocket":
             return serve_socket(gateway, room.server, WebSocket(scope, receive, send), secret)

@@ -16,6 +16,7 @@ from mcp.shared.message import ServerMessageMetadata, SessionMessage
 from starlette.status import WS_1008_POLICY_VIOLATION, WS_1012_SERVICE_RESTART
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
+from draftgate.bodies import on_behalf_of
 from draftgate.errors import Problem, TooLarge, Unauthenticated
 from draftgate.gateway import Gateway
 from draftgate.mcp.deliveries import Deliveries
@@ -91,7 +92,8 @@ class _Socket:
         if len(body) > (limit := self._gateway.config.limits.body_bytes):
             raise TooLarge.body(limit)
         # For each message, so that revoking the token takes effect at once.
-        caller = await self._gateway.tokens.authenticate_agent(self._secret)
+        person = on_behalf_of(self._socket.headers)
+        caller = await self._gateway.tokens.authenticate_agent(self._secret, person)
         message = types.jsonrpc_message_adapter.validate_json(body, by_name=False)
         visit = Visit(
             caller, self._socket.headers, body, self._session, self._is_gone, sends_receipts=True

@@ -24,7 +24,7 @@ _ANSWERS = Statement(
     select(_columns.fingerprint, _columns.id).where(
         _columns.tenant == TENANT,
         in_keys(_columns.fingerprint),
-        _columns.state.in_([*map(literal_column, ("'denied'", "'unknown'"))]),
+        _columns.state.in_([*map(literal_column, ("'denied'", "'unknown'", "'cancelled'"))]),
     )
 )
 
@@ -46,7 +46,8 @@ class Actions(Rows[Action]):
 
     def _encode(self, key: str, value: Action) -> dict[str, Any]:
         terms, due_at = value.terms, value.due_at
-        roles = sorted({role for need in terms.required for role in need.roles})
+        roles = {role for need in terms.required for role in (*need.roles, *need.break_glass)}
+        concerned = sorted(roles | {f"@{edit.by}" for edit in terms.edits})
         is_sought = value.answers_twins or value.state in OPEN
         columns = {  # in the table's order
             "state": value.state.value,
@@ -54,10 +55,11 @@ class Actions(Rows[Action]):
             "agent": terms.agent,
             "run_id": terms.run_id,
             "tool": terms.tool,
-            "approvers": f",{','.join(roles)},",
+            "approvers": f",{','.join(concerned)},",
             "fingerprint": terms.fingerprint if is_sought else None,
             "waits_for": value.waits_for,
-            "expires_at": schema.to_column(terms.expires_at),
+            "broken_by": review.by if (review := value.under_review) else None,
+            "expires_at": schema.to_column(value.expires_at),
             "due_at": schema.to_column(due_at) if due_at else None,
         }
         # The terms, which give the digest, are stored once, when the row is new.

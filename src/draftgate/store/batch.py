@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import datetime
+from decimal import Decimal
 from typing import Any, TypedDict
 
 from sqlalchemy import Connection, func, insert, select
@@ -10,7 +11,10 @@ from sqlalchemy import Connection, func, insert, select
 from draftgate.canonical import encode
 from draftgate.core.action import Action, Event
 from draftgate.core.allowance import Allowance
+from draftgate.core.budgets import Charge, Ledger
+from draftgate.core.grants import Grant
 from draftgate.core.nodes import ActiveRules, Node
+from draftgate.core.pauses import Pause
 from draftgate.core.people import Principal, Token, fold
 from draftgate.core.transitions import Transition
 from draftgate.states import State
@@ -21,7 +25,7 @@ from draftgate.store.rows import Documents, Place, Pointers
 from draftgate.store.statements import TENANT, Statement, in_keys
 
 NO_TENANT = ""
-ACTIVE = "active"  # the one key of `rules`
+ACTIVE = "active"  # the one key of `rules`, and of `pauses`
 
 _actions, _events = schema.actions.c, schema.events.c
 _LAST_EVENT = Statement(select(func.max(_events.seq)).where(_events.tenant == TENANT))
@@ -47,7 +51,7 @@ class Hints(TypedDict, total=False):
 
 class Batch:
     def __init__(self, connection: Connection, key: Key, tenant: str, now: datetime) -> None:
-        self.connection, self.tenant, self.now = connection, tenant, now
+        self.connection, self.key, self.tenant, self.now = connection, key, tenant, now
         place = Place(connection, key, tenant)
         self.locks = Pointers(place, schema.locks)
         self.actions = Actions(place, self.locks, self._expect_related)
@@ -56,6 +60,9 @@ class Batch:
         self.principals = Documents(place, schema.principals, Principal)
         self.tokens = Documents(place, schema.tokens, Token)
         self.allowances = Documents(place, schema.allowances, Allowance)
+        self.ledgers = Documents(place, schema.ledgers, Ledger)
+        self.grants = Documents(place, schema.grants, tuple[Grant, ...])
+        self.pauses = Documents(place, schema.pauses, tuple[Pause, ...])
         shared = Place(connection, key, NO_TENANT)
         self.nodes = Documents(shared, schema.nodes, Node)
         self.rules = Documents(shared, schema.rules, ActiveRules)
@@ -74,7 +81,7 @@ class Batch:
             getattr(self, table).expect(keys)
 
     def save(self, before: Action | None, transition: Transition) -> Action:
-        """Keep a transition: the action, its events, and the locks that its new state calls for."""
+        """Keep a transition: the action, its events, and the locks and budget that it takes."""
         action = transition.action
         self.record(transition.events, action)
         if action is not before:
@@ -82,6 +89,8 @@ class Batch:
             self.changed[action.id] = action
         if action.doubted_until and action is not before:
             self._note_doubt(action)
+        if action.terms.charges:
+            self._move_share(before, action)
         if action.holds_locks:
             if not (before and before.holds_locks):
                 for lock in action.terms.locks:
@@ -125,6 +134,9 @@ class Batch:
             self.principals,
             self.tokens,
             self.allowances,
+            self.ledgers,
+            self.grants,
+            self.pauses,
             self.nodes,
             self.rules,
         ):
@@ -140,6 +152,21 @@ class Batch:
         """Of the actions with this fingerprint, the doubted one: first one that has happened."""
         action_id = self.calls.get(fingerprint)
         return self.actions.get(action_id) if action_id else None
+
+    def taken(self, charge: Charge) -> Decimal:
+        """How much of this charge's budget is reserved or spent."""
+        ledger = self.ledgers.get(self._ledger_key(charge)) or Ledger()
+        return ledger.taken(charge.window, self.now)
+
+    def _move_share(self, before: Action | None, action: Action) -> None:
+        old, new = before.share if before else None, action.share
+        for charge in action.terms.charges if old != new else ():
+            ledger = self.ledgers.get(key := self._ledger_key(charge)) or Ledger()
+            ledger = ledger.moved(charge, old, new, self.now)
+            self.ledgers.put(key, None if ledger == Ledger() else ledger)
+
+    def _ledger_key(self, charge: Charge) -> str:
+        return self.key.tag("ledger", self.tenant, charge.account)
 
     def _take(self, lock: str, action_id: str) -> None:
         """After a restore, unknown actions may share a lock. Each notes whom it displaced."""
@@ -168,5 +195,5 @@ class Batch:
     def _expect_related(self, action: Action) -> None:
         terms = action.terms
         self.locks.expect(terms.locks)
-        names = filter(None, (terms.requester, terms.agent, *(vote.by for vote in action.votes)))
-        self.principals.expect(map(fold, names))
+        self.ledgers.expect(map(self._ledger_key, terms.charges))
+        self.principals.expect(map(fold, action.people))

@@ -57,9 +57,10 @@ actions = Table(
     Column("agent", Name),
     Column("run_id", Name, nullable=False),
     Column("tool", Name, nullable=False),
-    Column("approvers", Name, nullable=False),  # roles, as ",finance,legal,"
+    Column("approvers", Name, nullable=False),  # roles and editors, as ",finance,legal,@eve,"
     Column("fingerprint", Name),  # only while it is open, or has a say in new proposals
     Column("waits_for", Name),
+    Column("broken_by", Name),  # only while the review of a broken glass is open
     Column("expires_at", Time, nullable=False),
     Column("due_at", Time),
     Column("mac", Text, nullable=False),
@@ -70,6 +71,7 @@ actions = Table(
     Index("actions_by_run", "tenant", "run_id", "id"),
     _sparse("actions_alike", "tenant", "fingerprint", "state", on="fingerprint"),
     _sparse("actions_in_line", "tenant", "waits_for", "id", on="waits_for"),
+    _sparse("actions_under_review", "tenant", "broken_by", "id", on="broken_by"),
     _sparse("actions_due", "due_at", "id", on="due_at"),
 )
 
@@ -105,11 +107,15 @@ def _documents(name: str) -> Table:
     )
 
 
-calls = _pointers("calls")  # the action that answers each call, or is doubted under a fingerprint
+# The action that answers a call, is doubted under a fingerprint, or is a strike against a scope.
+calls = _pointers("calls")
 locks = _pointers("locks")  # the action that holds each scope
 principals = _documents("principals")
 tokens = _documents("tokens")
 allowances = _documents("allowances")
+ledgers = _documents("ledgers")
+grants = _documents("grants")
+pauses = _documents("pauses")
 nodes = _documents("nodes")  # these two belong to no tenant
 rules = _documents("rules")
 

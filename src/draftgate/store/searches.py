@@ -7,7 +7,8 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, and_, func, or_, select, true, tuple_
 
 from draftgate.core.access import sees_everything
-from draftgate.core.people import Actor
+from draftgate.core.action import PAUSED
+from draftgate.core.people import Actor, any_of
 from draftgate.states import OPEN, State
 from draftgate.store import schema
 from draftgate.store.batch import Batch
@@ -26,6 +27,7 @@ def newest(
     state: State | None,
     tool: str | None,
     run_id: str | None,
+    is_under_review: bool,
     before: str | None,
     limit: int,
 ) -> dict[str, int]:
@@ -38,6 +40,8 @@ def newest(
         query = query.where(_actions.tool == tool)
     if run_id is not None:
         query = query.where(_actions.run_id == run_id)
+    if is_under_review:
+        query = query.where(_actions.broken_by.is_not(None))
     if before:
         query = query.where(_actions.id < before)
     rows = batch.connection.execute(query.order_by(_actions.id.desc()).limit(limit))
@@ -73,13 +77,21 @@ def run_events(
 
 
 def open_twins(batch: Batch, fingerprint: str) -> list[str]:
-    query = select(_actions.id).where(
-        _actions.tenant == batch.tenant,
-        _actions.state.in_(OPEN),
-        _actions.fingerprint == fingerprint,
-    )
-    batch.flush()
-    return list(batch.connection.scalars(query))
+    return _ids(batch, _actions.state.in_(OPEN), _actions.fingerprint == fingerprint)
+
+
+def under_review(batch: Batch, broken_by: str) -> list[str]:
+    return _ids(batch, _actions.broken_by == broken_by)
+
+
+def held(batch: Batch, after: str, limit: int) -> list[str]:
+    """Actions that wait for a pause to end."""
+    return _ids(batch, _actions.waits_for == PAUSED, _actions.id > after, limit=limit)
+
+
+def tenants(connection: Connection) -> list[str]:
+    column = schema.principals.c.tenant
+    return list(connection.scalars(select(column).distinct().order_by(column)))
 
 
 def due(
@@ -99,13 +111,28 @@ def states(connection: Connection, tenant: str, ids: Collection[str]) -> dict[st
     return dict(_STATES.for_keys(connection, tenant, ids))
 
 
+def _ids(batch: Batch, *conditions: ColumnElement[bool], limit: int | None = None) -> list[str]:
+    query = select(_actions.id).where(_actions.tenant == batch.tenant, *conditions)
+    batch.flush()
+    return list(
+        batch.connection.scalars(query.order_by(_actions.id).limit(limit) if limit else query)
+    )
+
+
 def _visible_to(actor: Actor) -> ColumnElement[bool]:
+    if actor.tools is None:
+        return _concerns(actor)
+    return and_(_concerns(actor), _actions.tool.regexp_match(any_of(actor.tools)))
+
+
+def _concerns(actor: Actor) -> ColumnElement[bool]:
     if sees_everything(actor):
         return true()
     requested = _actions.requester == actor.requester.name
     if actor.agent:
         return and_(requested, _actions.agent == actor.agent)
-    named = (_actions.approvers.contains(f",{role},", autoescape=True) for role in actor.roles)
+    known_as = (*actor.roles, f"@{actor.name}")
+    named = (_actions.approvers.contains(f",{one},", autoescape=True) for one in known_as)
     return or_(requested, *named)
 
 

@@ -10,11 +10,14 @@ from typing import Any
 from draftgate.authoring import ToolDefinition
 from draftgate.canonical import JsonObject
 from draftgate.config import Config, ToolSettings
+from draftgate.core.compiling import BrokenRule, Compiler
 from draftgate.core.drafts import ToolSpec
 from draftgate.core.lint import suggest
 from draftgate.core.people import DEFAULT_TENANT
-from draftgate.core.policy import BrokenRule, Policy, Rule, compile_policies
+from draftgate.core.policy import Policy
+from draftgate.core.rules import Rule
 from draftgate.errors import ConfigError
+from draftgate.states import Mode
 from draftgate.tools import Tool
 from draftgate.tools.modules import import_from
 from draftgate.tools.names import OWN_TOOLS, portable
@@ -69,8 +72,11 @@ class Catalog:
 
     def serving(self, tenant: str) -> list[Served]:
         """The tools that callers can propose."""
-        every = (served for _, served in sorted(self._served.items()))
-        return [one for one in every if tenant in one.tenants and not one.tool.spec.undoes]
+        offered = (one for one in self.every() if one.policy.mode != "disabled")
+        return [one for one in offered if tenant in one.tenants and not one.tool.spec.undoes]
+
+    def every(self) -> list[Served]:
+        return [served for _, served in sorted(self._served.items())]
 
     def version_of(self, name: str) -> str | None:
         served = self._served.get(name)
@@ -97,14 +103,24 @@ class Catalog:
         with self._config.blamed():
             self._serve([*kept, *offered], self._unheard - listings.keys())
 
+    def adopt(self, config: Config) -> None:
+        """Serve the same tools under other rules, or raise `ConfigError` and change nothing."""
+        before, self._config = self._config, config
+        try:
+            self.offer({})
+        except ConfigError:
+            self._config = before
+            raise
+
     def withhold(self, upstream: str, listing: Sequence[Tool], refusal: ConfigError) -> None:
         """Of a listing that was refused, go on serving only what has not changed.
 
         If it shows that a guarding rule, so far taken on trust, is broken, then nobody knows
         which tools that rule was meant for. So every call is denied.
         """
-        broken = refusal.rule if isinstance(refusal, BrokenRule) else None
-        if broken and broken.decision != "allow" and self.is_unheard(upstream):
+        broken = refusal.clause if isinstance(refusal, BrokenRule) else None
+        only_allows = isinstance(broken, Rule) and broken.decision == "allow"
+        if broken and not only_allows and self.is_unheard(upstream):
             name = f"{broken.name} (broken: the gateway's log says how)"
             self._bars[upstream] = Rule(name=name, tools=["*"], decision="deny")
         versions = {(tool.spec.name, tool.spec.version) for tool in listing}
@@ -123,19 +139,29 @@ class Catalog:
         for name in sorted(config.tool.keys() - seen.keys()):
             if not name.startswith(awaited):
                 raise ConfigError(f"[tool.{name}] names no tool. {suggest(name, seen)}")
-        rules = [
-            *(bar for upstream, bar in self._bars.items() if upstream in unheard),
-            *config.rules,
-        ]
-        policies = compile_policies(rules, config.defaults.approvers, [*seen.values()], awaited)
-        # One assignment, because the writer's thread reads it.
-        self._served = {
-            spec.name: Served(
-                tool, policies[spec.name], self._tenants(spec.undoes or spec.name, spec.upstream)
+        bars = (bar for upstream, bar in self._bars.items() if upstream in unheard)
+        compiler = Compiler([*seen.values()], awaited)
+        rules = [compiler.rule(rule) for rule in (*bars, *config.rules)]
+        budgets = [compiler.budget(budget) for budget in config.budgets]
+
+        def served(tool: Tool) -> Served:
+            spec = tool.spec
+            policy = Policy(
+                spec,
+                [one for one in rules if one.rule.names(spec.name)],
+                [one for one in budgets if one.budget.names(spec.name)],
+                config.defaults.approvers,
+                self._mode(spec),
             )
-            for tool, spec in zip(tools, specs, strict=True)
-        }
+            return Served(tool, policy, self._tenants(spec.undoes or spec.name, spec.upstream))
+
+        # One assignment, because the writer's thread reads it.
+        self._served = {tool.spec.name: served(tool) for tool in tools}
         self._listed_as, self._seen, self._unheard = listed_as, seen, unheard
+
+    def _mode(self, spec: ToolSpec) -> Mode:
+        inherited = self._settings(spec.undoes).mode if spec.undoes else None
+        return self._settings(spec.name).mode or inherited or "enabled"
 
     def _tenants(self, name: str, upstream: str | None) -> frozenset[str]:
         if (tenants := self._settings(name).tenants) is not None:

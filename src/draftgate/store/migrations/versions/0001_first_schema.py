@@ -26,6 +26,7 @@ def upgrade() -> None:
         sa.Column("approvers", Name, nullable=False),
         sa.Column("fingerprint", Name),
         sa.Column("waits_for", Name),
+        sa.Column("broken_by", Name),
         sa.Column("expires_at", sa.BigInteger, nullable=False),
         sa.Column("due_at", sa.BigInteger),
         sa.Column("mac", sa.Text, nullable=False),
@@ -38,6 +39,7 @@ def upgrade() -> None:
     for name, columns, sparse in (
         ("actions_alike", ["tenant", "fingerprint", "state"], "fingerprint"),
         ("actions_in_line", ["tenant", "waits_for", "id"], "waits_for"),
+        ("actions_under_review", ["tenant", "broken_by", "id"], "broken_by"),
         ("actions_due", ["due_at", "id"], "due_at"),
     ):
         present = sa.text(f"{sparse} IS NOT NULL")
@@ -59,7 +61,8 @@ def upgrade() -> None:
 
     for name in ("calls", "locks"):
         _create_keyed(name, sa.Column("action_id", Name, nullable=False))
-    for name in ("principals", "tokens", "allowances", "nodes", "rules"):
+    documents = ("principals", "tokens", "allowances", "ledgers", "grants", "pauses")
+    for name in (*documents, "nodes", "rules"):
         _create_keyed(
             name,
             sa.Column("document", sa.LargeBinary, nullable=False),

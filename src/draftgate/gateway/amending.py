@@ -1,0 +1,165 @@
+"""Replacing an action with one that has a person's values.
+
+The replacement is drafted and judged as the original was, for the same requester, agent and run.
+If it could not go ahead, the amendment is refused, and the original stays as it was.
+"""
+
+from dataclasses import dataclass, replace
+
+from msgspec import structs
+
+from draftgate.canonical import JsonObject, same
+from draftgate.core import calls
+from draftgate.core.action import Action, Event, Terms
+from draftgate.core.amendments import Edit, barring, edit_between
+from draftgate.core.commands import Amend
+from draftgate.core.people import Actor, Caller
+from draftgate.core.policy import Verdict
+from draftgate.core.transitions import begin
+from draftgate.errors import (
+    ApprovalDenied,
+    AuthorityLost,
+    InvalidInput,
+    PolicyDenied,
+    Problem,
+    Unauthenticated,
+)
+from draftgate.gateway.applying import apply, stored
+from draftgate.gateway.candidates import Candidate, Proposed, terms_of
+from draftgate.gateway.executor import Executor
+from draftgate.gateway.judging import judge, refuse_while_unknown, twins_of
+from draftgate.gateway.nodes import ThisNode
+from draftgate.gateway.proposals import Answer, Proposals, answering
+from draftgate.identity import actor_of
+from draftgate.store import Store
+from draftgate.store.batch import Batch
+
+
+@dataclass(frozen=True, slots=True)
+class Amendment:
+    caller: Caller
+    action_id: str
+    digest: str
+    input: JsonObject
+    note: str | None
+
+
+class Amendments:
+    def __init__(
+        self, store: Store, node: ThisNode, executor: Executor, proposals: Proposals
+    ) -> None:
+        self._store, self._node, self._executor, self._proposals = store, node, executor, proposals
+
+    async def amend(self, asked: Amendment) -> Answer:
+        def look(batch: Batch) -> tuple[Answer, Actor | None]:
+            found = _open_or_made(batch, asked)
+            return found, None if found.replayed else _proposer(batch, found.action.terms)
+
+        tenant = asked.caller.tenant
+        found, proposer = await self._store.write(tenant, look, actions=[asked.action_id])
+        if proposer is None:
+            return found
+        call = _as_first_proposed(found.action.terms, asked.input)
+        candidate = await self._proposals.draft(call, proposer)
+        return await self._store.write(
+            tenant, lambda batch: self._replace(batch, asked, candidate), actions=[asked.action_id]
+        )
+
+    def _replace(self, batch: Batch, asked: Amendment, candidate: Candidate) -> Answer:
+        original, editor, is_made = found = _open_or_made(batch, asked)
+        if is_made:
+            return found
+        self._node.require_active_rules(batch)
+        proposer = _proposer(batch, original.terms)
+        try:
+            terms, verdict = self._terms(batch, original, candidate, proposer, editor)
+        except Problem as problem:
+            batch.record([Event("amend_refused", editor.name, {"code": problem.code})], original)
+            raise
+        apply(batch, original, Amend(editor, asked.note, digest=asked.digest, replacement=terms))
+        action = batch.save(None, begin(terms, batch.actions.seal(terms), verdict, None, batch.now))
+        for key in candidate.keys:  # an agent that takes up the new values gets this action
+            if not answering(batch, proposer, [key]):
+                batch.calls.put(key, action.id)
+        return Answer(self._executor.advance(batch, action), editor)
+
+    def _terms(
+        self, batch: Batch, original: Action, candidate: Candidate, proposer: Actor, editor: Actor
+    ) -> tuple[Terms, Verdict]:
+        old, draft, policy = original.terms, candidate.draft, candidate.served.policy
+        if candidate.fingerprint == old.fingerprint:
+            raise InvalidInput.at("input", "it gives the parameters that the action already has")
+        judged = judge(batch, policy, draft, candidate.fingerprint, proposer, original)
+        if judged.verdict.decision == "deny":
+            raise PolicyDenied(f"{judged.verdict.error} The action is as it was.")
+        twins = twins_of(batch, candidate.fingerprint)
+        if rejected := calls.standing_rejection(twins, old.requester, old.run_id, batch.now):
+            by = rejected.votes[-1].by
+            raise ApprovalDenied(f"{by} has rejected those values. The action is as it was.")
+        refuse_while_unknown(batch, twins, editor)
+
+        edits = (*old.edits, edit := edit_between(editor.name, old.params, draft.params))
+        verdict = _without_borrowed_standing(batch, candidate, judged.verdict, old, edits)
+        verdict = replace(verdict, required=barring(verdict.required, edits))
+        terms = terms_of(
+            candidate, proposer, judged._replace(verdict=verdict), self._store.new_id_time()
+        )
+        is_first = set(edit.changed).difference(*(one.changed for one in old.edits))
+        first_values = {name: old.params[name] for name in is_first if name in old.params}
+        return structs.replace(
+            terms,
+            call_id=old.call_id,
+            replaces=old.id,
+            edits=edits,
+            first_values=old.first_values | first_values,
+        ), verdict
+
+
+def _open_or_made(batch: Batch, asked: Amendment) -> Answer:
+    """The original, if the caller may amend it or, replayed, what this very request made of it."""
+    editor, original = actor_of(batch, asked.caller), stored(batch, asked.action_id)
+    made = batch.actions.get(original.replaced_by) if original.replaced_by else None
+    is_theirs = made and not made.altered and made.terms.edits[-1].by == editor.name
+    if made and is_theirs and same(made.terms.input, asked.input):
+        return Answer(made, editor, replayed=True)
+    return Answer(apply(batch, original, Amend(editor, digest=asked.digest)), editor)
+
+
+def _without_borrowed_standing(
+    batch: Batch, candidate: Candidate, verdict: Verdict, old: Terms, edits: tuple[Edit, ...]
+) -> Verdict:
+    """An author's values skip review only if the author could have proposed them unreviewed."""
+    asked = barring(old.required, edits)
+    name = edits[-1].by
+    if verdict.decision != "allow" or not any(name in need.authors for need in asked):
+        return verdict
+    author = actor_of(batch, Caller(name, tenant=batch.tenant)).principal
+    own = candidate.served.policy.judge(candidate.draft, batch.tenant, author, None, batch.now)
+    return verdict if own.decision == "allow" or name == old.requester else verdict.asking(*asked)
+
+
+def _caller(terms: Terms) -> Caller:
+    acts_for = terms.requester if terms.agent not in (None, terms.requester) else None
+    return Caller(terms.agent or terms.requester, acts_for, terms.tenant)
+
+
+def _proposer(batch: Batch, terms: Terms) -> Actor:
+    try:
+        return actor_of(batch, _caller(terms))
+    except Unauthenticated:
+        raise AuthorityLost("Its requester or its agent is no longer active.") from None
+
+
+def _as_first_proposed(terms: Terms, input: JsonObject) -> Proposed:
+    """With no `call_id`, for that goes on standing for the original."""
+    return Proposed(
+        _caller(terms),
+        terms.tool,
+        input,
+        terms.run_id,
+        None,
+        terms.rationale,
+        terms.execute,
+        terms.names_run,
+        terms.until_delivered,
+    )

@@ -1,0 +1,100 @@
+"""What the gateway's methods share: making a request, waiting, and showing the action."""
+
+from collections.abc import Callable
+
+from draftgate.core.access import may_see
+from draftgate.core.action import Action
+from draftgate.core.commands import Look, Request
+from draftgate.core.people import Actor, Caller
+from draftgate.core.transitions import as_of
+from draftgate.errors import NotFound, Unavailable
+from draftgate.gateway import intake
+from draftgate.gateway.applying import apply, stored
+from draftgate.gateway.candidates import Proposed
+from draftgate.gateway.executor import HEAD_START
+from draftgate.gateway.lifecycle import Lifecycle
+from draftgate.gateway.presenting import action_view
+from draftgate.gateway.proposals import Answer
+from draftgate.gateway.waiters import Watch
+from draftgate.identity import actor_of, principal_keys
+from draftgate.states import State
+from draftgate.store.batch import Batch
+from draftgate.views import ActionView
+
+_QUEUED_PER_BACKLOG = 10
+
+
+class Answering(Lifecycle):
+    async def _propose(self, call: Proposed, wait: float) -> ActionView:
+        self._require_room(wait)
+        answer = await self._proposals.propose(call, is_awaited=wait >= HEAD_START)
+        return await self._show_new(call.caller, answer, wait)
+
+    async def _show_new(self, caller: Caller, answer: Answer, wait: float) -> ActionView:
+        with self._waiters.watch(caller.tenant, answer.action.id) as watch:
+            # A new action can have changed only in a later commit, which is announced after this.
+            may_be_stale = wait and answer.replayed and answer.action.in_progress
+            latest = await self._read(caller, answer.action.id) if may_be_stale else answer
+            view = await self._show(caller, latest, watch, wait)
+        view.replayed = answer.replayed
+        return view
+
+    def _require_room(self, wait: float) -> None:
+        """Outcomes and leases are never refused, so the writer's queue is bounded here."""
+        intake.wait(wait, self.config.limits)
+        if self.store.writer.backlog >= _QUEUED_PER_BACKLOG * self.config.limits.backlog:
+            raise Unavailable("The gateway is overloaded. Nothing was stored. Try again soon.")
+
+    async def _noted(
+        self, request: type[Request], caller: Caller, action_id: str, note: str | None, wait: float
+    ) -> ActionView:
+        note = intake.note(note)
+        return await self._request(caller, action_id, lambda by: request(by, note), wait)
+
+    async def _request(
+        self, caller: Caller, action_id: str, request: Callable[[Actor], Request], wait: float
+    ) -> ActionView:
+        self._require_room(wait)
+        action_id = intake.action_id(action_id)
+
+        def job(batch: Batch) -> Answer:
+            actor = actor_of(batch, caller)
+            action = apply(batch, stored(batch, action_id), request(actor))
+            return Answer(self._executor.advance(batch, action), actor)
+
+        with self._waiters.watch(caller.tenant, action_id) as watch:
+            answer = await self.store.write(
+                caller.tenant, job, actions=[action_id], principals=principal_keys(caller)
+            )
+            return await self._show(caller, answer, watch, wait)
+
+    async def _show(self, caller: Caller, answer: Answer, watch: Watch, wait: float) -> ActionView:
+        async def read() -> Action:
+            return (await self._read(caller, answer.action.id)).action
+
+        action = await self._judged(await watch.settle(answer.action, wait, read))
+        return action_view(action, answer.actor, self.clock(), self.url)
+
+    async def _read(self, caller: Caller, action_id: str) -> Answer:
+        action_id = intake.action_id(action_id)
+
+        def job(batch: Batch) -> Answer:
+            actor, action = actor_of(batch, caller), stored(batch, action_id)
+            if not may_see(actor, action):
+                raise NotFound
+            return Answer(action, actor)
+
+        action, actor, _ = await self.store.read(
+            caller.tenant, job, actions=[action_id], principals=principal_keys(caller)
+        )
+        return Answer(await self._judged(action), actor)
+
+    async def _judged(self, action: Action) -> Action:
+        """Only the writer may say "expired": its intent may be committing at this very moment."""
+
+        def job(batch: Batch) -> Action:
+            return apply(batch, stored(batch, action.id), Look())
+
+        if (judged := as_of(action, self.clock())).state is State.EXPIRED and judged is not action:
+            return await self.store.write(action.terms.tenant, job, actions=[action.id])
+        return judged

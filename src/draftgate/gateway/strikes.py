@@ -1,0 +1,43 @@
+"""Three rejections for one tool and scope in a run answer every variation of the request too."""
+
+from collections.abc import Sequence
+
+from draftgate.core.action import Action
+from draftgate.core.commands import Echo
+from draftgate.core.people import fold
+from draftgate.store.batch import Batch
+from draftgate.store.key import Key
+
+STRIKES = 3
+
+
+def last_strikes(
+    key: Key, tenant: str, requester: str, run_id: str, tool: str, scope: Sequence[str]
+) -> list[str]:
+    """For each scope, the pointer that is set once it has had them all. No scope counts as one."""
+    who = (tenant, fold(requester), run_id, tool)
+    return [key.tag("strike", *who, one) for one in scope or [""]]
+
+
+def echo_of_strikes(batch: Batch, pointers: Sequence[str]) -> Echo | None:
+    if last := next(filter(None, map(batch.calls.get, pointers)), None):
+        return Echo(
+            f"People have rejected {STRIKES} requests like this one in this run, lately {last}, "
+            "so variations are denied too."
+        )
+    return None
+
+
+def recount(batch: Batch, action: Action) -> None:
+    """It has just been rejected, or reopened."""
+    terms = action.terms
+    lasts = last_strikes(
+        batch.key, batch.tenant, terms.requester, terms.run_id, terms.tool, terms.scope
+    )
+    rows = [[*(f"{last} {n}" for n in range(1, STRIKES)), last] for last in lasts]
+    batch.calls.expect(pointer for row in rows for pointer in row)
+    for row in rows:
+        others = [one for one in map(batch.calls.get, row) if one and one != action.id]
+        strikes = others if action.reopened else [*others, action.id]
+        for place, pointer in enumerate(row):
+            batch.calls.put(pointer, strikes[place] if place < len(strikes) else None)
