@@ -179,7 +179,9 @@ def test_changed_input_that_cannot_be_guessed_is_asked_for():
 
 def test_a_tool_of_a_config_is_checked_whatever_its_rules_say(tmp_path):
     shutil.copytree(EXAMPLES / "refunds", "site", ignore=shutil.ignore_patterns("*.db", ".*"))
-    with Path("site/draftgate.toml").open("a") as file:  # this upstream is never started
+    with Path("site/draftgate.toml").open("a") as file:  # none of this stands in the way
+        file.write('[tool.refund]\nmode = "disabled"\n')
+        file.write('[[budgets]]\ntools = ["refund"]\nmax = 0\nwindow = "1d"\nexceeded = "deny"\n')
         file.write('[upstreams.other]\ncommand = ["${NOT_SET}"]\n[tool.other]\nrisk = "low"\n')
     script = """
 import sys, shop
@@ -231,6 +233,14 @@ def test_a_mistake_is_named_and_leaves_no_earlier_report(shop, mistake, error, w
     with pytest.raises(error, match=words):
         check_tool(**refunding(shop) | mistake, report=report)
     assert (shop.writes, report.exists()) == ([], False)
+
+
+def test_an_undo_is_not_checked(tmp_path):
+    (tmp_path / "undone_tools.py").write_text(
+        "from draftgate import tool\n@tool\ndef book(): ...\n@book.undo\ndef unbook(): ...\n"
+    )
+    with pytest.raises(ValueError, match="is an undo"):
+        check_tool("book.undo", {}, count=int, config=Config.parse('tools = ["undone_tools"]'))
 
 
 def test_a_report_of_another_kind_is_refused_and_left_alone(shop):

@@ -249,5 +249,5 @@ def test_a_gateway_that_ignores_a_rejection(till, monkeypatch):
 
 
 def test_a_gateway_that_forgets_a_call(till, monkeypatch):
-    monkeypatch.setattr(calls, "still_answers", lambda action: False)
+    monkeypatch.setattr(calls, "still_answers", lambda *_: False)
     till.fails("ten_replays", "approval_required")

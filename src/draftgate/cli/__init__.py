@@ -10,6 +10,7 @@ from pathlib import Path
 import typer
 
 from draftgate.cli import actions, db, decisions, inbox, init, mcp, nodes, serve, tokens, users
+from draftgate.cli.contract import contract
 from draftgate.cli.options import takes_config
 from draftgate.display import visible
 from draftgate.errors import ConfigError, DraftgateError, Problem
@@ -39,6 +40,7 @@ for request in (
     decisions.undo,
 ):
     app.command(rich_help_panel="Work with actions")(request)
+app.command(rich_help_panel="Manage access")(contract)
 app.add_typer(users.app, name="user", rich_help_panel="Manage access")
 app.add_typer(tokens.app, name="token", rich_help_panel="Manage access")
 

@@ -71,7 +71,10 @@ def _blocking(check: Callable[P, Coroutine[Any, Any, Report]]) -> Callable[P, Re
             raise RuntimeError("In an async test, write `await check_tool_async(...)`.")
         # Unlike `asyncio.run`, this leaves the thread's current loop to the test runner.
         with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-            return runner.run(check(*args, **kwargs))
+            try:
+                return runner.run(check(*args, **kwargs))
+            except CheckFailed as failure:  # the loop's frames would only bury the message
+                raise failure.with_traceback(None) from failure.__cause__
 
     return check_tool
 

@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from draftgate.canonical import JsonObject
 from draftgate.contract.markdown import block, code, json_block, page, table
-from draftgate.contract.versions import version_of
+from draftgate.contract.spelling import definition_digest
 from draftgate.core.drafts import ToolSpec
 from draftgate.display import exact_json, visible
 
@@ -37,6 +37,7 @@ class Finding:
 class Report:
     tool: str
     tool_version: str
+    """For an upstream's tool, the digest of its definition, as in its contract."""
     passed: bool
     checked_at: datetime
     draftgate_version: str
@@ -48,7 +49,7 @@ class Report:
     def of(cls, tool: ToolSpec, input: JsonObject, findings: list[Finding]) -> Self:
         return cls(
             tool=tool.name,
-            tool_version=version_of(tool),
+            tool_version=definition_digest(tool) or tool.version,
             passed=all(one.result in ("passed", "not applicable") for one in findings),
             checked_at=datetime.now(UTC).replace(microsecond=0),
             draftgate_version=metadata.version("draftgate"),

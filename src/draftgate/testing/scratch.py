@@ -12,12 +12,13 @@ from pydantic import PrivateAttr
 from draftgate.authoring import ToolDefinition
 from draftgate.canonical import JsonObject
 from draftgate.config import Config, Execution, ToolSettings
+from draftgate.contract.document import find_tool
 from draftgate.core.commands import Finding
-from draftgate.core.drafts import ToolSpec
 from draftgate.core.people import Caller
-from draftgate.core.policy import Rule
+from draftgate.core.rules import Rule
 from draftgate.gateway import Gateway
 from draftgate.gateway.performing import look
+from draftgate.tools import Tool
 from draftgate.tools.catalog import Catalog, Definition
 
 ROLE = "approver"
@@ -85,19 +86,18 @@ class _ScratchConfig(Config):
 
 
 class ScratchGateway(Gateway):
-    def __init__(self, config: Config, tools: list[Definition], tool: str, now: datetime) -> None:
+    def __init__(self, config: Config, tools: list[Definition], name: str, now: datetime) -> None:
         super().__init__(config, tools=tools, clock=lambda: self.now)
-        self.now, self._tool = now, tool
+        self.now, self._name = now, name
 
-    def spec(self, tenant: str, input: JsonObject) -> ToolSpec:
+    def tool(self, input: JsonObject) -> Tool:
         """The tool as this input would use it."""
-        return self._proposals.served(tenant, self._tool, input).tool.spec
+        return find_tool(self._catalog, self.config, self._name).given(input).tool
 
     async def verify(self, caller: Caller, action_id: str) -> Finding:
         """Ask the verify step, as if the tool's reply had been lost."""
         action = (await self._read(caller, action_id)).action
-        served = self._proposals.served(caller.tenant, self._tool, action.terms.input)
-        return await look(served.tool, action, None, self.config.limits)
+        return await look(self.tool(action.terms.input), action, None, self.config.limits)
 
 
 @asynccontextmanager

@@ -44,7 +44,9 @@ class Trial:
         self.gateway, self.agent, self.sample = gateway, agent, sample
         self.approver = Caller("test-approver", tenant=agent.tenant)
         self.input: JsonObject = intake.tool_input(sample.input, gateway.config.limits)
-        self.tool: ToolSpec = gateway.spec(agent.tenant, self.input)
+        self.tool: ToolSpec = gateway.tool(self.input).spec
+        if self.tool.undoes:
+            raise ValueError(f"{self.tool.name} is an undo, which no agent can propose.")
         if self.tool.effect == "read":
             raise ValueError(
                 f"This call of {self.tool.name} only reads: it has no effect to count."
