@@ -5,25 +5,19 @@ judges a write from that account alone, never from what the gateway says.
 """
 
 import asyncio
-import tempfile
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
-from pathlib import Path
 
-from hypothesis import seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     Bundle,
-    RuleBasedStateMachine,
     initialize,
-    invariant,
     multiple,
     rule,
-    run_state_machine_as_test,
 )
-from world import ADMIN, AGENT, PEOPLE, World
+from walking import Walk, walk
+from world import ADMIN, AGENT, PEOPLE
 
 from draftgate import Caller, Refused
 from draftgate.errors import Problem
@@ -68,17 +62,11 @@ class Account:
         return f"<{self.call}>"
 
 
-class Machine(RuleBasedStateMachine):
+class Machine(Walk):
     actions = Bundle("actions")
 
-    def __init__(self, new_database, opening, seen):
-        super().__init__()
-        self.seen, self.folder = seen, tempfile.TemporaryDirectory()
-        self.opening = opening
-        new_database()
-        self.loop = asyncio.Runner()
-        self.world = self.loop.run(World(Path(self.folder.name)).__aenter__())
-        self.shop = self.world.shop
+    def __init__(self, opening, seen):
+        super().__init__(opening, seen)
         self.orders = [self.shop.order() for _ in range(2)]
         self.finance = {name for name, roles in PEOPLE.items() if "finance" in roles}
         self.disabled = set()
@@ -96,26 +84,6 @@ class Machine(RuleBasedStateMachine):
             return await write(call)
 
         self.shop.write = observed_write
-        self.judged = 0
-
-    def teardown(self):
-        self.loop.run(self.world.__aexit__())
-        self.loop.close()
-        self.folder.cleanup()
-
-    def attempt(self, request):
-        """Make a request, and let whatever it sets off come to rest."""
-
-        async def run():
-            answer = None
-            with suppress(Problem):
-                answer = await request
-            await self.world.gateway.drain()
-            return answer
-
-        answer = self.loop.run(run())
-        self.every_write_has_its_own_earlier_authorization()
-        return answer
 
     @initialize(target=actions, execute=PROPOSALS["execute"])
     def first_story(self, execute):
@@ -303,49 +271,28 @@ class Machine(RuleBasedStateMachine):
     def is_eligible(self, name):
         return name in self.finance - self.disabled - {"clerk"}
 
-    def every_write_has_its_own_earlier_authorization(self):
-        assert [call for call, *_ in self.found] == self.shop.writes
-        assert max(Counter(call.action_id for call in self.shop.writes).values(), default=1) == 1
-        for call, status, owner in self.found[self.judged :]:
-            account = self.accounts[call.action_id]
-            amount, order_id = call.params["amount"], call.params["order_id"]
-            quorum = (amount > 500) + (amount > 100_000)
-            assert call.params == account.call["input"]
-            assert sum(map(self.is_eligible, account.votes)) >= quorum
-            assert account.may_start
-            assert not account.stopped
-            assert "clerk" not in self.disabled
-            assert self.world.clock.now < account.view.created_at + timedelta(minutes=30)
-            assert (status, owner) == (account.status, "clerk")
-            assert order_id not in self.in_doubt
-            if "reply" in self.shop.faults:
-                self.in_doubt[order_id] = call.action_id
-            self.seen[f"write with quorum {quorum}"] += 1
-        self.judged = len(self.found)
-
-    @invariant()
-    def every_state_agrees_with_the_target(self):
-        written = {call.action_id for call in self.shop.writes}
-        for action in self.loop.run(self.world.gateway.actions(ADMIN, limit=200)).items:
-            self.seen[action.code or action.state] += 1
-            if action.state != "unknown":
-                assert (action.id in written) == (action.state in ("completed", "executed"))
+    def judge_write(self, number):
+        call, status, owner = self.found[number]
+        assert call is self.shop.writes[number]
+        account = self.accounts[call.action_id]
+        amount, order_id = call.params["amount"], call.params["order_id"]
+        quorum = (amount > 500) + (amount > 100_000)
+        assert call.params == account.call["input"]
+        assert sum(map(self.is_eligible, account.votes)) >= quorum
+        assert account.may_start
+        assert not account.stopped
+        assert "clerk" not in self.disabled
+        assert self.world.clock.now < account.view.created_at + timedelta(minutes=30)
+        assert (status, owner) == (account.status, "clerk")
+        assert order_id not in self.in_doubt
+        if "reply" in self.shop.faults:
+            self.in_doubt[order_id] = call.action_id
+        self.seen[f"write with quorum {quorum}"] += 1
 
 
 def test_every_write_is_authorized(database, request, monkeypatch):
-    def new_database():
-        if database == "postgresql":
-            url = request.getfixturevalue("postgres").new_schema()
-            monkeypatch.setenv("DRAFTGATE_DATABASE_URL", url)
-
-    seen = Counter()
-    for number, opening in enumerate(OPENINGS):
-        machine = seed(number)(lambda opening=opening: Machine(new_database, opening, seen))
-        run_state_machine_as_test(
-            machine, settings=settings(max_examples=6, stateful_step_count=30)
-        )
     # A walk that never got anywhere would prove nothing.
-    assert (+seen).keys() >= {
+    assert walk(Machine, OPENINGS, database, request, monkeypatch, examples=6) >= {
         *(f"write with quorum {quorum}" for quorum in range(3)),
         "replay after a write",
         "takeover",

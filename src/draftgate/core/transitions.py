@@ -14,7 +14,7 @@ from datetime import datetime
 from typing import Any
 
 from draftgate.core import access, controls, reconciling, steps
-from draftgate.core.action import Action, Event, Terms
+from draftgate.core.action import Action, Event, Note, Terms
 from draftgate.core.calls import mismatch
 from draftgate.core.commands import (
     Amend,
@@ -114,7 +114,7 @@ TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
     (EXECUTED, Link): (steps.link, set()),
     (COMPLETED, Link): (steps.link, set()),
     (EXECUTED, Finish): _CONTRADICT,
-    (COMPLETED, Finish): _CONTRADICT,
+    (COMPLETED, Finish): (steps.contradict, set()),
     (COMPLETED, Renew): (steps.renew, set()),
     (EXECUTED, Sweep): (steps.forget, set()),
     (COMPLETED, Sweep): (steps.forget, set()),
@@ -146,11 +146,16 @@ class Transition:
 
 
 def begin(
-    terms: Terms, digest: str, verdict: Verdict, echo: Echo | None, now: datetime
+    terms: Terms,
+    digest: str,
+    verdict: Verdict,
+    echo: Echo | None,
+    now: datetime,
+    notes: tuple[Note, ...] = (),
 ) -> Transition:
     """A new action."""
     is_requested = terms.execute == "auto" and not terms.by_hand
-    action = Action(terms=terms, digest=digest, state=PENDING, requested=is_requested)
+    action = Action(terms=terms, digest=digest, state=PENDING, requested=is_requested, notes=notes)
     proposer = terms.edits[-1].by if terms.edits else terms.agent or terms.requester
     drafted = {
         "digest": digest,

@@ -76,8 +76,9 @@ class Amendments:
         except Problem as problem:
             batch.record([Event("amend_refused", editor.name, {"code": problem.code})], original)
             raise
-        apply(batch, original, Amend(editor, asked.note, digest=asked.digest, replacement=terms))
-        action = batch.save(None, begin(terms, batch.actions.seal(terms), verdict, None, batch.now))
+        amend = Amend(editor, asked.note, digest=asked.digest, replacement=terms)
+        notes, digest = apply(batch, original, amend).notes, batch.actions.seal(terms)
+        action = batch.save(None, begin(terms, digest, verdict, None, batch.now, notes))
         for key in candidate.keys:  # an agent that takes up the new values gets this action
             if not answering(batch, proposer, [key]):
                 batch.calls.put(key, action.id)

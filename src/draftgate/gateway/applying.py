@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from draftgate.core.action import Action
 from draftgate.core.calls import NEVER_RAN, echo_of, is_doubted, standing_rejection
-from draftgate.core.commands import BreakGlass, Command, Link, Retry, Supersede
+from draftgate.core.commands import BreakGlass, Command, Link, Retry, Supersede, Veto, Withdraw
 from draftgate.core.people import Principal, fold
 from draftgate.core.transitions import transition
 from draftgate.errors import NotFound
-from draftgate.gateway import strikes
+from draftgate.gateway import grants, strikes
 from draftgate.gateway.judging import twins_of
 from draftgate.states import State
 from draftgate.store import searches
@@ -24,17 +24,10 @@ def apply(batch: Batch, action: Action, command: Command) -> Action:
     if result.refusal:
         raise result.refusal
     after = result.action
-    was_doubted = action.state is not State.EXECUTING or action.has_happened or action.resends
-    if (
-        after.state in _HAPPENED
-        and action.state not in _HAPPENED
-        and (was_doubted or after.may_double)
-    ):
-        # Identical actions were asked for while this one was in doubt, and would now repeat it.
-        # After a timely error answer, those that a person approved are theirs to want.
-        for twin in _open_twins(batch, after):
-            if was_doubted or not twin.terms.required or twin.terms.grant:
-                apply(batch, twin, Supersede(after.id, is_sure=not after.erred))
+    if after.has_made_grant and isinstance(command, Withdraw | Veto):
+        grants.take_back(batch, after, command.by)
+    if after.state in _HAPPENED and action.state not in _HAPPENED:
+        _supersede_twins(batch, action, after)
     elif after.rejection and not action.rejection:
         strikes.recount(batch, after)
         for twin in _open_twins(batch, after):
@@ -84,6 +77,17 @@ def _overdue_review(batch: Batch, name: str) -> str | None:
         if action.under_review and batch.now >= action.under_review.review_by:
             return action.id
     return None
+
+
+def _supersede_twins(batch: Batch, before: Action, after: Action) -> None:
+    """Identical actions that were asked for while this one was in doubt would now repeat it.
+
+    After a timely error answer, those that a person approves are theirs to want.
+    """
+    was_doubted = before.state is not State.EXECUTING or before.has_happened or before.resends
+    for twin in _open_twins(batch, after) if was_doubted or after.may_double else ():
+        if was_doubted or not twin.terms.required or twin.terms.grant:
+            apply(batch, twin, Supersede(after.id, is_sure=not after.erred))
 
 
 def _is_duplicate(batch: Batch, action: Action) -> bool:

@@ -90,10 +90,14 @@ def revoke(batch: Batch, actor: Actor, grant_id: str) -> tuple[Grant, Action]:
         raise NotFound("There is no such grant, or it has ended, or you may not see it.")
     if not may_revoke(actor, action):
         raise Forbidden("Only an approver, the requester in person or an admin may revoke it.")
-    if grant.revoked_by is None:
-        _keep(batch, action.terms, grant := replace(grant, revoked_by=actor.name))
-        batch.record([Event("grant_revoked", actor.name, {"id": grant.id})], action)
-    return grant, action
+    return _revoke(batch, grant, action, actor), action
+
+
+def take_back(batch: Batch, action: Action, actor: Actor) -> None:
+    """A grant falls with the approval that made it."""
+    grant = made_from(batch, action)
+    if grant and (action.rejection or grant.by not in action.approvers):
+        _revoke(batch, grant, action, actor)
 
 
 def may_revoke(actor: Actor, action: Action) -> bool:
@@ -108,6 +112,13 @@ def visible_to(batch: Batch, actor: Actor) -> Iterator[tuple[Grant, Action]]:
     for grant in sorted(held, key=lambda one: (one.created_at, one.id), reverse=True):
         if (action := batch.actions.get(grant.action_id)) and access.may_see(actor, action):
             yield grant, action
+
+
+def _revoke(batch: Batch, grant: Grant, action: Action, actor: Actor) -> Grant:
+    if grant.revoked_by is None:
+        _keep(batch, action.terms, grant := replace(grant, revoked_by=actor.name))
+        batch.record([Event("grant_revoked", actor.name, {"id": grant.id})], action)
+    return grant
 
 
 def _find(batch: Batch, terms: Terms, action_id: str) -> Grant | None:

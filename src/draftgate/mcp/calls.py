@@ -100,7 +100,7 @@ class Calls:
         has_joined = action.replayed and call_id is None and action.effect != "read"
         is_stale = has_joined and await self._is_stale(caller, action)
         action = await self._held(exchange, caller, action, deadline)
-        if has_joined and not action.in_progress:
+        if has_joined and not action.in_progress and not action.amendment:
             return Answer(shapes.joined(action, is_stale), action)
         return Answer(shapes.outcome(action), action)
 
@@ -139,6 +139,7 @@ class Calls:
         deadline: float,
         through_checks: bool = False,
     ) -> ActionView:
+        action = await self._latest(caller, action)
         while action.in_progress or (through_checks and action.next_check_at):
             if self._gateway.stopping.is_set():
                 break
@@ -151,6 +152,12 @@ class Calls:
             if not action.in_progress:  # the gateway holds no wait for a check
                 await asyncio.sleep(min(_CHECK_TICK, left))
             action = await self._gateway.get(caller, action.id, wait=seconds)
+            action = await self._latest(caller, action)
+        return action
+
+    async def _latest(self, caller: Caller, action: ActionView) -> ActionView:
+        while action.replaced_by:
+            action = await self._gateway.get(caller, action.replaced_by)
         return action
 
     def _own_name(self, caller: Caller, name: str) -> str:

@@ -14,7 +14,7 @@ from draftgate.views import ActionView, ToolView
 
 ACTION_KEY = "dev.draftgate/action"
 
-_FACTS = ("id", "state", "url", "code", "next_check_at", "undo_id")
+_FACTS = ("id", "state", "url", "code", "next_check_at", "undo_id", "replaces")
 _HAS_RUN = (State.EXECUTED, State.COMPLETED)
 
 
@@ -53,12 +53,14 @@ def outcome(action: ActionView) -> JsonObject | MCPError:
     elif not action.upstream:
         result = text(f"{action.tool} has run.") if action.result is None else value(action.result)
     elif "content" not in action.result and "error" in action.result:
-        return MCPError(**action.result["error"])
+        if not action.amendment:
+            return MCPError(**action.result["error"])
+        result = text(to_json(action.result).decode(), is_error=True)
     else:
         result = action.result
-    return about(
-        action, _noted(result, wording.remarks(action)) if action.state in _HAS_RUN else result
-    )
+    if action.state in _HAS_RUN:
+        result = _noted(result, wording.remarks(action))
+    return about(action, _as_amended(action, result))
 
 
 def joined(action: ActionView, is_stale: bool) -> JsonObject | MCPError:
@@ -73,6 +75,18 @@ def joined(action: ActionView, is_stale: bool) -> JsonObject | MCPError:
     if action.state in (State.DENIED, State.UNKNOWN):  # calling again would change nothing
         return told
     return _noted(told, [wording.joined(action)])
+
+
+def _as_amended(action: ActionView, result: JsonObject) -> JsonObject:
+    """The note comes first, and no `structuredContent` is left for a client to show instead."""
+    if not action.amendment:
+        return result
+    said = text(wording.amended(action, action.amendment))["content"]
+    told = {**result, "content": [*said, *result.get("content", ())]}
+    if "structuredContent" in told:
+        structured = value(told.pop("structuredContent"))["content"]
+        told |= {"content": [*said, *(result.get("content") or structured)], "isError": True}
+    return told
 
 
 def _noted(result: JsonObject, notes: list[str]) -> JsonObject:

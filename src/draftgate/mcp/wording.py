@@ -7,7 +7,7 @@ from draftgate.core.policy import REPEAT_RULE
 from draftgate.errors import Problem
 from draftgate.states import Code, State
 from draftgate.tools.names import CANCEL, PREVIEW, WAIT
-from draftgate.views import ActionView
+from draftgate.views import ActionView, AmendmentView
 
 INSTRUCTIONS = (
     "These tools are behind draftgate, an approval gateway. Call them as usual. A call that needs "
@@ -25,6 +25,12 @@ def status(action: ActionView) -> str:
     """One line, for a client to show while it waits."""
     if action.state is State.PENDING:
         return f"Waiting for approval at {action.url}"
+    if action.by_hand:
+        return f"Waiting for a person to do it by hand, at {action.url}"
+    if action.paused:
+        return "Waiting for an admin to resume writes"
+    if action.runs_at and action.state is State.APPROVED:
+        return f"Cooling off until {_when(action.runs_at)}"
     if action.blocked_by:
         return f"Waiting for action {action.blocked_by}, which touches the same thing"
     if action.next_check_at:
@@ -34,6 +40,11 @@ def status(action: ActionView) -> str:
 
 def in_progress(action: ActionView) -> str:
     wait = _wait(action)
+    then = (
+        "a person does it by hand"
+        if action.by_hand
+        else "it runs once, by itself, even if you have stopped waiting"
+    )
     if action.state is not State.PENDING:
         return (
             f"IN PROGRESS: {action.tool} is allowed, and has not finished.\n"
@@ -46,7 +57,7 @@ def in_progress(action: ActionView) -> str:
         f"not failed.{_undoing(action)}{_REPEAT if REPEAT_RULE in action.rules else ''}\n"
         f"{_reference(action)}\n"
         f"Next: tell the user to open the link and decide. Then {wait}, and again for as long as "
-        "it is pending. Once approved it runs once, by itself, even if you have stopped waiting. "
+        f"it is pending. Once approved {then}. "
         f"Do not open the link yourself, and do not do it another way. It expires at "
         f"{_when(action.expires_at)}."
     )
@@ -93,6 +104,22 @@ def remarks(action: ActionView) -> list[str]:
             "effect may be gone. Do not repeat it unless the user asks."
         )
     return said
+
+
+def amended(action: ActionView, amendment: AmendmentView) -> str:
+    has_run = action.state in (State.EXECUTED, State.COMPLETED) and not action.erred
+    ran = " It has run with theirs, and did not fail." if has_run else ""
+    before, after = (
+        json.dumps(one, ensure_ascii=False) for one in (amendment.before, amendment.after)
+    )
+    notes = (note.text for note in action.notes if note.verb == "amend")
+    why = "".join(f" Their note: {json.dumps(note, ensure_ascii=False)}." for note in notes)
+    return (
+        f"AMENDED: a person ({', '.join(amendment.by)}) changed this call from {before} to {after}."
+        f"{why} Your values will never run.{ran} "
+        "Tell the user. Do not call it again with either, and do not make up the difference. "
+        "What follows is about their values."
+    )
 
 
 def joined(action: ActionView) -> str:
