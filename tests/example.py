@@ -56,6 +56,7 @@ class Example:
         self.url, _ = await self.start(self.blocks("sh")[-1].splitlines()[-1], **environment)
         self._store = Store(Config.load(self.folder / "draftgate.toml"))
         self._stack.push_async_callback(self._store.close)
+        self.tokens = Tokens(self._store)
 
     def follow_readme(self):
         """Type each command into one shell, and approve wherever a sign-in link is printed."""
@@ -86,10 +87,10 @@ class Example:
 
     async def person(self, name, *roles):
         await People(self._store).add(name, roles)
-        return await self._client(await Tokens(self._store).for_person(name))
+        return await self._client(await self.tokens.for_person(name))
 
     async def agent(self, acts_for):
-        return await self._client(await Tokens(self._store).for_agent("tester", acts_for))
+        return await self._client(await self.tokens.for_agent("tester", acts_for))
 
     def sql(self, statement):
         """Straight to the target's file, past the gateway and the example's own code."""

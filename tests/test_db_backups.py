@@ -10,8 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from controlled import paid, refund, rules
 from typer.testing import CliRunner
-from world import ADMIN, AGENT, World
+from world import ADMIN, AGENT, FINANCE_1, World
 
 from draftgate import Refused, errors
 from draftgate.cli import app
@@ -237,3 +238,19 @@ async def test_every_command_refuses_a_newer_database(world):
     world.sql("UPDATE alembic_version SET version_num = '9999'")
     for command in ("db upgrade", "db backup new", "db restore backup --replace", "user list"):
         assert "revision 9999, which this draftgate does not know" in refused(*command.split())
+
+
+async def test_a_grant_that_may_have_been_used_or_revoked_does_not_come_back(world):
+    await world.restart(config := rules("grants = true"))
+    first = await refund(world, 500)
+    await world.gateway.grant(
+        FINANCE_1, first.id, digest=first.digest, uses=1, lasts="1h", vary=["order_id"]
+    )
+    await world.gateway.drain()
+    cli("db", "backup", "backup")
+    assert (await refund(world, 500)).grant_id
+    await stop(world)
+    cli("db", "restore", "backup", "--replace")
+    await world.restart(config)
+    assert (await refund(world, 500)).state == "pending"
+    assert paid(world) == [500, 500]

@@ -1,6 +1,7 @@
 """Someone edits the database, without the gateway's key."""
 
 import pytest
+from controlled import paid, refund, rules
 from world import ADMIN, AGENT, FINANCE_1, INTERN
 
 from draftgate import errors
@@ -98,3 +99,14 @@ async def test_the_columns_that_find_an_action_cannot_be_edited_either(world, ed
     with pytest.raises(errors.RecordAltered):
         await world.approve(action)
     assert "5000" not in repr(await world.gateway.actions(INTERN))
+
+
+async def test_an_edited_grant_covers_nothing(world):
+    await world.restart(rules("grants = true"))
+    first = await refund(world, 500)
+    await world.gateway.grant(
+        FINANCE_1, first.id, digest=first.digest, uses=1, lasts="1h", vary=["order_id"]
+    )
+    edit(world, "grants", "document", b'"uses":1', b'"uses":9')
+    assert (await refund(world, 500)).state == "pending"
+    assert paid(world) == [500]
