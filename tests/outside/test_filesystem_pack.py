@@ -6,6 +6,7 @@ import random
 import re
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from packed import AGENT, changes, gated
@@ -13,6 +14,7 @@ from proxied import Proxy
 from world import Clock
 
 from draftgate.packs.filesystem import pack
+from draftgate.packs.filesystem.contents import verify_content
 
 LIMIT = 2 * 1024 * 1024
 OWN_TOOLS = "from draftgate import tool\n@tool\ndef noop():\n    from late import part\n"
@@ -367,6 +369,11 @@ async def after_a_colleague(call, upstream):
 verify = shipped.tools["write_file"].verify_step
 del shipped
 """
+
+
+async def test_a_new_file_that_is_missing_is_not_there(root):
+    call = SimpleNamespace(params={"path": str(root / "new")}, state={"before": None})
+    assert await verify_content(call, None) is None
 
 
 async def test_a_write_that_does_not_read_back_is_not_completed(outside, root):

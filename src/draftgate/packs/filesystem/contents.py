@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import os
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,9 @@ async def draft_edit(input: dict[str, Any], upstream: Upstream) -> Draft:
 
 
 async def verify_content(call: Call, upstream: Upstream) -> dict[str, Any] | None:
+    is_new = call.state["before"] is None
+    if is_new and not await asyncio.to_thread(os.path.lexists, call.params["path"]):
+        return None
     content = await _served(call.params["path"], upstream)
     evidence = {"path": call.params["path"], **measured(content)}
     if evidence["sha256"] == call.state["after"]:
