@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from draftgate.authoring import Call, Change, Draft, Mismatch, Proposal, Refused, tool
+from draftgate.authoring import Call, Change, Draft, Mismatch, Proposal, Refused, Sensitive, tool
 from draftgate.packing import Pack, Protected, Reply, Upstream
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ __all__ = [
     "Protected",
     "Refused",
     "Reply",
+    "Sensitive",
     "Upstream",
     "create_app",
     "tool",

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
+from typing import Annotated, Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
 from draftgate.states import Effect, Risk
 
@@ -12,6 +12,16 @@ R = TypeVar("R")
 Step = TypeVar("Step", bound=Callable[..., Any])
 Seconds = float | str | timedelta
 """A number of seconds, or a duration such as "30s"."""
+
+
+class _Marked:
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> Any:
+        return handler(schema) | {"x-sensitive": True}
+
+
+Sensitive = Annotated[R, _Marked]
+"""As in `pin: Sensitive[str]`: the tool gets the value, and whoever reads the action a mask."""
 
 
 class Refused(Exception):
@@ -107,6 +117,7 @@ class Traits(TypedDict, total=False):
     affected: str
     worst_case: str
     never: str | Sequence[str]
+    sensitive: str | Sequence[str]
 
 
 class ToolOptions(Traits, total=False):

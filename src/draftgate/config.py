@@ -93,6 +93,7 @@ class ToolSettings(Section):
     settles_within: Duration | None = None
     key_lasts: Duration | None = None
     concurrency: int | None = Field(default=None, ge=1)
+    sensitive: list[str] | None = None
 
     @property
     def traits(self) -> dict[str, Any]:

@@ -108,6 +108,10 @@ class OverBudget(Problem, code="over_budget"):
     """The budget has no room for it any more. Propose it again."""
 
 
+class RevealRequired(Problem, code="reveal_required"):
+    """A sensitive value masks another parameter too. Reveal it in the inbox, and then decide."""
+
+
 class ApprovalMismatch(Problem, code="approval_mismatch"):
     """This differs from the stored action. Send the same content, or propose a new action."""
 

@@ -6,6 +6,7 @@ from typing import Literal
 DEFAULT_PORT = 8750
 # The header in which a host names the person whom a delegating agent acts for, percent-encoded.
 ON_BEHALF_OF = "Draftgate-On-Behalf-Of"
+MASK = "••••••"  # stands for a sensitive value
 
 Risk = Literal["low", "medium", "high"]
 Effect = Literal["read", "reversible", "irreversible"]

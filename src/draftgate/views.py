@@ -146,6 +146,11 @@ class ActionView:
     changes: list[dict[str, Any]] | None = None
     observed: dict[str, Any] | None = None
     facts: dict[str, Any] | None = None
+    masked: list[str]
+    """The parameters that are masked, in whole or in part, as sensitive."""
+    must_reveal: list[str]
+    """Those that are masked only because they hold a sensitive value's text. This caller cannot
+    approve until they have revealed them."""
     rules: list[str]
     """The rules that decided."""
     repeats: str | None
@@ -196,7 +201,7 @@ class ActionView:
     """Whether it is pending, about to start or executing: what a wait holds for."""
     can: list[str]
     """What this caller may do now: approve, grant, amend, break_glass, close_review, withdraw,
-    veto, reject, cancel, execute, retry, reopen, resolve, undo, mark_done."""
+    veto, reject, cancel, execute, retry, reopen, resolve, undo, mark_done, reveal."""
 
 
 @dataclass(slots=True)

@@ -17,6 +17,7 @@ from draftgate.core.commands import (
     Request,
     Resolve,
     Retry,
+    Reveal,
     Undo,
     Veto,
     Withdraw,
@@ -95,6 +96,7 @@ WHO_MAY: dict[type[Request], tuple[str, tuple[Standing, ...]]] = {
     ApproveAlike: ("a person whom its rules name", (may_vote,)),
     Amend: ("the requester in person or an approver", (is_requester, is_approver, is_editor)),
     BreakGlass: ("a person with a role that its rules name for that", (is_on_call,)),
+    Reveal: ("an approver", (is_approver, is_on_call)),
     CloseReview: ("an approver or an admin who had no part in it", (is_reviewer,)),
     Withdraw: ("a person who has voted", (has_voted,)),
     Veto: ("an approver or an admin", (is_approver, is_admin)),
@@ -110,6 +112,7 @@ WHO_MAY: dict[type[Request], tuple[str, tuple[Standing, ...]]] = {
 _DEEDS: dict[type[Request], str] = {
     ApproveAlike: "allow actions like this one",
     BreakGlass: "break the glass",
+    Reveal: "see its sensitive values",
     CloseReview: "close this review",
     Withdraw: "take a vote back",
     MarkDone: "mark this action done",

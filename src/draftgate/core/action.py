@@ -9,6 +9,7 @@ from draftgate.canonical import JsonObject
 from draftgate.core.amendments import Edit
 from draftgate.core.budgets import Charge, Share
 from draftgate.core.drafts import Subject
+from draftgate.core.masking import Masks
 from draftgate.core.quorum import Requirement, Voters
 from draftgate.states import ATTEMPTED, OPEN, Code, Decision, Effect, ExecuteMode, Risk, State
 
@@ -48,6 +49,9 @@ class Terms(Struct, frozen=True, kw_only=True):
     affected: str | None = None
     worst_case: str | None = None
     never: tuple[str, ...] = ()
+    sensitive: tuple[str, ...] = ()
+    obscured: tuple[str, ...] = ()
+    """Parameters that hold the text of a sensitive value, and so are masked as well."""
     input: JsonObject = {}
     rationale: str | None = None
     params: JsonObject = {}
@@ -89,6 +93,14 @@ class Terms(Struct, frozen=True, kw_only=True):
     created_at: datetime
     expires_at: datetime
     salt: str = ""
+
+    @property
+    def masks(self) -> Masks:
+        shown = (self.input, self.params, self.observed, self.facts, self.changes)
+        return Masks(self.sensitive, *shown, self.first_values)
+
+    def unmasked(self, input: JsonObject) -> JsonObject:
+        return self.masks.restored(input, self.input) if self.sensitive else input
 
     @property
     def subject(self) -> Subject:
@@ -156,6 +168,7 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     reopened: bool = False
     glass: BrokenGlass | None = None
     has_made_grant: bool = False
+    revealed_to: tuple[str, ...] = ()
     approved_at: datetime | None = None
     use_by: datetime | None = None
     """Takes the place of its terms' expiry, once a delay, `use_within` or a grant applies."""
@@ -291,6 +304,9 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return min(
             filter(None, (self.lease_until, self.next_check_at, self.forget_at)), default=None
         )
+
+    def obscured_from(self, name: str) -> tuple[str, ...]:
+        return () if name in self.revealed_to else self.terms.obscured
 
     def may_be_claimed(self, now: datetime) -> bool:
         held_back = self.lease_until or self.not_before or self.runs_at

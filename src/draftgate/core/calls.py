@@ -6,6 +6,7 @@ from datetime import datetime
 from draftgate.canonical import JsonObject, same
 from draftgate.core.action import REJECTION_HOLDS, Action
 from draftgate.core.commands import Echo
+from draftgate.core.masking import masks_of
 from draftgate.errors import ApprovalMismatch
 from draftgate.states import Code, State
 
@@ -91,11 +92,13 @@ def differences(action: Action, tool: str, run_id: str, input: JsonObject) -> li
         for name, (then, now) in pairs.items()
         if then != now
     ]
+    masks = {"approved": terms.masks, "given": masks_of(terms.sensitive, input)}
     for name in sorted(terms.input.keys() | input.keys()):
         sides = {"approved": terms.input, "given": input}
         values = {side: source[name] for side, source in sides.items() if name in source}
         if len(values) == 1 or not same(*values.values()):
-            found.append({"field": f"input.{name}", **values})
+            shown = {side: masks[side].member(name, value) for side, value in values.items()}
+            found.append({"field": f"input.{name}", **shown})
     return found
 
 

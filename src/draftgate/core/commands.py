@@ -54,6 +54,12 @@ class BreakGlass(Request):
     """An action of this person's whose review is overdue."""
 
 
+class Reveal(Request):
+    """See its sensitive values."""
+
+    verb = "reveal"
+
+
 class CloseReview(Request):
     verb = "close_review"
 

@@ -36,8 +36,7 @@ def amend(action: Action, command: commands.Amend, now: datetime) -> Stepped:
 
 
 def break_glass(action: Action, command: commands.BreakGlass, now: datetime) -> Stepped:
-    require_digest(action, command.digest)
-    by = command.by
+    steps.require_seen(action, by := command.by, command.digest)
     if action.glass:  # and then someone took back a vote that another rule needs
         raise AlreadyDecided(
             f"{action.glass.by} has already broken the glass.", decided_by=[action.glass.by]
@@ -111,6 +110,12 @@ def mark_done(action: Action, command: commands.MarkDone, now: datetime) -> Step
         error=f"{by} did it by hand, so there is no result.",
     )
     return done, [Event("done_by_hand", by), *events]
+
+
+def reveal(action: Action, command: commands.Reveal, now: datetime) -> Stepped:
+    by = command.by.name
+    seen = replace(action, revealed_to=tuple(sorted({*action.revealed_to, by})))
+    return seen, [Event("revealed", by)]
 
 
 def hold(action: Action, command: commands.Hold, now: datetime) -> Stepped:

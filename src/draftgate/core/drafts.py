@@ -27,6 +27,8 @@ class ToolSpec:
     affected: str | None
     worst_case: str | None
     never: tuple[str, ...]
+    sensitive: tuple[str, ...]
+    """The names of the fields that are masked."""
     input_schema: JsonObject
     params_schema: JsonObject
     """The parameters as rules see them."""

@@ -24,7 +24,7 @@ def resolve(schema: Any, root: JsonObject, hops: int = _MOST_HOPS) -> JsonObject
         return {}
     if "properties" not in schema:
         if "$ref" in schema:
-            return resolve(_referred_to(schema["$ref"], root), root, hops - 1)
+            return resolve(referred_to(schema["$ref"], root), root, hops - 1)
         if len(schema.get("allOf", ())) == 1:
             return resolve(schema["allOf"][0], root, hops - 1)
         if "anyOf" in schema:
@@ -39,7 +39,7 @@ def resolve(schema: Any, root: JsonObject, hops: int = _MOST_HOPS) -> JsonObject
     return schema
 
 
-def _referred_to(reference: str, root: JsonObject) -> Any:
+def referred_to(reference: str, root: JsonObject) -> Any:
     found: Any = root if reference.startswith("#") else None
     for step in reference.split("/")[1:]:
         found = found.get(step) if isinstance(found, dict) else None

@@ -19,6 +19,7 @@ from draftgate.core.action import (
     Straggler,
     Vote,
 )
+from draftgate.core.people import Actor
 from draftgate.core.recheck import objection
 from draftgate.errors import (
     AlreadyDecided,
@@ -30,6 +31,7 @@ from draftgate.errors import (
     OverBudget,
     PreviewOnly,
     ResultUnknown,
+    RevealRequired,
     StateChanged,
 )
 from draftgate.states import Code, State
@@ -86,6 +88,15 @@ def require_digest(action: Action, digest: str) -> None:
         )
 
 
+def require_seen(action: Action, by: Actor, digest: str) -> None:
+    """Only someone who was shown this very action, whole, may authorize it."""
+    require_digest(action, digest)
+    if hidden := action.obscured_from(by.name):
+        raise RevealRequired(
+            f"A sensitive value also masks {', '.join(hidden)}. Reveal it in the inbox first."
+        )
+
+
 def intend(action: Action, lease_until: datetime, now: datetime) -> Stepped:
     """Record the authorization and the intent. Only after this is the tool called."""
     terms = action.terms
@@ -129,7 +140,7 @@ def _doubted(action: Action, until: datetime) -> Action:
 
 
 def approve(action: Action, command: commands.Approve, now: datetime) -> Stepped:
-    require_digest(action, command.digest)
+    require_seen(action, command.by, command.digest)
     if (by := command.by).name in action.approvers:
         return action, []
     vote = Vote(by.name, "approve", by.roles, command.note, now)

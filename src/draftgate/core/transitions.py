@@ -45,6 +45,7 @@ from draftgate.core.commands import (
     Request,
     Resolve,
     Retry,
+    Reveal,
     Start,
     Supersede,
     Sweep,
@@ -130,6 +131,7 @@ TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
     (State.EXPIRED, Finish): _CONTRADICT,
     (CANCELLED, Finish): _CONTRADICT,
     (INVALIDATED, Finish): _CONTRADICT,
+    **{(state, Reveal): (controls.reveal, set()) for state in (PENDING, APPROVED, FAILED, UNKNOWN)},
     **{(state, CloseReview): (controls.close_review, set()) for state in State},
     **{
         (state, Distrust): (reconciling.distrust, {UNKNOWN})
@@ -211,6 +213,7 @@ def open_to(actor: Actor, action: Action, now: datetime) -> list[str]:
         Approve: actor.name in action.approvers,
         ApproveAlike: actor.name in action.approvers or not action.may_be_granted,
         Amend: bool(action.terms.undoes),
+        Reveal: not action.terms.sensitive,
         BreakGlass: action.glass is not None,
         CloseReview: action.under_review is None,
         Withdraw: actor.name not in action.approvers,
@@ -299,7 +302,8 @@ def _too_early_or_late(action: Action, request: Request) -> Problem:
         by = action.rejection.by
         return AlreadyDecided(f"{by} has rejected this action.", decided_by=[by])
     if action.code and not (is_vote and action.state in ATTEMPTED and not action.altered):
-        return Problem.for_action(action.id, action.code, action.error, action.replaced_by)
+        error = action.terms.masks.value(action.error)
+        return Problem.for_action(action.id, action.code, error, action.replaced_by)
     standing_in = action.glass or action.terms.grant
     deciders = list({**action.approvers, **({standing_in.by: ()} if standing_in else {})})
     who = f"{' and '.join(deciders)} approved" if deciders else "Policy allowed"

@@ -25,7 +25,7 @@ from draftgate.errors import (
     Unauthenticated,
 )
 from draftgate.gateway.applying import apply, stored
-from draftgate.gateway.candidates import Candidate, Proposed, terms_of
+from draftgate.gateway.candidates import Candidate, Proposed, terms_of, with_obscured
 from draftgate.gateway.executor import Executor
 from draftgate.gateway.judging import judge, refuse_while_unknown, twins_of
 from draftgate.gateway.nodes import ThisNode
@@ -59,7 +59,7 @@ class Amendments:
         found, proposer = await self._store.write(tenant, look, actions=[asked.action_id])
         if proposer is None:
             return found
-        call = _as_first_proposed(found.action.terms, asked.input)
+        call = _as_first_proposed(found.action.terms, found.action.terms.unmasked(asked.input))
         candidate = await self._proposals.draft(call, proposer)
         return await self._store.write(
             tenant, lambda batch: self._replace(batch, asked, candidate), actions=[asked.action_id]
@@ -107,13 +107,14 @@ class Amendments:
         )
         is_first = set(edit.changed).difference(*(one.changed for one in old.edits))
         first_values = {name: old.params[name] for name in is_first if name in old.params}
-        return structs.replace(
+        terms = structs.replace(
             terms,
             call_id=old.call_id,
             replaces=old.id,
             edits=edits,
             first_values=old.first_values | first_values,
-        ), verdict
+        )
+        return with_obscured(terms), verdict
 
 
 def _open_or_made(batch: Batch, asked: Amendment) -> Answer:
@@ -121,7 +122,7 @@ def _open_or_made(batch: Batch, asked: Amendment) -> Answer:
     editor, original = actor_of(batch, asked.caller), stored(batch, asked.action_id)
     made = batch.actions.get(original.replaced_by) if original.replaced_by else None
     is_theirs = made and not made.altered and made.terms.edits[-1].by == editor.name
-    if made and is_theirs and same(made.terms.input, asked.input):
+    if made and is_theirs and same(made.terms.input, original.terms.unmasked(asked.input)):
         return Answer(made, editor, replayed=True)
     return Answer(apply(batch, original, Amend(editor, digest=asked.digest)), editor)
 

@@ -4,6 +4,8 @@ import secrets
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from msgspec import structs
+
 from draftgate.canonical import JsonObject, same
 from draftgate.core.action import GrantUse, Terms
 from draftgate.core.drafts import Drafted
@@ -62,7 +64,7 @@ def terms_of(candidate: Candidate, actor: Actor, judged: Judged, at: int) -> Ter
         "facts": (drafted.typed_facts, drafted.facts),
     }
     noise = secrets.token_hex(40)
-    return Terms(
+    terms = Terms(
         # Ids sort by age, which is the order of lists and of queues.
         id=f"act_{at:016x}{noise[:16]}",
         tenant=call.caller.tenant,
@@ -83,6 +85,7 @@ def terms_of(candidate: Candidate, actor: Actor, judged: Judged, at: int) -> Ter
         affected=spec.affected,
         worst_case=spec.worst_case,
         never=spec.never,
+        sensitive=spec.sensitive,
         input=call.input,
         rationale=call.rationale,
         params=drafted.params,
@@ -113,3 +116,10 @@ def terms_of(candidate: Candidate, actor: Actor, judged: Judged, at: int) -> Ter
         expires_at=candidate.time + verdict.lifetime,
         salt=noise[48:],
     )
+    return with_obscured(terms)
+
+
+def with_obscured(terms: Terms) -> Terms:
+    if not terms.sensitive:
+        return terms
+    return structs.replace(terms, obscured=tuple(terms.masks.obscured(terms.params)))

@@ -6,6 +6,7 @@ from draftgate.authoring import Proposal
 from draftgate.canonical import JsonObject
 from draftgate.core.action import Terms
 from draftgate.core.drafts import Drafted
+from draftgate.core.masking import masks_of
 from draftgate.errors import DraftRefused, InvalidInput, Unavailable
 from draftgate.tools import NoAnswer, Tool
 from draftgate.tools.faults import FAULTS, report
@@ -15,6 +16,18 @@ async def draft(
     tool: Tool, input: JsonObject, proposal: Proposal, refresh: bool = False
 ) -> Drafted:
     """Raises `InvalidInput` or `DraftRefused`, or `Unavailable` for what may pass."""
+    if not (names := tool.spec.sensitive):
+        return await _draft(tool, input, proposal, refresh)
+    masks = masks_of(names, input)
+    try:
+        drafted = await _draft(tool, input, proposal, refresh)
+    except (InvalidInput, DraftRefused) as problem:
+        raise type(problem)(masks.text(problem.detail), **masks.members(problem.extra)) from None
+    masks_of(names, input, drafted)
+    return drafted
+
+
+async def _draft(tool: Tool, input: JsonObject, proposal: Proposal, refresh: bool) -> Drafted:
     try:
         if refresh:
             await tool.refresh()

@@ -17,17 +17,18 @@ from draftgate.core.commands import (
     Reopen,
     Resolve,
     Retry,
+    Reveal,
     Undo,
 )
 from draftgate.core.people import Actor, Caller
 from draftgate.errors import Problem
 from draftgate.gateway import intake, listing
-from draftgate.gateway.applying import apply
+from draftgate.gateway.applying import apply, stored
 from draftgate.gateway.candidates import Proposed
 from draftgate.gateway.controls import Controls
 from draftgate.gateway.drafting import draft
 from draftgate.gateway.performing import call_of, look
-from draftgate.gateway.presenting import action_view, preview_view, tool_view
+from draftgate.gateway.presenting import action_view, preview_view, revealed_view, tool_view
 from draftgate.identity import actor_of, principal_keys
 from draftgate.states import ATTEMPTED, ExecuteMode, Resolution, State
 from draftgate.store.batch import Batch
@@ -64,7 +65,7 @@ class Gateway(Controls):
         proposal = Proposal(caller.tenant, actor.requester.name, actor.agent, None, now)
         drafted = await draft(served.tool, given, proposal)
         judged = await self._proposals.foresee(caller.tenant, actor, served.policy, drafted)
-        return preview_view(served.policy, drafted, judged, actor)
+        return preview_view(served.policy, given, drafted, judged, actor)
 
     async def propose(
         self,
@@ -168,6 +169,7 @@ class Gateway(Controls):
         action, actor, _ = await self._read(caller, action_id)
         tool, found = action.terms.tool, []
         if is_owner(actor, action) and not action.altered:
+            given = action.terms.unmasked(given)
             found = calls.differences(action, tool, run_id, given)
             may_be_respelled = found and run_id == action.terms.run_id
             if may_be_respelled and await self._proposals.drafts_alike(action, actor, tool, given):
@@ -247,6 +249,17 @@ class Gateway(Controls):
         intake.wait(wait, self.config.limits)
         with self._waiters.watch(caller.tenant, action_id) as watch:
             return await self._show(caller, await self._read(caller, action_id), watch, wait)
+
+    async def reveal(self, caller: Caller, action_id: str) -> ActionView:
+        """The action with its sensitive values, for an approver. Each time is recorded."""
+        action_id = intake.action_id(action_id)
+
+        def job(batch: Batch) -> ActionView:
+            actor = actor_of(batch, caller)
+            action = apply(batch, stored(batch, action_id), Reveal(actor))
+            return revealed_view(action, actor, batch.now, self.url)
+
+        return await self.store.write(caller.tenant, job, actions=[action_id])
 
     async def actions(
         self,

@@ -6,10 +6,11 @@ A view holds copies, for an embedding program may change it while the action is 
 from datetime import datetime
 from typing import Any
 
-from draftgate.canonical import copy
+from draftgate.canonical import JsonObject, copy
 from draftgate.core.action import PAUSED, Action, Terms
 from draftgate.core.drafts import Drafted
 from draftgate.core.grants import Grant
+from draftgate.core.masking import Masks, masks_of
 from draftgate.core.people import ADMIN, Actor, fold
 from draftgate.core.policy import Policy
 from draftgate.core.quorum import Requirement, count
@@ -33,6 +34,13 @@ from draftgate.views import (
 
 
 def action_view(action: Action, actor: Actor, now: datetime, base_url: str) -> ActionView:
+    view = revealed_view(action, actor, now, base_url)
+    if action.terms.sensitive:
+        _mask_action(view, action.terms.masks, actor)
+    return view
+
+
+def revealed_view(action: Action, actor: Actor, now: datetime, base_url: str) -> ActionView:
     terms, glass = action.terms, action.glass
     is_denied = action.code is Code.POLICY_DENIED
     counted = count(terms.required, action.approvers, terms.requester)
@@ -63,6 +71,8 @@ def action_view(action: Action, actor: Actor, now: datetime, base_url: str) -> A
         rationale=terms.rationale,
         **_draft_fields(terms, actor, is_denied),
         observed=None if actor.agent else terms.observed,
+        masked=[],
+        must_reveal=list(action.obscured_from(actor.name)),
         rules=list(terms.rules),
         repeats=None if actor.agent else terms.repeats,
         required=list(map(_requirement, terms.required, counted)),
@@ -103,9 +113,11 @@ def action_view(action: Action, actor: Actor, now: datetime, base_url: str) -> A
     )
 
 
-def preview_view(policy: Policy, draft: Drafted, judged: Judged, actor: Actor) -> Preview:
+def preview_view(
+    policy: Policy, input: JsonObject, draft: Drafted, judged: Judged, actor: Actor
+) -> Preview:
     tool, verdict = policy.tool, judged.verdict
-    return Preview(
+    view = Preview(
         tool=tool.name,
         tool_version=tool.version,
         policy_version=policy.version,
@@ -122,6 +134,9 @@ def preview_view(policy: Policy, draft: Drafted, judged: Judged, actor: Actor) -
         **_draft_fields(draft, actor, verdict.decision == "deny"),
         state=None if actor.agent else draft.state,
     )
+    if tool.sensitive:
+        _mask_draft(view, masks_of(tool.sensitive, input, draft), "state")
+    return view
 
 
 def tool_view(served: Served) -> ToolView:
@@ -144,6 +159,7 @@ def tool_view(served: Served) -> ToolView:
 def grant_view(batch: Batch, grant: Grant, source: Action, actor: Actor) -> GrantView:
     terms = source.terms
     stands = grant.meets(terms.required, batch.principals.get(fold(grant.by)), terms.requester)
+    pinned = {name: one for name, one in terms.params.items() if name not in grant.vary}
     return GrantView(
         id=grant.id,
         action_id=terms.id,
@@ -154,7 +170,7 @@ def grant_view(batch: Batch, grant: Grant, source: Action, actor: Actor) -> Gran
         upstream=terms.upstream,
         tool_version=terms.tool_version,
         rules=list(grant.rules),
-        pinned=copy({name: one for name, one in terms.params.items() if name not in grant.vary}),
+        pinned=terms.masks.members(pinned),
         vary=sorted({*grant.vary}),
         uses=grant.uses,
         used=grant.used,
@@ -166,6 +182,29 @@ def grant_view(batch: Batch, grant: Grant, source: Action, actor: Actor) -> Gran
         revoked_by=grant.revoked_by,
         can_revoke=grant.revoked_by is None and may_revoke(actor, source),
     )
+
+
+def _mask_action(view: ActionView, masks: Masks, actor: Actor) -> None:
+    view.masked = masks.masked(view.params or {})
+    view.input = masks.members(view.input)
+    _mask_draft(view, masks, "observed", "rationale", "evidence", "diagnosis")
+    # What a tool returns is its own word to the agent, and may have to fit an output schema.
+    view.result = view.result if actor.agent else masks.value(view.result)
+    for vote in view.approvals:
+        vote.note = masks.value(vote.note)
+    for note in view.notes:
+        note.text = masks.text(note.text)
+    if glass := view.break_glass:
+        glass.reason = masks.text(glass.reason)
+    if edit := view.amendment:
+        edit.before, edit.after = masks.members(edit.before), masks.members(edit.after)
+
+
+def _mask_draft(view: ActionView | Preview, masks: Masks, *others: str) -> None:
+    view.params = view.params and masks.members(view.params)
+    for name in ("summary", "scope", "sends_to", "facts", "error", *others):
+        setattr(view, name, masks.value(getattr(view, name)))
+    view.changes = view.changes and masks.changes(view.changes)
 
 
 def _amendment(terms: Terms) -> AmendmentView:

@@ -18,7 +18,7 @@ from draftgate.errors import ConfigError
 from draftgate.states import Effect, Risk
 from draftgate.tools.faults import first_fault
 
-_Sentences = Annotated[
+_Texts = Annotated[
     tuple[str, ...], BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
 ]
 
@@ -35,7 +35,8 @@ class Traits(BaseModel):
     concurrency: int = Field(default=100, ge=1)
     affected: str | None = None
     worst_case: str | None = None
-    never: _Sentences = ()
+    never: _Texts = ()
+    sensitive: _Texts = ()
 
     @field_serializer("timeout")
     def _for_asyncio(self, timeout: timedelta) -> float:

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from draftgate.authoring import Call, Proposal, ToolDefinition
 from draftgate.canonical import JsonObject, digest, encode, plain, same
 from draftgate.core.drafts import Drafted, ToolSpec
+from draftgate.core.masking import sensitive_names
 from draftgate.errors import ConfigError, DraftRefused, InvalidInput
 from draftgate.tools.drafts import NO_DRAFT, assemble, from_step
 from draftgate.tools.line import Line
@@ -41,8 +42,10 @@ class PythonTool:
         self._params = Signature(function, Call)
         self._input = Signature(draft_step, Proposal) if draft_step else self._params
         self._check_steps()
+        stated = {*options.sensitive, *Options.of({**assumed, **definition.options}).sensitive}
         self.spec = ToolSpec(
-            **options.model_dump(exclude={"version"}),
+            **options.model_dump(exclude={"version", "sensitive"}),
+            sensitive=sensitive_names(stated, self._input.schema, self._params.schema),
             may_resend=options.idempotent,
             description=inspect.getdoc(function) or "",
             version=options.version or self._fingerprint(),

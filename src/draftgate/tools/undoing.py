@@ -24,6 +24,8 @@ def undo_input(original: Call, terms: Terms) -> JsonObject:
     shown = {
         name: getattr(terms, name) for name in ("summary", "scope", "facts", "changes", "sends_to")
     }
+    if terms.sensitive:  # so that its secrets are masked in the undo as well
+        shown["input"] = terms.input
     given: JsonObject = copy({"call": asdict(original), **shown})
     return given
 
@@ -55,7 +57,11 @@ class UndoTool(PythonTool):
         if self.spec.effect == "read" or named.effect == "read":
             raise ConfigError("a read has nothing to undo, and an undo is no read.")
         self.spec = replace(
-            self.spec, undoes=named.name, params_schema=named.params_schema, has_draft_step=True
+            self.spec,
+            undoes=named.name,
+            params_schema=named.params_schema,
+            has_draft_step=True,
+            sensitive=(*named.sensitive, *self.spec.sensitive),
         )
 
     async def draft(self, input: JsonObject, proposal: Proposal) -> Drafted:

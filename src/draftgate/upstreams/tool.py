@@ -10,6 +10,7 @@ from mcp import MCPError
 from draftgate.authoring import Call, Proposal, Refused
 from draftgate.canonical import JsonObject, copy, digest, encode, same
 from draftgate.core.drafts import Drafted, ToolSpec
+from draftgate.core.masking import sensitive_names
 from draftgate.errors import DraftRefused
 from draftgate.packing import PackedTool, Upstream
 from draftgate.tools import ErrorAnswer
@@ -44,8 +45,11 @@ class UpstreamTool:
         # The same definition at another address, or under other steps, is another tool.
         versioned = [definition, link.address, pack and pack.version]
         shown = link.secrets.hide(definition)
+        traits = Traits.of({**timeout, **hinted, **packed.traits, **settings})
+        stated = {*traits.sensitive, *Traits.of(packed.traits).sensitive}
         self.spec = ToolSpec(
-            **Traits.of({**timeout, **hinted, **packed.traits, **settings}).model_dump(),
+            **traits.model_dump(exclude={"sensitive"}),
+            sensitive=sensitive_names(stated, definition["inputSchema"]),
             # To a hint or a pack, idempotent means that the same arguments have the same effect.
             # Such a repeat could still land on a changed target, or after a later write.
             may_resend=settings.get("idempotent", False),
