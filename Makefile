@@ -82,7 +82,7 @@ pins: .outside/node/bin/node
 
 .venv/installed-dev: .venv/installed
 	@echo "Installing the development tools" >&2
-	@$(INSTALL) --no-build-isolation --editable '.[mcp,postgres,dev]'
+	@$(INSTALL) --no-build-isolation --editable '.[apprise,mcp,postgres,slack,dev]'
 	@touch $@
 
 # The peers run on the same Python as draftgate, and share no package with it.
