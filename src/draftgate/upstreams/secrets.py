@@ -3,19 +3,16 @@
 import json
 import os
 import re
-import tomllib
-from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
 from draftgate.canonical import encode
 from draftgate.config import Config, UpstreamSettings
-from draftgate.errors import ConfigError
+from draftgate.config.variables import Variables
 
 HIDDEN = "[hidden by draftgate]"
 
-_VARIABLE = re.compile(r"\$\$\{|\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
 _SOUNDS_SECRET = re.compile(r"auth|cookie|credential|key|passw|secret|token", re.IGNORECASE)
 _IN_A_URL = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 _SHORTEST = 8  # hiding "true" or "main" would garble answers, and keep no secret
@@ -24,8 +21,8 @@ _NOT_SECRET = {"LANG", "LOGNAME", "PATH", "TERM", "USER", "USERNAME"}
 
 class Secrets:
     def __init__(self, config: Config, settings: UpstreamSettings) -> None:
-        self._file = config.secrets_file
-        self._variables = ChainMap(dict(config.environ), self._stored())
+        variables = Variables(config)
+        self._fill = variables.fill
         self._values: set[str] = set()
         self.filled = settings.model_copy(
             update={
@@ -36,6 +33,7 @@ class Secrets:
             }
         )
         """The settings, with every `${NAME}` replaced."""
+        self._values |= {one for name, one in variables.used.items() if name not in _NOT_SECRET}
         filled = self.filled
         for text in (*(filled.command or ()), *filled.env.values(), filled.url or ""):
             for password in _IN_A_URL.findall(text):
@@ -73,29 +71,3 @@ class Secrets:
             if _SOUNDS_SECRET.search(key):  # even if it was written into the config
                 self._values.add(re.sub(r"(?i)^(basic|bearer|token) +", "", text))
         return filled
-
-    def _fill(self, text: str) -> str:
-        return _VARIABLE.sub(self._value_of, text)
-
-    def _value_of(self, variable: re.Match[str]) -> str:
-        name: str | None = variable["name"]
-        if name is None:
-            return "${"
-        if value := self._variables.get(name):
-            if name not in _NOT_SECRET:
-                self._values.add(value)
-            return value
-        if variable["default"] is None:
-            raise ConfigError(f"{name} is not set. Set it in the environment, or in {self._file}.")
-        return variable["default"]
-
-    def _stored(self) -> dict[str, str]:
-        try:
-            stored = tomllib.loads(self._file.read_text(encoding="utf-8-sig"))
-        except FileNotFoundError:
-            return {}
-        except (OSError, ValueError) as error:
-            raise ConfigError(f"{self._file} cannot be read: {error}") from None
-        if name := next((name for name, one in stored.items() if not isinstance(one, str)), None):
-            raise ConfigError(f'{self._file}: write {name} = "value", with quotes.')
-        return stored

@@ -1,0 +1,16 @@
+"""The settings, as `draftgate.toml` states them."""
+
+from draftgate.config.file import FILE_NAME, Config, find
+from draftgate.config.sections import MIB, Execution, Limits, Server, ToolSettings, UpstreamSettings
+
+__all__ = [
+    "FILE_NAME",
+    "MIB",
+    "Config",
+    "Execution",
+    "Limits",
+    "Server",
+    "ToolSettings",
+    "UpstreamSettings",
+    "find",
+]

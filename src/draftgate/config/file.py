@@ -1,0 +1,157 @@
+"""`draftgate.toml`: finding it, and reading it."""
+
+import os
+import tomllib
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from platformdirs import user_config_path
+from pydantic import (
+    PrivateAttr,
+    ValidationError,
+    model_validator,
+)
+
+from draftgate.canonical import digest, encode
+from draftgate.config.explaining import explain
+from draftgate.config.sections import (
+    Defaults,
+    Execution,
+    Limits,
+    Mcp,
+    Section,
+    Server,
+    ToolSettings,
+    UpstreamName,
+    UpstreamSettings,
+)
+from draftgate.core.rules import Budget, Rule
+from draftgate.errors import ConfigError
+
+FILE_NAME = "draftgate.toml"
+_DECIDING = {"rules", "budgets", "defaults", "tool"}
+
+
+class Config(Section):
+    tools: list[str] = []
+    defaults: Defaults = Defaults()
+    limits: Limits = Limits()
+    execution: Execution = Execution()
+    server: Server = Server()
+    mcp: Mcp = Mcp()
+    upstreams: dict[UpstreamName, UpstreamSettings] = {}
+    tool: dict[str, ToolSettings] = {}
+    rules: list[Rule] = []
+    budgets: list[Budget] = []
+
+    _path: Path = PrivateAttr(default_factory=lambda: Path.cwd() / FILE_NAME)
+    _environ: Mapping[str, str] = PrivateAttr(default_factory=lambda: os.environ)
+
+    @classmethod
+    def load(cls, path: str | Path | None = None) -> Self:
+        """Read the given file, or else the one that `find` finds."""
+        file = find(path)
+        try:
+            text = file.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise ConfigError(f"{file}: this is not UTF-8. Save it as UTF-8.") from None
+        except OSError as error:
+            raise ConfigError(f"{file}: {error.strerror}.") from None
+        return cls.parse(text, file)
+
+    @classmethod
+    def parse(
+        cls, text: str, path: str | Path = FILE_NAME, environ: Mapping[str, str] = os.environ
+    ) -> Self:
+        """Read TOML text as if it were the file at `path`, beside which state is kept.
+
+        `environ` may name another database or key, as the environment does by default.
+        """
+        try:
+            document = tomllib.loads(text)
+            config = cls.model_validate(document)
+        except tomllib.TOMLDecodeError as error:
+            raise ConfigError(f"{path}: not valid TOML: {error}") from None
+        except ValidationError as error:
+            faults = (f"{path}: {explain(fault, document, cls)}" for fault in error.errors())
+            raise ConfigError("\n".join(faults)) from None
+        config._path, config._environ = Path(path).absolute(), environ
+        return config
+
+    @model_validator(mode="after")
+    def _rules_are_told_apart(self) -> Self:
+        for name, count in Counter(one.name for one in (*self.rules, *self.budgets)).items():
+            if count > 1:
+                kinds = "rules or budgets" if self.budgets else "rules"
+                raise ValueError(f'{count} {kinds} are named "{name}". Give each its own name')
+        return self
+
+    @contextmanager
+    def blamed(self, place: str = "") -> Iterator[None]:
+        """Name this file, and a place in it, in any `ConfigError`."""
+        try:
+            yield
+        except ConfigError as error:
+            error.args = (f"{self.path}: {place}{error}",)
+            raise
+
+    @property
+    def path(self) -> Path:
+        return self._path
+
+    @property
+    def rules_digest(self) -> str:
+        """Of all that decides whether a call may run."""
+        return digest(
+            encode(self.model_dump(mode="json", include=_DECIDING, exclude_defaults=True))
+        )
+
+    def with_rules_of(self, other: "Config") -> Self:
+        """This config, with the part of the other that a running gateway can take on."""
+        for name in sorted(self.tool.keys() | other.tool.keys()):
+            before, after = (one.tool.get(name, ToolSettings()) for one in (self, other))
+            if before.traits != after.traits:
+                raise ConfigError(
+                    f"{other.path}: in [tool.{name}], only mode and tenants change without a "
+                    "restart."
+                )
+        return self.model_copy(update={name: getattr(other, name) for name in _DECIDING})
+
+    @property
+    def state_folder(self) -> Path:
+        return self._path.parent / ".draftgate"
+
+    @property
+    def secrets_file(self) -> Path:
+        """Holds `NAME = "value"` for each `${NAME}` that is not in the environment."""
+        return self.state_folder / "secrets.toml"
+
+    @property
+    def environ(self) -> Mapping[str, str]:
+        return self._environ
+
+    @property
+    def database_url(self) -> str:
+        default = f"sqlite:///{self.state_folder / 'draftgate.db'}"
+        return self._environ.get("DRAFTGATE_DATABASE_URL") or default
+
+    @property
+    def key_file(self) -> Path:
+        return Path(self._environ.get("DRAFTGATE_KEY_FILE") or self.state_folder / "key")
+
+
+def find(path: str | Path | None = None) -> Path:
+    """The config file: the one named, `DRAFTGATE_CONFIG`, the working folder's, or the user's."""
+    if named := path or os.environ.get("DRAFTGATE_CONFIG"):
+        return Path(named).expanduser().absolute()
+    candidates = [Path.cwd() / FILE_NAME, user_config_path("draftgate") / FILE_NAME]
+    for candidate in candidates:
+        if candidate.exists():
+            return candidate
+    raise ConfigError(
+        f"There is no {FILE_NAME} in {candidates[0].parent} or {candidates[1].parent}. "
+        "Run `draftgate init`, or name one with --config."
+    )
