@@ -4,7 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 DEFAULT_TENANT = "default"
 ADMIN = "admin"
@@ -38,6 +38,22 @@ class Principal:
     kind: Literal["person", "agent"]
     roles: tuple[str, ...] = ()
     active: bool = True
+    email: str | None = None
+
+
+class Account(NamedTuple):
+    """Someone's identity elsewhere."""
+
+    service: Literal["oidc", "slack"]
+    issuer: str
+    """The provider, or the workspace."""
+    subject: str
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    account: Account
+    name: str
 
 
 @dataclass(frozen=True, slots=True)

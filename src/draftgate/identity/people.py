@@ -57,7 +57,7 @@ def enrol(batch: Batch, new: Principal) -> Principal:
     existing = batch.principals.get(fold(checked("name", check_name, new.name)))
     if existing is None:
         return _save(batch, new, f"{new.kind}_added")
-    if existing != new:
+    if existing != replace(new, email=new.email or existing.email):
         traits = [existing.kind, *existing.roles, *([] if existing.active else ["disabled"])]
         raise InvalidInput.at(
             "name",
@@ -72,9 +72,14 @@ class People:
         self._store = store
 
     async def add(
-        self, name: str, roles: Iterable[str] = (), *, tenant: str = DEFAULT_TENANT
+        self,
+        name: str,
+        roles: Iterable[str] = (),
+        *,
+        email: str | None = None,
+        tenant: str = DEFAULT_TENANT,
     ) -> Principal:
-        person = Principal(name, "person", _roles(roles))
+        person = Principal(name, "person", _roles(roles), email=email)
         return await self._write(tenant, lambda batch: enrol(batch, person))
 
     async def add_agent(self, name: str, *, tenant: str = DEFAULT_TENANT) -> Principal:

@@ -14,8 +14,9 @@ from draftgate.core.allowance import Allowance
 from draftgate.core.budgets import Charge, Ledger
 from draftgate.core.grants import Grant
 from draftgate.core.nodes import ActiveRules, Node
+from draftgate.core.passkeys import Keyring
 from draftgate.core.pauses import Pause
-from draftgate.core.people import Principal, Token, fold
+from draftgate.core.people import Link, Principal, Token, fold
 from draftgate.core.transitions import Transition
 from draftgate.states import State
 from draftgate.store import schema
@@ -59,6 +60,8 @@ class Batch:
         self.calls = Pointers(place, schema.calls, self.actions)
         self.principals = Documents(place, schema.principals, Principal)
         self.tokens = Documents(place, schema.tokens, Token)
+        self.links = Documents(place, schema.links, Link)
+        self.keyrings = Documents(place, schema.keyrings, Keyring)
         self.allowances = Documents(place, schema.allowances, Allowance)
         self.ledgers = Documents(place, schema.ledgers, Ledger)
         self.grants = Documents(place, schema.grants, tuple[Grant, ...])
@@ -133,6 +136,8 @@ class Batch:
             self.calls,
             self.principals,
             self.tokens,
+            self.links,
+            self.keyrings,
             self.allowances,
             self.ledgers,
             self.grants,

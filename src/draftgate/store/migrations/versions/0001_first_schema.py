@@ -61,8 +61,8 @@ def upgrade() -> None:
 
     for name in ("calls", "locks"):
         _create_keyed(name, sa.Column("action_id", Name, nullable=False))
-    documents = ("principals", "tokens", "allowances", "ledgers", "grants", "pauses")
-    for name in (*documents, "nodes", "rules"):
+    people = ("principals", "tokens", "links", "keyrings")
+    for name in (*people, "allowances", "ledgers", "grants", "pauses", "nodes", "rules"):
         _create_keyed(
             name,
             sa.Column("document", sa.LargeBinary, nullable=False),

@@ -1,0 +1,7 @@
+"""A person's passkeys."""
+
+from msgspec import Struct
+
+
+class Keyring(Struct, frozen=True):
+    pass
