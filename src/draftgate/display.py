@@ -10,8 +10,6 @@ from draftgate.views import ActionView
 SPELLED = re.compile(r"⟨U\+[0-9A-F]{4,6}⟩")
 """How `visible` writes a character. In its result, every match is its own work."""
 
-"""How the `error` of such an action begins."""
-
 # Control, format, unassigned, private-use and surrogate characters, and line and paragraph breaks.
 _HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cn", "Co", "Cs", "Zl", "Zp"})
 # Letters, marks and symbols that draw nothing, and typesetters' spaces, some a hair wide.

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from draftgate.diffs.alignment import Budget, Edit, align, trimmed
 from draftgate.display import spell, visible
+from draftgate.languages import gettext as _
 
 _TAB, _SPACE = "⇥", "␣"
 # The signs of a diff are spelled out in its content, and so are spaces that pass for U+0020.
@@ -75,7 +76,8 @@ def _pieces(line: str, marks: list[tuple[int, int]], may_skip: bool) -> Iterator
     for start, end in [*marks, (len(line), len(line))]:
         if may_skip and start - at > _LONGEST_UNCHANGED:
             yield Piece("plain", _spelled(line[at : at + _KEPT], is_last=False))
-            yield Piece("skipped", f"⟨{start - at - 2 * _KEPT:,} unchanged characters⟩")
+            count = f"{start - at - 2 * _KEPT:,}"
+            yield Piece("skipped", _("⟨%(count)s unchanged characters⟩") % {"count": count})
             at = start - _KEPT
         if at < start:
             yield Piece("plain", _spelled(line[at:start], is_last=start >= last))

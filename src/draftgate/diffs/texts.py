@@ -11,6 +11,8 @@ from draftgate.diffs.lines import Piece
 
 Changes = Sequence[Mapping[str, Any]]
 Kind = Literal["same", "removed", "added", "remark"]
+from draftgate.languages import N_
+from draftgate.languages import gettext as _
 
 _CONTEXT = 3  # lines on each side of an edit
 _LONGEST_VALUE = 60  # characters that read well as a plain before and after
@@ -18,8 +20,8 @@ _LONGEST_REPEATED = 200  # characters
 # A browser takes seconds over this many rows. Past it, an action's longest diffs come in blocks.
 _MOST_ROWS = 20_000
 _FEWEST_BLOCKS = 5  # edits that a diff keeps apart even when no rows are left
-_IN_BLOCKS = "So much changes that lines come in blocks, which may include unchanged ones."
-_MIXED = "mixed CRLF and LF"
+_IN_BLOCKS = N_("So much changes that lines come in blocks, which may include unchanged ones.")
+_MIXED = N_("mixed CRLF and LF")
 
 
 class Row(NamedTuple):
@@ -100,7 +102,7 @@ class _Comparison:
         edits, notes, in_blocks = self.edits, self.notes, self.height > max(room, 0)
         if in_blocks:
             edits = _joined(edits, max(room // (2 * _CONTEXT + 3), _FEWEST_BLOCKS))
-            notes = [*notes, _IN_BLOCKS]
+            notes = [*notes, _(_IN_BLOCKS)]
         return Diff(*_counts(edits), notes, list(self._rows(edits, in_blocks)))
 
     def _rows(self, edits: list[Edit], in_blocks: bool) -> Iterator[Row]:
@@ -121,7 +123,7 @@ class _Comparison:
     ) -> Iterator[Row]:
         yield from (Row(kind, number, pieces) for number, pieces in enumerate(shown, start + 1))
         if raw and self.is_multiline and not raw[-1].endswith("\n"):
-            yield _remark("No newline at the end")
+            yield _remark(_("No newline at the end"))
 
     def _unchanged(self, start: int, end: int, follows: bool, precedes: bool) -> Iterator[Row]:
         head, tail = start + _CONTEXT * follows, end - _CONTEXT * precedes
@@ -129,7 +131,7 @@ class _Comparison:
             head = tail = end
         yield from map(self._same, range(start, head))
         if head < tail:
-            yield _remark(f"{tail - head:,} unchanged lines")
+            yield _remark(_("%(count)s unchanged lines") % {"count": f"{tail - head:,}"})
         yield from map(self._same, range(tail, end))
 
     def _same(self, index: int) -> Row:
@@ -197,20 +199,26 @@ def _endings(text: str) -> str | None:
 
 def _notes(before: str | None, after: str | None) -> Iterator[str]:
     if before is None:
-        yield "It is new." if after else "It is new, and empty."
+        yield _("It is new.") if after else _("It is new, and empty.")
     elif after is None:
-        yield "It is deleted." if before else "It was empty, and is deleted."
+        yield _("It is deleted.") if before else _("It was empty, and is deleted.")
     elif before == after:
-        yield "Its text stays the same."
+        yield _("Its text stays the same.")
     elif before.startswith("\ufeff") != after.startswith("\ufeff"):
-        yield f"The byte order mark is {'added' if after.startswith(chr(0xFEFF)) else 'removed'}."
+        is_added = after.startswith("\ufeff")
+        yield (
+            _("The byte order mark is added.") if is_added else _("The byte order mark is removed.")
+        )
 
 
 def _ending_notes(was: str | None, will_be: str | None, has_edits: bool) -> Iterator[str]:
     if was and will_be and was != will_be:
-        rest = "" if has_edits else " Nothing else changes."
-        yield f"Line endings change from {was} to {will_be}.{rest}"
+        words = _("Line endings change from %(old)s to %(new)s.") % {
+            "old": _(was),
+            "new": _(will_be),
+        }
+        yield words if has_edits else words + _(" Nothing else changes.")
     elif has_edits and (will_be or was) == "CRLF":
-        yield "Lines end in CRLF."
+        yield _("Lines end in CRLF.")
     if has_edits and (will_be or was) == _MIXED:
-        yield "A line that ends in U+000D has CRLF. The others have LF."
+        yield _("A line that ends in U+000D has CRLF. The others have LF.")

@@ -1,0 +1,7 @@
+"""What is shown of an action: one model for the inbox, a chat, a mail and a terminal."""
+
+from draftgate.sheet.essentials import brief
+from draftgate.sheet.lines import Line, Section
+from draftgate.sheet.parameters import Parameter, parameters, short_first
+
+__all__ = ["Line", "Parameter", "Section", "brief", "parameters", "short_first"]
