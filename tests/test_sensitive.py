@@ -129,6 +129,12 @@ async def test_input_copied_from_a_masked_view_keeps_the_value(world, written):
     assert written == [("u-2", SECRET)]
 
 
+async def test_a_search_does_not_find_it(world, written):
+    action = await world.propose("set_password", INPUT)
+    for words, found in [("u-1", [action.id]), ("s3cret", [])]:
+        assert [one.id for one in (await world.gateway.actions(ADMIN, search=words)).items] == found
+
+
 async def test_another_value_is_another_action(world, written):
     first, second = [
         await world.propose("set_password", INPUT | {"password": one}, run_id="run")

@@ -18,6 +18,18 @@ class Page(Generic[T]):
 
 
 @dataclass(slots=True)
+class Related(Generic[T]):
+    """Recent actions that bear on deciding one."""
+
+    duplicates: list[T]
+    """They have the same tool and parameters, and have run or still may."""
+    rejections: list[T]
+    """They touch the same thing, or have the same tool and requester."""
+    similar: list[T]
+    """Others that have come to rest: first those that touch the same thing, then the tool's."""
+
+
+@dataclass(slots=True)
 class RequirementView:
     """What one review rule asks for, and who counts towards it so far."""
 
@@ -108,7 +120,7 @@ class Preview:
 class ActionView:
     """An action, as one caller may see it.
 
-    For an agent `facts`, `observed` (the draft's `state`) and `changes` are null, and so is the
+    For an agent `facts`, `observed` (the draft's `state`), `changes` and `drift` are null, and so is the
     rest of a draft that policy denied.
     """
 
@@ -146,6 +158,8 @@ class ActionView:
     changes: list[dict[str, Any]] | None = None
     observed: dict[str, Any] | None = None
     facts: dict[str, Any] | None = None
+    drift: list[dict[str, Any]] | None = None
+    """What drafting again found to differ, in the form of `changes`."""
     masked: list[str]
     """The parameters that are masked, in whole or in part, as sensitive."""
     must_reveal: list[str]

@@ -72,6 +72,10 @@ async def list_actions(
     state: Annotated[str | None, Query(json_schema_extra={"enum": [*State]})] = None,
     tool: str | None = None,
     run_id: str | None = None,
+    requester: str | None = None,
+    search: Annotated[
+        str | None, Query(description="Words that it must show. People only.")
+    ] = None,
     waiting_for_me: bool = False,
     under_review: bool = False,
     limit: int = 50,
@@ -83,6 +87,8 @@ async def list_actions(
         state=state or None,
         tool=tool or None,
         run_id=run_id or None,
+        requester=requester or None,
+        search=search,
         waiting_for_me=waiting_for_me,
         under_review=under_review,
         limit=limit,

@@ -96,8 +96,11 @@ class Terms(Struct, frozen=True, kw_only=True):
 
     @property
     def masks(self) -> Masks:
+        return self.masks_with()
+
+    def masks_with(self, *more: Any) -> Masks:
         shown = (self.input, self.params, self.observed, self.facts, self.changes)
-        return Masks(self.sensitive, *shown, self.first_values)
+        return Masks(self.sensitive, *shown, self.first_values, *more)
 
     def unmasked(self, input: JsonObject) -> JsonObject:
         return self.masks.restored(input, self.input) if self.sensitive else input
@@ -210,6 +213,8 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """When an attempt was last known to have stopped."""
     error: str | None = None
     diagnosis: str | None = None
+    drift: list[JsonObject] = []
+    """What drafting again found to differ."""
     forget_at: datetime | None = None
     """When a read's result is dropped."""
     delivered: bool = False

@@ -15,10 +15,11 @@ ahead of every command.
 """
 
 from datetime import datetime
+from typing import Any
 
-from draftgate.canonical import same
+from draftgate.canonical import JsonObject, same
 from draftgate.core.action import Action, Terms
-from draftgate.core.amendments import barring
+from draftgate.core.amendments import barring, changed_between
 from draftgate.core.authority import unmet_now
 from draftgate.core.commands import Conclude, Start
 from draftgate.core.drafts import Drafted, Subject
@@ -94,11 +95,24 @@ def _is_out_of_time(verdict: Verdict, approved_at: datetime, now: datetime) -> b
     return bool(is_early or (verdict.use_within and now >= approved_at + verdict.use_within))
 
 
-def _changed(terms: Terms, draft: Drafted) -> list[str]:
+def drift(terms: Terms, draft: Drafted | str) -> list[JsonObject]:
+    """What drafting again gave instead, in the form of a draft's `changes`."""
+    if isinstance(draft, str):
+        return []
+    found: list[JsonObject] = []
+    for part, (then, now) in _changed(terms, draft).items():
+        if isinstance(then, list):
+            then, now = {part: then}, {part: now}
+        names = changed_between(then, now)
+        found += ({"field": one, "before": then.get(one), "after": now.get(one)} for one in names)
+    return found
+
+
+def _changed(terms: Terms, draft: Drafted) -> dict[str, tuple[Any, Any]]:
     pairs = {
         "params": (terms.params, draft.params),
         "scope": (terms.scope, draft.scope),
         "state": (terms.observed, draft.state),
         "sends_to": (terms.sends_to, draft.sends_to),
     }
-    return [name for name, (then, now) in pairs.items() if not same(then, now)]
+    return {part: pair for part, pair in pairs.items() if not same(*pair)}

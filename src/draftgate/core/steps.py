@@ -20,7 +20,7 @@ from draftgate.core.action import (
     Vote,
 )
 from draftgate.core.people import Actor
-from draftgate.core.recheck import objection
+from draftgate.core.recheck import drift, objection
 from draftgate.errors import (
     AlreadyDecided,
     ApprovalExpired,
@@ -319,7 +319,8 @@ def start(action: Action, command: commands.Start, now: datetime) -> Stepped:
     if found := objection(action, command, now):
         code, error = found
         state = State.DENIED if code is Code.POLICY_DENIED else State.INVALIDATED
-        return end(action, state, code, now, error=error)
+        found_instead = drift(action.terms, command.draft) if code is Code.STATE_CHANGED else []
+        return end(action, state, code, now, error=error, drift=found_instead)
     return intend(action, command.lease_until, now)
 
 

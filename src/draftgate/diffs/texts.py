@@ -8,11 +8,11 @@ from typing import Any, Literal, NamedTuple
 from draftgate.diffs import lines
 from draftgate.diffs.alignment import Budget, Edit, align
 from draftgate.diffs.lines import Piece
+from draftgate.languages import N_
+from draftgate.languages import gettext as _
 
 Changes = Sequence[Mapping[str, Any]]
 Kind = Literal["same", "removed", "added", "remark"]
-from draftgate.languages import N_
-from draftgate.languages import gettext as _
 
 _CONTEXT = 3  # lines on each side of an edit
 _LONGEST_VALUE = 60  # characters that read well as a plain before and after

@@ -10,15 +10,15 @@ from draftgate.core.transitions import transition
 from draftgate.errors import AlreadyDecided, Forbidden
 from draftgate.gateway import grants, intake, pauses
 from draftgate.gateway.amending import Amendment
-from draftgate.gateway.answering import Answering
 from draftgate.gateway.applying import apply, stored
 from draftgate.gateway.presenting import grant_view
+from draftgate.gateway.reading import Reading
 from draftgate.identity import actor_of
 from draftgate.store.batch import Batch
 from draftgate.views import ActionView, GrantView, PauseView
 
 
-class Controls(Answering):
+class Controls(Reading):
     async def amend(
         self,
         caller: Caller,

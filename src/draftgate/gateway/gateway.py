@@ -17,24 +17,22 @@ from draftgate.core.commands import (
     Reopen,
     Resolve,
     Retry,
-    Reveal,
     Undo,
 )
-from draftgate.core.people import Actor, Caller
+from draftgate.core.people import Caller
 from draftgate.errors import Problem
-from draftgate.gateway import intake, listing
-from draftgate.gateway.applying import apply, stored
+from draftgate.gateway import intake
+from draftgate.gateway.applying import apply
 from draftgate.gateway.candidates import Proposed
 from draftgate.gateway.controls import Controls
 from draftgate.gateway.drafting import draft
 from draftgate.gateway.performing import call_of, look
-from draftgate.gateway.presenting import action_view, preview_view, revealed_view, tool_view
-from draftgate.identity import actor_of, principal_keys
+from draftgate.gateway.presenting import preview_view, tool_view
 from draftgate.states import ATTEMPTED, ExecuteMode, Resolution, State
 from draftgate.store.batch import Batch
 from draftgate.tools.line import Line
 from draftgate.tools.undoing import undo_input, undo_name
-from draftgate.views import ActionView, EventView, Page, Preview, ToolView
+from draftgate.views import ActionView, Preview, ToolView
 
 
 class Gateway(Controls):
@@ -235,81 +233,4 @@ class Gateway(Controls):
         said = intake.required_note(note, "note", "say what you found in the target")
         return await self._request(
             caller, action_id, lambda by: Resolve(by, said, outcome=outcome, attempt=attempt), wait
-        )
-
-    # Reading
-
-    async def identify(self, caller: Caller) -> Actor:
-        """The caller with the roles that they hold now."""
-        return await self.store.read(
-            caller.tenant, lambda batch: actor_of(batch, caller), principals=principal_keys(caller)
-        )
-
-    async def get(self, caller: Caller, action_id: str, *, wait: float = 0) -> ActionView:
-        intake.wait(wait, self.config.limits)
-        with self._waiters.watch(caller.tenant, action_id) as watch:
-            return await self._show(caller, await self._read(caller, action_id), watch, wait)
-
-    async def reveal(self, caller: Caller, action_id: str) -> ActionView:
-        """The action with its sensitive values, for an approver. Each time is recorded."""
-        action_id = intake.action_id(action_id)
-
-        def job(batch: Batch) -> ActionView:
-            actor = actor_of(batch, caller)
-            action = apply(batch, stored(batch, action_id), Reveal(actor))
-            return revealed_view(action, actor, batch.now, self.url)
-
-        return await self.store.write(caller.tenant, job, actions=[action_id])
-
-    async def actions(
-        self,
-        caller: Caller,
-        *,
-        state: State | str | None = None,
-        tool: str | None = None,
-        run_id: str | None = None,
-        waiting_for_me: bool = False,
-        under_review: bool = False,
-        limit: int = 50,
-        cursor: str | None = None,
-    ) -> Page[ActionView]:
-        """The actions that the caller may see, newest first."""
-        if state is not None:
-            intake.one_of(state, "state", tuple(State))
-        wanted = listing.Filter(
-            State(state) if state else None,
-            intake.optional_identifier(tool, "tool"),
-            intake.optional_identifier(run_id, "run_id"),
-            waiting_for_me,
-            under_review,
-        )
-        intake.page_size(limit, listing.MOST_ACTIONS)
-
-        def job(batch: Batch) -> Page[ActionView]:
-            actor = actor_of(batch, caller)
-            page = listing.actions(batch, actor, wanted, limit, cursor)
-            return Page(
-                [action_view(one, actor, batch.now, self.url) for one in page.items], page.next
-            )
-
-        return await self.store.search(caller.tenant, job)
-
-    async def events(
-        self,
-        caller: Caller,
-        run_id: str,
-        *,
-        action_id: str | None = None,
-        limit: int = 200,
-        cursor: str | None = None,
-    ) -> Page[EventView]:
-        """The events of the run's actions that the caller may see, oldest first."""
-        run_id = intake.identifier(run_id, "run_id")
-        action_id = intake.optional_identifier(action_id, "action_id")
-        intake.page_size(limit, listing.MOST_EVENTS)
-        return await self.store.search(
-            caller.tenant,
-            lambda batch: listing.events(
-                batch, actor_of(batch, caller), run_id, action_id, limit, cursor
-            ),
         )

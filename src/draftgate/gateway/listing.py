@@ -1,47 +1,46 @@
 """Pages of actions and events, as one caller may see them."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from itertools import accumulate
+from typing import Any
 
 from draftgate.config import MIB
 from draftgate.core.access import may_see
 from draftgate.core.action import Action
+from draftgate.core.calls import never_ran
 from draftgate.core.people import Actor
 from draftgate.core.transitions import as_of, open_to
 from draftgate.errors import InvalidInput
 from draftgate.gateway.intake import ACTION_ID
+from draftgate.gateway.presenting import action_view
 from draftgate.states import State
-from draftgate.store import searches
+from draftgate.store import finding, searches
 from draftgate.store.batch import Batch
-from draftgate.views import EventView, Page
+from draftgate.store.finding import Filter
+from draftgate.views import ActionView, EventView, Page, Related
 
 MOST_ACTIONS = 200
 MOST_EVENTS = 1000
 _MOST_BYTES = 16 * MIB  # of stored records in one page, which then ends early
-
-
-@dataclass(frozen=True, slots=True)
-class Filter:
-    state: State | None
-    tool: str | None
-    run_id: str | None
-    waiting_for_me: bool
-    under_review: bool
+_MOST_PASSED_OVER = 2000  # by a search, whose page then ends early too
+_RECENT, _FEW, _MOST_LOCKS = 5000, 5, 8
 
 
 def actions(
     batch: Batch, actor: Actor, wanted: Filter, limit: int, cursor: str | None
 ) -> Page[Action]:
     _check(cursor, ACTION_ID.pattern)
-    state = wanted.state or (State.PENDING if wanted.waiting_for_me else None)
+    if wanted.waiting_for_me and not wanted.state:
+        wanted = replace(wanted, state=State.PENDING)
     found: list[Action] = []
-    room = _MOST_BYTES
+    room, passed_over = _MOST_BYTES, 0
     while True:
-        sizes = searches.newest(
-            batch, actor, state, wanted.tool, wanted.run_id, wanted.under_review, cursor, limit + 1
-        )
+        # Once some were not wanted, more are likely not to be.
+        asked = MOST_ACTIONS if passed_over > limit else limit + 1
+        sizes = finding.newest(batch, actor, wanted, cursor, asked)
         totals = zip(sizes, accumulate(sizes.values()), strict=True)
         batch.actions.expect(action_id for action_id, total in totals if total <= room)
         for action_id, size in sizes.items():
@@ -49,14 +48,38 @@ def actions(
                 return Page(found, found[-1].id)
             stored = batch.actions.get(action_id)
             action = stored and _judged(stored, batch.now)
-            if action and _matches(action, actor, state, wanted.waiting_for_me, batch.now):
+            if action and _matches(action, actor, wanted, batch.now):
                 if len(found) == limit:
                     return Page(found, found[-1].id)
                 found.append(action)
                 room -= size
-        if len(sizes) <= limit:
+            elif wanted.words and (passed_over >= _MOST_PASSED_OVER or size > room):
+                return Page(found, action_id)
+            else:
+                passed_over += 1
+                room -= size if wanted.words else 0
+        if len(sizes) < asked:
             return Page(found, None)
         cursor = min(sizes)
+
+
+def related(batch: Batch, actor: Actor, action: Action) -> Related[Action]:
+    """What bears on deciding it, of what this person may see."""
+    terms = action.terms
+
+    def newest(limit: int, **wanted: Any) -> list[Action]:
+        page = actions(batch, actor, Filter(**wanted, among_newest=_RECENT), limit + 1, None)
+        return [one for one in page.items if one.id not in (action.id, terms.replaces)]
+
+    touching = newest(4 * _FEW, locks=terms.locks[:_MOST_LOCKS]) if terms.locks else []
+    identical = [one for one in touching if one.terms.fingerprint == terms.fingerprint]
+    duplicates = [one for one in identical if not never_ran(one, batch.now)]
+    denied = newest(_FEW, tool=terms.tool, requester=terms.requester, state=State.DENIED)
+    rejections = {one.id: one for one in (*touching, *denied) if one.rejection}
+    others = {one.id: one for one in (*touching, *newest(2 * _FEW, tool=terms.tool))}
+    listed = {one.id for one in duplicates} | rejections.keys()
+    similar = [one for one in others.values() if one.id not in listed and not one.in_progress]
+    return Related(duplicates[:_FEW], [*rejections.values()][:_FEW], similar[:_FEW])
 
 
 def events(
@@ -73,12 +96,29 @@ def _judged(action: Action, now: datetime) -> Action:
     return action if is_claimed else as_of(action, now)
 
 
-def _matches(
-    action: Action, actor: Actor, state: State | None, waiting_for_me: bool, now: datetime
-) -> bool:
-    if not may_see(actor, action) or state not in (None, action.state):
+def _matches(action: Action, actor: Actor, wanted: Filter, now: datetime) -> bool:
+    if not may_see(actor, action) or wanted.state not in (None, action.state):
         return False
-    return not waiting_for_me or "approve" in open_to(actor, action, now)
+    if wanted.risk not in (None, action.terms.risk):
+        return False
+    if wanted.words and not _shows(action_view(action, actor, now, ""), wanted.words):
+        return False
+    return not wanted.waiting_for_me or "approve" in open_to(actor, action, now)
+
+
+def _shows(view: ActionView, words: Sequence[str]) -> bool:
+    """Only in the view, or a search would tell what is masked."""
+    named = (view.id, view.tool, view.requester, view.agent, view.run_id)
+    text = "\n".join(_texts([*named, view.summary, view.scope, view.sends_to, view.params])).lower()
+    return all(word in text for word in words)
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _texts(member)
+    elif value is not None:
+        yield str(value)
 
 
 def _check(cursor: str | None, pattern: str) -> None:

@@ -36,7 +36,7 @@ from draftgate.views import (
 def action_view(action: Action, actor: Actor, now: datetime, base_url: str) -> ActionView:
     view = revealed_view(action, actor, now, base_url)
     if action.terms.sensitive:
-        _mask_action(view, action.terms.masks, actor)
+        _mask_action(view, action.terms.masks_with(action.drift), actor)
     return view
 
 
@@ -71,6 +71,7 @@ def revealed_view(action: Action, actor: Actor, now: datetime, base_url: str) ->
         rationale=terms.rationale,
         **_draft_fields(terms, actor, is_denied),
         observed=None if actor.agent else terms.observed,
+        drift=None if actor.agent else copy(action.drift),
         masked=[],
         must_reveal=list(action.obscured_from(actor.name)),
         rules=list(terms.rules),
@@ -186,7 +187,7 @@ def grant_view(batch: Batch, grant: Grant, source: Action, actor: Actor) -> Gran
 
 def _mask_action(view: ActionView, masks: Masks, actor: Actor) -> None:
     view.masked = masks.masked(view.params or {})
-    view.input = masks.members(view.input)
+    view.input, view.drift = masks.members(view.input), view.drift and masks.changes(view.drift)
     _mask_draft(view, masks, "observed", "rationale", "evidence", "diagnosis")
     # What a tool returns is its own word to the agent, and may have to fit an output schema.
     view.result = view.result if actor.agent else masks.value(view.result)

@@ -4,12 +4,12 @@ from collections.abc import Collection
 from datetime import datetime
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, and_, func, or_, select, true, tuple_
+from sqlalchemy import ColumnElement, Connection, and_, or_, select, true, tuple_
 
 from draftgate.core.access import sees_everything
 from draftgate.core.action import PAUSED
 from draftgate.core.people import Actor, any_of
-from draftgate.states import OPEN, State
+from draftgate.states import OPEN
 from draftgate.store import schema
 from draftgate.store.batch import Batch
 from draftgate.store.statements import TENANT, Statement, in_keys
@@ -21,33 +21,6 @@ _STATES = Statement(
 )
 
 
-def newest(
-    batch: Batch,
-    actor: Actor,
-    state: State | None,
-    tool: str | None,
-    run_id: str | None,
-    is_under_review: bool,
-    before: str | None,
-    limit: int,
-) -> dict[str, int]:
-    """The id and size of actions that the columns say are visible. Records have the last word."""
-    size = func.length(_actions.terms) + func.length(_actions.progress)
-    query = select(_actions.id, size).where(_actions.tenant == batch.tenant, _visible_to(actor))
-    if state:
-        query = query.where(_in_state(state, schema.to_column(batch.now)))
-    if tool is not None:
-        query = query.where(_actions.tool == tool)
-    if run_id is not None:
-        query = query.where(_actions.run_id == run_id)
-    if is_under_review:
-        query = query.where(_actions.broken_by.is_not(None))
-    if before:
-        query = query.where(_actions.id < before)
-    rows = batch.connection.execute(query.order_by(_actions.id.desc()).limit(limit))
-    return {row[0]: row[1] for row in rows}
-
-
 def run_events(
     batch: Batch, actor: Actor, run_id: str, action_id: str | None, after: int, limit: int
 ) -> list[EventView]:
@@ -56,7 +29,7 @@ def run_events(
         select(schema.events)
         .join(schema.actions, of_action)
         .where(_events.tenant == batch.tenant, _events.run_id == run_id, _events.seq > after)
-        .where(_visible_to(actor))
+        .where(visible_to(actor))
         .order_by(_events.seq)
         .limit(limit)
     )
@@ -119,7 +92,7 @@ def _ids(batch: Batch, *conditions: ColumnElement[bool], limit: int | None = Non
     )
 
 
-def _visible_to(actor: Actor) -> ColumnElement[bool]:
+def visible_to(actor: Actor) -> ColumnElement[bool]:
     if actor.tools is None:
         return _concerns(actor)
     return and_(_concerns(actor), _actions.tool.regexp_match(any_of(actor.tools)))
@@ -134,11 +107,3 @@ def _concerns(actor: Actor) -> ColumnElement[bool]:
     known_as = (*actor.roles, f"@{actor.name}")
     named = (_actions.approvers.contains(f",{one},", autoescape=True) for one in known_as)
     return or_(requested, *named)
-
-
-def _in_state(state: State, now: int) -> ColumnElement[bool]:
-    """Expiry goes by the clock, whether or not the sweeper has recorded it."""
-    stored = _actions.state == state.value
-    if state is State.EXPIRED:
-        return or_(stored, and_(_actions.state.in_(OPEN), _actions.expires_at <= now))
-    return and_(stored, _actions.expires_at > now) if state in OPEN else stored
