@@ -1,0 +1,181 @@
+"""`draftgate policy`."""
+
+import json
+import os
+import sys
+from collections.abc import Coroutine, Iterable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from draftgate.cli.options import AsJson, ConfigPath, Tenant, takes_config
+from draftgate.cli.output import print_json, say
+from draftgate.display import visible
+from draftgate.errors import ConfigError, InvalidInput
+
+if TYPE_CHECKING:
+    from draftgate.vetting.differences import Comparison, Difference
+
+T = TypeVar("T")
+
+app = typer.Typer(
+    help="Check, explain and try out rules. Nothing is written.",
+    callback=takes_config,
+    no_args_is_help=True,
+)
+
+
+@app.command()
+def check(
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    accept: Annotated[
+        list[str] | None,
+        typer.Option(metavar="RULE", help="Turn this rule's warnings into notes. Repeatable."),
+    ] = None,
+    people: Annotated[bool, typer.Option(help="Check quorums against the database.")] = True,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+) -> None:
+    """Find rules that are broken, never apply, cannot be met, or leave a high risk unguarded.
+
+    Exits with 1 if there is an error.
+    """
+    from draftgate.config import Config
+    from draftgate.vetting import check as checking
+    from draftgate.vetting.findings import accepting
+    from draftgate.vetting.pages import findings_page
+
+    try:
+        loaded = Config.load(config)
+    except ConfigError as error:
+        findings = checking.unloadable(error)
+    else:
+        findings = accepting(_run(checking.check(loaded, people)), accept or ())
+    failing = ("error", "warning") if strict else ("error",)
+    has_failed = any(finding.level in failing for finding in findings)
+    if as_json:
+        print_json({"ok": not has_failed, "findings": findings})
+    else:
+        _print(findings_page(findings))
+    raise typer.Exit(int(has_failed))
+
+
+@app.command()
+def explain(
+    what: Annotated[str, typer.Argument(metavar="TOOL|ID", help="A tool, or a stored action.")],
+    input: Annotated[
+        str | None, typer.Argument(metavar="[INPUT]", help="The tool's input as JSON, or -.")
+    ] = None,
+    requester: Annotated[str | None, typer.Option(help="Whom the call is for.")] = None,
+    agent: Annotated[str | None, typer.Option(help="The agent that makes it.")] = None,
+    tenant: Tenant = "default",
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+) -> None:
+    """Show why a call gets its decision: each rule and budget, on which values, and who approves.
+
+    It runs the tool's draft step, and never the tool.
+    """
+    from draftgate.canonical import parse
+    from draftgate.core.people import Caller, check_tenant
+    from draftgate.gateway import Gateway, intake
+    from draftgate.identity.people import checked
+    from draftgate.vetting.explain import explain_action, explain_call
+    from draftgate.vetting.pages import explanation_page
+
+    checked("tenant", check_tenant, tenant)
+    is_stored, name = intake.ACTION_ID.fullmatch(what), agent or requester
+    if is_stored and (input or name):
+        raise InvalidInput.at("ID", "a stored action has its own input, requester and agent")
+
+    async def explained() -> dict[str, Any]:
+        if is_stored:
+            return await explain_action(Gateway(config), tenant, what)
+        if not name:
+            raise InvalidInput.at("requester", "say who calls, with --requester, --agent or both")
+        text = sys.stdin.buffer.read() if input == "-" else os.fsencode(input or "{}")
+        caller = Caller(name, agent and requester, tenant)
+        return await explain_call(Gateway(config), caller, bool(agent), what, parse(text))
+
+    found = _run(explained())
+    if as_json:
+        print_json(found)
+    else:
+        _print(explanation_page(found))
+
+
+@app.command()
+def replay(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The changed config.")],
+    since: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="List only this far back, as in 30d.")
+    ] = None,
+    tool: Annotated[str | None, typer.Option(help="List only this tool's actions.")] = None,
+    tenant: Annotated[str | None, typer.Option(help="Only this tenant. By default, all.")] = None,
+    summary: Annotated[bool, typer.Option("--summary", help="Print only the totals.")] = False,
+    exit_code: Annotated[
+        bool, typer.Option("--exit-code", help="Exit with 1 if anything would differ.")
+    ] = False,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+) -> None:
+    """Judge the stored actions under a changed config, and list what would differ."""
+    from draftgate.core.durations import parse_duration
+    from draftgate.core.lint import suggest
+    from draftgate.identity.people import checked
+    from draftgate.store import system_clock
+    from draftgate.store.history import open_history
+    from draftgate.vetting.differences import Comparison, in_place_of
+    from draftgate.vetting.replay import Replay
+
+    start = system_clock() - checked("since", parse_duration, since) if since else None
+    changed, catalog = _run(in_place_of(config, file))
+    with open_history(changed) as history:
+        if history is None:
+            raise ConfigError(
+                f"{changed.path} has no database yet, so there is nothing to replay. Name the "
+                "gateway's config with --config."
+            )
+        tenants = history.tenants()
+        if tenant and tenant not in tenants:
+            raise InvalidInput.at("tenant", f"there is no such tenant. {suggest(tenant, tenants)}")
+        if not as_json:
+            say(f"Replaying {history.name} under {file}.")
+        comparison = Comparison(Replay(catalog, history))
+        found = comparison.differences([tenant] if tenant else tenants, tool, start)
+        shown = (one for one in found if not summary)
+        (_stream_json if as_json else _stream_text)(shown, comparison)
+    raise typer.Exit(int(exit_code and comparison.summary()["different"] > 0))
+
+
+def _stream_text(differences: Iterable["Difference"], comparison: "Comparison") -> None:
+    from draftgate.vetting.pages import difference_line, summary_page
+
+    _print(difference_line(one.as_json()) for one in differences)
+    _print(summary_page(comparison.summary()))
+
+
+def _stream_json(differences: Iterable["Difference"], comparison: "Comparison") -> None:
+    """One document, with a line for each item so that none need be kept."""
+    from pydantic_core import to_jsonable_python
+
+    sys.stdout.write('{"items": [')
+    for place, one in enumerate(differences):
+        sys.stdout.write(
+            ("," if place else "") + "\n" + json.dumps(to_jsonable_python(one.as_json()))
+        )
+    sys.stdout.write(f'\n], "summary": {json.dumps(comparison.summary())}}}\n')
+
+
+def _print(lines: Iterable[str]) -> None:
+    for line in lines:
+        sys.stdout.write(visible(line) + "\n")
+
+
+def _run(work: Coroutine[Any, Any, T]) -> T:
+    import asyncio
+
+    with redirect_stdout(sys.stderr):  # a module of tools may print
+        return asyncio.run(work)

@@ -1,0 +1,1 @@
+"""Finding out what a policy does before it is live: checking, explaining and replaying it."""
