@@ -128,6 +128,8 @@ def _reloading_on_hangup(gateway: Gateway) -> Iterator[None]:
             await gateway.reload()
         except DraftgateError as error:
             log.error("The old rules stay. %s", error)
+        except Exception as error:
+            log.error("The old rules stay. %s", report("Reloading", error))
         else:
             log.warning("The rules were reloaded from %s.", gateway.config.path)
 

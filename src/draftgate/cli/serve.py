@@ -32,6 +32,11 @@ def serve(
     import logging
     import signal
 
+    # Until the server listens for it, a hangup would end the process.
+    early_hangups: list[int] = []
+    if os.name == "posix":
+        signal.signal(signal.SIGHUP, lambda number, _: early_hangups.append(number))
+
     from draftgate import server
     from draftgate.gateway import Gateway
 
@@ -63,6 +68,8 @@ def serve(
         presence.announce(Running(os.getpid(), address, bound, gateway.url, limit, in_background))
         say(f"draftgate is ready at {gateway.url}")
         tell_starter()
+        if early_hangups:
+            signal.raise_signal(early_hangups[0])
 
     server.run(server.serve(gateway, address, port, on_ready, presence.withdraw, reloads=True))
 

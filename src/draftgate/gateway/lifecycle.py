@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -110,20 +110,43 @@ class Lifecycle:
     async def reload(self, config: Config | None = None) -> None:
         """Take on the rules, budgets, defaults and modes of this config, or of the file as it is.
 
-        If that raises `ConfigError` or `Unavailable`, the old ones stay.
+        If that raises, the old ones stay.
         """
         async with self._reloading:
             given = config or await asyncio.to_thread(Config.load, self.config.path)
-            new = self.config.with_rules_of(given)
+            _require_the_same_tools(self.config, given)
+            new, listed = self.config.with_rules_of(given), self._listings()
+            if waiting := list(_changes(new.model_dump(), given.model_dump())):
+                log.warning("What changed in %s waits for a restart.", " and ".join(waiting))
+            self._catalog.try_out(new)
             self._catalog.adopt(new)
             try:
-                await self._node.adopt(new)
-            except Unavailable:
+                is_active = await self._node.adopt(new)
+            except Exception:
                 self._catalog.adopt(self.config)
                 raise
             self.config = new
-        if waiting := [name for name, value in given if value != getattr(new, name)]:
-            log.warning("What changed in %s waits for a restart.", " and ".join(waiting))
+            self._catalog.readmit()
+        if not is_active:
+            log.warning(
+                "Other nodes have newer rules than these, so this one authorizes nothing. Give it "
+                "their config or, to go back, run `draftgate node activate-rules`."
+            )
+        await self._announce_tools({tenant for tenant, *_ in listed ^ self._listings()})
+
+    def _listings(self) -> set[tuple[str, str, str, str]]:
+        return {
+            (tenant, served.tool.spec.name, served.tool.spec.version, served.policy.mode)
+            for served in self._catalog.every()
+            for tenant in served.tenants
+        }
+
+    async def _announce_tools(self, tenants: Iterable[str]) -> None:
+        if self.upstreams:
+            from mcp.shared.subscriptions import ToolsListChanged  # an extra, which they need too
+
+            for tenant in tenants:
+                await self.upstreams.events[tenant].publish(ToolsListChanged())
 
     @property
     def stopping(self) -> asyncio.Event:
@@ -153,6 +176,29 @@ class Lifecycle:
         for follow_up in batch.follow_ups:
             follow_up()
         self._waiters.announce(batch)
+
+
+def _require_the_same_tools(old: Config, new: Config) -> None:
+    """Tools are served until a restart. Their rules must not go before they do."""
+    gone = [module for module in old.tools if module not in new.tools]
+    for name, settings in old.upstreams.items():
+        if name not in new.upstreams or new.upstreams[name].prefix != settings.prefix:
+            gone.append(f"upstream {name} as it was")
+    if gone:
+        raise ConfigError(
+            f"{new.path}: only a restart stops serving {' and '.join(gone)}. Restart, or keep it "
+            'and set mode = "disabled" for its tools.'
+        )
+
+
+def _changes(old: dict[str, Any], new: dict[str, Any], above: str = "") -> Iterator[str]:
+    """The keys that differ, and never their values, which may be secrets."""
+    for key in {**old, **new}:
+        before, after = old.get(key), new.get(key)
+        if isinstance(before, dict) and isinstance(after, dict):
+            yield from _changes(before, after, f"{above}{key}.")
+        elif before != after:
+            yield above + key
 
 
 def _upstreams(config: Config, catalog: Catalog) -> "Upstreams | None":

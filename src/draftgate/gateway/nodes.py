@@ -96,18 +96,24 @@ class ThisNode:
         for node in old:  # until now its file could tell a restored backup that it had stopped
             _remove_lock(node.lock)
 
-    async def adopt(self, config: Config) -> None:
-        """Make these the rules that count, for every node."""
+    async def adopt(self, config: Config) -> bool:
+        """Take on these rules, and say whether they now count for every node.
+
+        A node whose rules were replaced can no more bring old ones back than by restarting.
+        """
         self._leaving, self._rules = self._rules, config.rules_digest
 
-        def job(batch: Batch) -> None:
-            _activate(batch, config.rules_digest)
+        def job(batch: Batch) -> bool:
             batch.nodes.put(self.id, self._record(batch.now, self._catalog.versions()))
-            batch.record([Event("rules_reloaded", data={"digest": config.rules_digest})])
+            if is_active := self.has_active_rules(batch) or self._has_newer_rules(batch):
+                _activate(batch, config.rules_digest)
+                batch.record([Event("rules_reloaded", data={"digest": config.rules_digest})])
+            return is_active
 
         try:
-            await self._store.write(NO_TENANT, job)
-        except Unavailable:
+            self.had_active_rules = await self._store.write(NO_TENANT, job)
+            return self.had_active_rules
+        except Exception:
             self._rules = self._leaving
             raise
         finally:

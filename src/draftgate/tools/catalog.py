@@ -4,6 +4,8 @@ An upstream's tools come and go. None is served before the config has been check
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -48,6 +50,7 @@ class Catalog:
         self._seen: dict[str, ToolSpec] = {}  # a rule may go on naming a tool that has gone
         self._unheard = set(config.upstreams)
         self._bars: dict[str, Rule] = {}  # by the upstream whose listing called for it
+        self._withheld: dict[str, Sequence[Tool]] = {}  # listings that other rules might admit
         with config.blamed():
             imported = (
                 definition
@@ -102,6 +105,18 @@ class Catalog:
         offered = (tool for tools in listings.values() for tool in tools)
         with self._config.blamed():
             self._serve([*kept, *offered], self._unheard - listings.keys())
+        self._withheld = {name: one for name, one in self._withheld.items() if name not in listings}
+
+    def try_out(self, config: Config) -> None:
+        """Raise `ConfigError` unless these rules fit the tools, those that are withheld too."""
+        trial = copy(self)
+        trial._config = config
+        trial.offer(self._withheld)
+
+    def readmit(self) -> None:
+        """Serve what earlier rules caused to be withheld."""
+        with suppress(ConfigError):
+            self.offer(self._withheld)
 
     def adopt(self, config: Config) -> None:
         """Serve the same tools under other rules, or raise `ConfigError` and change nothing."""
@@ -119,6 +134,9 @@ class Catalog:
         which tools that rule was meant for. So every call is denied.
         """
         broken = refusal.clause if isinstance(refusal, BrokenRule) else None
+        self._withheld.pop(upstream, None)
+        if broken:
+            self._withheld[upstream] = listing
         only_allows = isinstance(broken, Rule) and broken.decision == "allow"
         if broken and not only_allows and self.is_unheard(upstream):
             name = f"{broken.name} (broken: the gateway's log says how)"

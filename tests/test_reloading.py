@@ -1,0 +1,201 @@
+"""Taking on new rules without a restart: by SIGHUP in real servers, and by `Gateway.reload`."""
+
+import asyncio
+import os
+import signal
+import subprocess
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+from bank import eventually, has_tool
+from controlled import at_rest, refund, rules
+from test_cli import cli, in_an_empty_folder, serving  # noqa: F401
+from vetted import rule, write_site
+from world import AGENT, RULES, SETTINGS
+
+from draftgate import Client, Config, errors
+
+NOTES = rule("notes", "review", tools=["note"])
+
+
+def paying(most):
+    return rule("small", "allow", f"params.amount <= {most}")
+
+
+def hang_up(server):
+    """What the log says, up to how the reload ended."""
+    server.send_signal(signal.SIGHUP)
+    said = ""
+    while "reloaded from" not in said and "old rules stay" not in said:
+        said += (line := server.stderr.readline())
+        assert line, said
+    return said
+
+
+@pytest.fixture
+def node(tmp_path):
+    write_site(tmp_path, paying(100), NOTES)
+    cli("user", "add", "ann", "--role", "approver")
+    tokens = [cli("token", "create", who).strip() for who in ("--agent=bot", "--user=ann")]
+
+    @contextmanager
+    def node():
+        with serving() as server, ExitStack() as clients:
+            server.agent, server.ann = (
+                clients.enter_context(Client(server.url, token, retry_for=0)) for token in tokens
+            )
+            yield server
+
+    return node
+
+
+def decision(server, amount):
+    return server.agent.preview("pay", {"amount": amount}).decision
+
+
+def approve(server, action):
+    return server.ann.approve(action.id, digest=action.digest, wait=10)
+
+
+def test_new_rules_take_effect_and_void_only_what_they_decide(database, node, tmp_path):
+    with node() as server:
+        agent = server.agent
+        pending = agent.propose("note", {"text": "a"}, run_id="r")
+        approved = agent.propose("note", {"text": "b"}, run_id="r", execute="manual")
+        payment = agent.propose("pay", {"amount": 500}, run_id="r")
+        assert (approve(server, approved).state, decision(server, 50)) == ("approved", "allow")
+
+        write_site(tmp_path, NOTES.replace('"notes"', '"renamed"'), paying(10))
+        assert "reloaded from" in hang_up(server)
+        assert decision(server, 50) == "review"
+        assert approve(server, pending).state == "executed"
+        assert agent.execute(approved.id, approved.input, run_id="r", wait=10).state == "executed"
+        assert approve(server, payment).code == "policy_changed"
+
+
+def test_a_broken_file_keeps_the_old_rules_and_the_log_says_why(database, node, tmp_path):
+    file = write_site(tmp_path, paying(10))
+    good = file.read_text()
+    faults = {
+        good + "[[": "not valid TOML",
+        good.replace("amount", "amonut"): "Did you mean 'amount'?",
+        good.replace("allow", "alow"): "Did you mean 'allow'?",
+        good + '[tool.pay]\nrisk = "low"': "in [tool.pay], only mode and tenants",
+        good + "deep = " + "[" * 5000: "RecursionError",
+        "": "only a restart stops serving tools_",
+    }
+    with node() as server:
+        for text, why in faults.items():
+            file.write_text(text)
+            said = hang_up(server)
+            assert "old rules stay" in said and why in said
+            assert (decision(server, 10), decision(server, 11)) == ("allow", "review")
+        file.unlink()
+        assert "No such file" in hang_up(server)
+
+        file.write_text(
+            good.replace("<= 10", "<= 20") + "[limits]\nnesting = 9\n[server]\nport = 1"
+        )
+        assert "limits.nesting and server.port" in hang_up(server)
+        assert decision(server, 11) == "allow"
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_two_nodes_change_over_and_back(database, node, tmp_path):
+    with node() as first, node() as second:
+        pending = second.agent.propose("note", {}, run_id="r")
+        write_site(tmp_path, paying(10), NOTES)
+        hang_up(first)
+        with pytest.raises(errors.Unavailable, match="send it SIGHUP"):
+            decision(second, 50)
+        assert approve(second, pending).state == "executed"  # by the first
+
+        # The second's own file is still the old one when something, such as logrotate, signals it.
+        write_site(tmp_path, paying(100), NOTES)
+        assert "newer rules" in hang_up(second)
+        assert decision(first, 50) == "review"
+
+        write_site(tmp_path, paying(10), NOTES)
+        assert "newer rules" not in hang_up(second)
+        assert decision(first, 50) == decision(second, 50) == "review"
+
+        write_site(tmp_path, paying(100), NOTES)
+        hang_up(first), hang_up(second)
+        assert decision(first, 50) == decision(second, 50) == "allow"
+
+
+def test_a_hangup_while_the_tools_load_is_not_lost(tmp_path):
+    os.mkfifo("importing")
+    Path("slow.py").write_text(
+        "open('importing').read()\nfrom draftgate import tool\n@tool\ndef f(): ..."
+    )
+    Path("draftgate.toml").write_text('tools = ["slow"]')
+    command = ["draftgate", "serve", "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            with Path("importing").open("w"):
+                server.send_signal(signal.SIGHUP)
+            assert any("reloaded from" in line for line in server.stderr)
+        finally:
+            server.kill()
+
+
+def config(world, text):
+    return Config.parse(SETTINGS + text, world.folder / "draftgate.toml")
+
+
+@pytest.mark.parametrize("drafts_before", [0, 1])
+async def test_a_call_in_flight_does_not_run_under_the_old_rules(world, drafts_before):
+    await world.restart(rules())
+    gates = [world.shop.hold("drafted") for _ in range(drafts_before + 1)]
+    for gate in gates[:-1]:
+        gate.opened.set()
+    proposing = asyncio.create_task(world.refund(50))
+    await gates[-1].reached.wait()
+    await world.gateway.reload(config(world, rules().replace('100"', '10"')))
+    gates[-1].opened.set()
+    assert (await at_rest(world, await proposing)).code == "policy_changed"
+    assert world.shop.writes == []
+
+
+async def test_without_the_database_the_old_rules_stay(world):
+    world.sql("ALTER TABLE rules RENAME TO lost")
+    with pytest.raises(errors.Unavailable):
+        await world.gateway.reload(config(world, ""))
+    world.sql("ALTER TABLE lost RENAME TO rules")
+    assert (await refund(world, 100)).state == "completed"
+
+
+async def test_rules_are_not_dropped_from_an_upstream_that_is_still_served(lone, bank):
+    await lone.restart(bank.config() + rule("private", "deny", tools=["balance"]))
+    with pytest.raises(errors.ConfigError, match="stops serving upstream bank"):
+        await lone.gateway.reload(config(lone, ""))
+    assert (await lone.gateway.preview(AGENT, "balance", {})).decision == "deny"
+
+
+async def test_mcp_clients_hear_that_a_tool_was_switched_off(lone, bank):
+    await lone.restart(bank.config())
+    heard = []
+    lone.gateway.upstreams.events["default"].subscribe(heard.append)
+    await lone.gateway.reload(config(lone, bank.config() + RULES))
+    assert heard == []
+    await lone.gateway.reload(config(lone, bank.config() + '[tool.pay]\nmode = "disabled"'))
+    assert [type(event).__name__ for event in heard] == ["ToolsListChanged"]
+
+
+async def test_mending_a_rule_that_proved_broken_later_lifts_the_bar(lone, bank):
+    (bank.folder / "broken").touch()
+    await lone.restart(bank.config() + rule("no", "deny", tools=["pya"]))
+    (bank.folder / "broken").unlink()
+
+    async def is_denied():
+        return (await lone.gateway.preview(AGENT, "refund", lone.shop.order())).decision == "deny"
+
+    await eventually(is_denied)
+    with pytest.raises(errors.ConfigError, match="no tool matches 'pyy'"):
+        await lone.gateway.reload(config(lone, bank.config() + rule("no", "deny", tools=["pyy"])))
+    assert await is_denied()
+    await lone.gateway.reload(config(lone, bank.config() + rule("no", "deny")))
+    assert not await is_denied()
+    await has_tool(lone, "pay")
