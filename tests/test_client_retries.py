@@ -1,6 +1,5 @@
 """The client, when replies are lost and the gateway comes and goes."""
 
-import asyncio
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,41 +8,14 @@ from contextlib import AsyncExitStack
 import pytest
 from acceptance.harness import Site, eventually
 from fastapi.responses import HTMLResponse
+from losing import Proxy
 from typer.testing import CliRunner
 from undoable import with_undo
 from world import ADMIN, AGENT, FINANCE_1, RULES, World
 
-from draftgate import AsyncClient, Client, Refused, create_app, errors
+from draftgate import AsyncClient, Client, Refused, errors
 from draftgate.cli import app
 from draftgate.client.retries import Pacer
-
-
-class Proxy:
-    """Stands in front of the gateway, counts requests, and loses the ones that it is told to."""
-
-    def __init__(self, world):
-        self._world, self._losses, self.requests = world, [], []
-
-    def lose_reply(self, path, meanwhile=None):
-        self._losses.append((path, True, meanwhile))
-
-    def lose_request(self, path):
-        self._losses.append((path, False, None))
-
-    def count(self, method):
-        return self.requests.count(method)
-
-    async def __call__(self, scope, receive, send):
-        self.requests.append(scope["method"])
-        is_lost = scope["method"] == "POST" and self._losses
-        if not (is_lost and scope["path"].endswith(self._losses[0][0])):
-            return await create_app(self._world.gateway)(scope, receive, send)
-        _, arrives, meanwhile = self._losses.pop(0)
-        if arrives:
-            await create_app(self._world.gateway)(scope, receive, lambda _: asyncio.sleep(0))
-        if meanwhile:
-            await meanwhile()
-        return await HTMLResponse("<h1>Bad Gateway</h1>", 502)(scope, receive, send)
 
 
 @pytest.fixture

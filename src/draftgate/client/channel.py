@@ -6,12 +6,14 @@ import re
 import ssl
 import time
 from abc import ABC, abstractmethod
-from typing import Any, TypedDict, Unpack
+from copy import copy
+from typing import Any, Self, TypedDict, Unpack
 
 import httpx2
 
-from draftgate.errors import ConfigError, Unauthenticated, Unavailable
-from draftgate.states import DEFAULT_PORT
+from draftgate.client import wire
+from draftgate.errors import ConfigError, InvalidInput, Unauthenticated, Unavailable
+from draftgate.states import DEFAULT_PORT, ON_BEHALF_OF
 
 DEFAULT_URL = f"http://localhost:{DEFAULT_PORT}"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -36,6 +38,7 @@ class Channel(ABC):
         self.url = str(base).rstrip("/")
         self.retry_for = options.get("retry_for", 30)
         self._request_timeout = options.get("request_timeout", 150)
+        self._person: str | None = None
         self._open(
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
             verify=options.get("verify", True),
@@ -44,6 +47,18 @@ class Channel(ABC):
             # Each wait holds a connection, and must never starve the request that would end it.
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=64),
         )
+
+    def on_behalf_of(self, person: str) -> Self:
+        """The name goes with each request, and never into the pool, which every person shares."""
+        if not (isinstance(person, str) and person):
+            raise InvalidInput.at("person", "give the name of the person whom the agent acts for")
+        theirs = copy(self)
+        theirs._person = person
+        return theirs
+
+    async def close(self) -> None:
+        if self._person is None:  # or one person's client would cut off all the others
+            await self._close()
 
     async def send(
         self, path: str, body: bytes | None = None, timeout: float | None = None
@@ -54,6 +69,7 @@ class Channel(ABC):
                 "GET" if body is None else "POST",
                 f"{self.url}/v1/{path}",
                 content=body,
+                headers={ON_BEHALF_OF: wire.segment(self._person)} if self._person else None,
                 timeout=httpx2.Timeout(timeout or self._request_timeout, connect=_CONNECT_SECONDS),
             )
         except httpx2.RequestError as error:
@@ -66,7 +82,7 @@ class Channel(ABC):
     async def sleep(self, seconds: float) -> None: ...
 
     @abstractmethod
-    async def close(self) -> None: ...
+    async def _close(self) -> None: ...
 
     @abstractmethod
     def _open(self, **settings: Any) -> None: ...
@@ -79,7 +95,7 @@ class AsyncChannel(Channel):
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
-    async def close(self) -> None:
+    async def _close(self) -> None:
         await self._http.aclose()
 
     def _open(self, **settings: Any) -> None:
@@ -95,7 +111,7 @@ class BlockingChannel(Channel):
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
-    async def close(self) -> None:
+    async def _close(self) -> None:
         self._http.close()
 
     def _open(self, **settings: Any) -> None:

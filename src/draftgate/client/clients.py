@@ -1,6 +1,7 @@
 """The two clients: the same operations, over a channel that blocks or one that does not."""
 
 from collections.abc import Callable, Coroutine
+from copy import copy
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
@@ -71,6 +72,12 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def on_behalf_of(self, person: str) -> Self:
+        """A client that acts for this person, over the same connections. For a delegating token."""
+        theirs = copy(self)
+        theirs._operations = self._operations.on_behalf_of(person)
+        return theirs
+
     close = _blocking(Operations.close)
     tools = _blocking(Operations.tools)
     preview = _blocking(Operations.preview)
@@ -78,12 +85,24 @@ class Client:
     call = _blocking(Operations.call)
     execute = _blocking(Operations.execute)
     approve = _blocking(Operations.approve)
+    withdraw = _blocking(Operations.withdraw)
+    amend = _blocking(Operations.amend)
+    break_glass = _blocking(Operations.break_glass)
+    close_review = _blocking(Operations.close_review)
     reject = _blocking(Operations.reject)
+    veto = _blocking(Operations.veto)
     cancel = _blocking(Operations.cancel)
     reopen = _blocking(Operations.reopen)
     retry = _blocking(Operations.retry)
     resolve = _blocking(Operations.resolve)
+    mark_done = _blocking(Operations.mark_done)
     undo = _blocking(Operations.undo)
+    grant = _blocking(Operations.grant)
+    grants = _blocking(Operations.grants)
+    revoke_grant = _blocking(Operations.revoke_grant)
+    pause = _blocking(Operations.pause)
+    resume = _blocking(Operations.resume)
+    pauses = _blocking(Operations.pauses)
     get = _blocking(Operations.get)
     wait = _blocking(Operations.wait)
     actions = _blocking(Operations.actions)

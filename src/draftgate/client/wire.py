@@ -1,5 +1,6 @@
 """Values to JSON and URLs, and replies to views and problems. Nothing is altered on the way."""
 
+import re
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
@@ -20,8 +21,13 @@ def encode(body: Mapping[str, Any]) -> bytes:
     return canonical.encode({name: canonical.plain(value, name) for name, value in body.items()})
 
 
+def is_id(text: str) -> bool:
+    """Whether it is fit for a path. Escaping is not enough: the server routes %2F as a slash."""
+    return re.fullmatch(r"\w+", text, re.ASCII) is not None
+
+
 def segment(text: str) -> str:
-    """Text as one part of a path. Dots are escaped too, or `..` would climb out of it."""
+    """Text for a header, or one part of a path. Dots are escaped too, or `..` would climb out."""
     return quote(text, safe="", errors="surrogatepass").replace(".", "%2E")
 
 

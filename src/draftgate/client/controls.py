@@ -1,0 +1,86 @@
+"""What reaches beyond one action: standing grants, and pauses."""
+
+import unicodedata
+from collections.abc import Sequence
+from datetime import timedelta
+
+from pydantic import TypeAdapter
+
+from draftgate.client import wire
+from draftgate.client.reading import Reading, digest_of, path_of
+from draftgate.errors import NotFound
+from draftgate.states import ATTEMPTED, State
+from draftgate.views import ActionView, GrantView, Page, PauseView
+
+_GRANT, _GRANTS = TypeAdapter(GrantView), TypeAdapter(Page[GrantView])
+_PAUSES = TypeAdapter(Page[PauseView])
+
+
+class Controls(Reading):
+    async def grant(
+        self,
+        action: ActionView | str,
+        *,
+        uses: int,
+        lasts: timedelta | str,
+        vary: Sequence[str] = (),
+        digest: str | None = None,
+        note: str | None = None,
+        dry_run: bool = False,
+    ) -> GrantView:
+        """Approve the action, and up to `uses` more that differ from it only in `vary`.
+
+        With `dry_run` it says what would be granted, and changes nothing.
+        """
+        duration = f"{lasts.total_seconds():f}s" if isinstance(lasts, timedelta) else lasts
+        scope = {"uses": uses, "lasts": duration, "vary": vary}
+        body = scope | {"digest": digest_of(action, digest), "note": note, "dry_run": dry_run}
+
+        async def made() -> GrantView | None:
+            now = await self.get(action)
+            if now.state is State.APPROVED or now.state in ATTEMPTED:
+                return None  # the gateway knows a repeat, and tells it from another's grant
+            # Otherwise it would refuse a repeat, though the grant was made.
+            alike = (one for one in await self.grants() if one.action_id == now.id)
+            return next((one for one in alike if (one.uses, {*one.vary}) == (uses, {*vary})), None)
+
+        path = f"{path_of(action)}/grant"
+        return await self._ask(_GRANT, path, wire.encode(body), None if dry_run else made)
+
+    async def grants(self) -> list[GrantView]:
+        """The grants that have not expired, and that this person may see, newest first."""
+        return (await self._ask(_GRANTS, "grants")).items
+
+    async def revoke_grant(self, grant: GrantView | str) -> GrantView:
+        """End a grant. What it authorized, and has not started, will not run."""
+        grant_id = grant if isinstance(grant, str) else grant.id
+        if not wire.is_id(grant_id):
+            raise NotFound("There is no such grant. Check the id.")
+        return await self._ask(_GRANT, f"grants/{grant_id}/revoke", b"{}")
+
+    async def pause(
+        self, *, tool: str | None = None, agent: str | None = None, note: str | None = None
+    ) -> list[PauseView]:
+        """Hold the tenant's writes, or one tool's or agent's. Returns every pause that stands."""
+        body = wire.encode({"tool": tool, "agent": agent, "note": note})
+        return (await self._ask(_PAUSES, "pause", body)).items
+
+    async def resume(self, *, tool: str | None = None, agent: str | None = None) -> list[PauseView]:
+        """Lift the pause with just this tool and agent. Returns those that still stand."""
+        body, earlier = wire.encode({"tool": tool, "agent": agent}), await self.pauses()
+
+        async def paused_anew() -> Page[PauseView] | None:
+            now = await self.pauses()
+            new = ((one.tool, _folded(one.agent)) for one in now if one not in earlier)
+            return Page(now, None) if (tool, _folded(agent)) in new else None
+
+        return (await self._ask(_PAUSES, "resume", body, paused_anew)).items
+
+    async def pauses(self) -> list[PauseView]:
+        """The pauses that stand in this person's tenant."""
+        return (await self._ask(_PAUSES, "pauses")).items
+
+
+def _folded(name: str | None) -> str | None:
+    """The gateway takes a name in any case, and gives it back as it was first written."""
+    return name and unicodedata.normalize("NFKC", name).casefold()

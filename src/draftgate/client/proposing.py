@@ -1,0 +1,137 @@
+"""What an agent does: proposing an action, and following it to its outcome."""
+
+from dataclasses import replace
+
+from pydantic import TypeAdapter
+
+from draftgate.canonical import plain, same
+from draftgate.client import wire
+from draftgate.client.reading import ACTION, RECENT, Input, Look, Reading, seconds_of, watch
+from draftgate.client.reasons import amended, has_succeeded, reason
+from draftgate.client.retries import Pacer
+from draftgate.errors import Amended
+from draftgate.states import ATTEMPTED, Code, ExecuteMode, State
+from draftgate.views import ActionView, Page, Preview, ToolView
+
+_TOOLS, _PREVIEW = TypeAdapter(Page[ToolView]), TypeAdapter(Preview)
+
+
+class Proposing(Reading):
+    async def tools(self) -> list[ToolView]:
+        """The tools that this caller can propose, with their input schemas."""
+        return (await self._ask(_TOOLS, "tools")).items
+
+    async def preview(self, tool: str, input: Input) -> Preview:
+        """The draft and policy's decision. Nothing is stored."""
+        return await self._ask(_PREVIEW, "previews", wire.encode({"tool": tool, "input": input}))
+
+    async def propose(
+        self,
+        tool: str,
+        input: Input,
+        *,
+        run_id: str,
+        call_id: str | None = None,
+        rationale: str | None = None,
+        execute: ExecuteMode = "auto",
+        wait: float = 0,
+    ) -> ActionView:
+        """A new action or, marked `replayed`, the one that already answers this call.
+
+        With `wait`, it follows an amended action on to its replacement.
+        """
+        seconds_of(wait, "wait")
+        call = {"tool": tool, "input": input, "run_id": run_id, "call_id": call_id}
+        body = wire.encode(call | {"rationale": rationale, "execute": execute})
+        # Making up a call_id would be simpler, but an agent that restarted would then write twice.
+        arrived = await self._watch_twins(tool, input, run_id) if call_id is None else None
+        action = await self._ask(ACTION, "actions", body, arrived)
+        return await self._held(action, wait, follow=True)
+
+    async def call(
+        self,
+        tool: str,
+        input: Input,
+        *,
+        run_id: str,
+        call_id: str | None = None,
+        rationale: str | None = None,
+        timeout: float | None = None,
+        accept_amended: bool = False,
+    ) -> ActionView:
+        """Propose, wait, and return the action once it has run, or raise the reason why not.
+
+        If a person changes the values, it waits for the replacement. Once that has run it raises
+        `Amended`, so that nobody takes the result for that of their own values, or with
+        `accept_amended` returns it.
+        """
+        seconds = seconds_of(timeout, "timeout")
+        whole_call = Pacer(self._channel, seconds)
+        own = action = await Proposing(self._channel, seconds).propose(
+            tool, input, run_id=run_id, call_id=call_id, rationale=rationale
+        )
+        if own.replaced_by or (own.in_progress and whole_call.left):
+            action = await self.wait(own, timeout=whole_call.left)
+            action = replace(action, replayed=own.replayed)
+        if not has_succeeded(action):
+            raise reason(action)
+        if action.id != own.id and not accept_amended:
+            raise amended(own.id, action)
+        return action
+
+    async def execute(
+        self,
+        action: ActionView | str,
+        input: Input,
+        *,
+        run_id: str,
+        wait: float = 0,
+        accept_amended: bool = False,
+    ) -> ActionView:
+        """Run an approved action, if this is the call that was approved.
+
+        If a person has changed the values it raises `Amended`, which holds the replacement, or
+        with `accept_amended` runs that.
+        """
+        try:
+            view = await self._request(action, "execute", wait, input=input, run_id=run_id)
+            if view.code and view.state not in ATTEMPTED:
+                raise reason(view)
+        except Amended:
+            own = await self.get(action)
+            latest = await self._latest(own)
+            if not accept_amended:
+                raise amended(own.id, latest) from None
+            if latest.state is State.PENDING or (latest.code and latest.state not in ATTEMPTED):
+                raise reason(latest) from None  # which, unlike the gateway's, tells of the change
+        else:
+            return view
+        return await self.execute(
+            latest, latest.input, run_id=run_id, wait=wait, accept_amended=True
+        )
+
+    async def _latest(self, action: ActionView) -> ActionView:
+        """The end of its chain of amendments."""
+        while action.replaced_by:
+            action = await self.get(action.replaced_by)
+        return action
+
+    async def _watch_twins(self, tool: str, input: Input, run_id: str) -> Look:
+        """A check for whether this call's action has, since now, ended without running.
+
+        The gateway would take the same call again as a new one, and ask people afresh.
+        """
+        sent = plain(input, "input")
+
+        async def ended_twin() -> ActionView | None:
+            recent = await self.actions(tool=tool, run_id=run_id, limit=RECENT)
+            twins = (one for one in recent.items if one.call_id is None and same(one.input, sent))
+            newest = next(twins, None)
+            return newest if newest and _may_be_asked_afresh(newest) else None
+
+        return await watch(ended_twin)
+
+
+def _may_be_asked_afresh(action: ActionView) -> bool:
+    is_rejected = action.code is Code.APPROVAL_DENIED and not action.reopened
+    return action.code is not None and action.state not in ATTEMPTED and not is_rejected
