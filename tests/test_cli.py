@@ -115,7 +115,13 @@ def test_a_token_is_printed_alone_and_revoked_while_the_gateway_runs(database):
             client.tools()
 
 
-@pytest.mark.parametrize("options", ["", "--user a --agent b", "--user a --for b", "--for a"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        *("", "--user a --agent b", "--user a --for b", "--for a", "--agent a --for b --delegate"),
+        *("--user a --delegate", "--user a --tool t", "--user a --expires-in 1h"),
+    ],
+)
 def test_a_token_is_for_one_person_or_one_agent(options):
     done = CliRunner().invoke(app, ["token", "create", *options.split()])
     assert (done.exit_code, done.stdout) == (2, "")

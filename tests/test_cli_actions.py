@@ -1,25 +1,17 @@
 """The commands that show actions and decide about them, against a real gateway."""
 
-import asyncio
 import json
-import os
-import pty
 import re
 from contextlib import AsyncExitStack
-from subprocess import DEVNULL, PIPE
 
 import pytest
 from answering_server import CONFIG, FAILURE
 from changing import EDITED, SOURCE, propose_changes
-from typer.testing import CliRunner
+from terminal import HIDDEN, TRICKS, cli, in_a_terminal, process
 from undoable import with_undo
 from world import ADMIN, AGENT, World
 
 from draftgate import Refused, errors
-from draftgate.cli import app
-
-TRICKS = "\x1b[2J\x9b\x7f\u202e\u200b\u2028\r[red]:smile:[/nothing] مرحبا こんにちは"
-HIDDEN = re.compile("[\x1b\x9b\x7f\u202e\u200b\u2028\r]")
 
 
 @pytest.fixture
@@ -46,40 +38,8 @@ async def changing(tmp_path, monkeypatch):
         yield changing
 
 
-async def cli(*words):
-    # With `color`, escape codes that reach the output stay in it.
-    done = await asyncio.to_thread(
-        CliRunner().invoke, app, words, catch_exceptions=False, color=True
-    )
-    assert done.exit_code == 0, done.output
-    return done.stdout
-
-
-async def process(*words):
-    child = await asyncio.create_subprocess_exec(
-        "draftgate", *words, stdin=DEVNULL, stdout=PIPE, stderr=PIPE
-    )
-    _, complaint = await child.communicate()
-    return child.returncode, complaint.decode()
-
-
 async def approve_in_a_terminal(action, answer):
-    """The exit status, and what was on a 60-column screen when the question came."""
-    ours, theirs = pty.openpty()
-    child = await asyncio.create_subprocess_exec(
-        *("draftgate", "approve", action.id, "--wait", "10"),
-        **dict.fromkeys(("stdin", "stdout", "stderr"), theirs),
-        env=os.environ | {"COLUMNS": "60", "TERM": "xterm"},
-    )
-    os.close(theirs)
-    try:
-        screen = b""
-        while b"[y/N]" not in screen:
-            screen += await asyncio.to_thread(os.read, ours, 65536)
-        os.write(ours, answer)
-        return await child.wait(), re.sub(r"\x1b\[[0-9;]+m|\r(?=\n)", "", screen.decode())
-    finally:
-        os.close(ours)
+    return await in_a_terminal(answer, "approve", action.id, "--wait", "10")
 
 
 async def test_list_filters_and_pages(site):

@@ -10,8 +10,13 @@ from pathlib import Path
 import typer
 
 from draftgate.cli import actions, db, decisions, inbox, init, mcp, nodes, serve, tokens, users
+from draftgate.cli.amending import amend
 from draftgate.cli.contract import contract
+from draftgate.cli.glass import break_glass, close_review
+from draftgate.cli.grants import app as grants
 from draftgate.cli.options import takes_config
+from draftgate.cli.pauses import list_pauses, pause, resume
+from draftgate.cli.policy import app as policy
 from draftgate.display import visible
 from draftgate.errors import ConfigError, DraftgateError, Problem
 
@@ -32,15 +37,26 @@ app.command("list", rich_help_panel="Work with actions")(actions.list_actions)
 for request in (
     actions.show,
     decisions.approve,
+    amend,
+    decisions.withdraw,
     decisions.reject,
+    decisions.veto,
     decisions.cancel,
     decisions.retry,
     decisions.reopen,
     decisions.resolve,
     decisions.undo,
+    decisions.mark_done,
+    break_glass,
+    close_review,
 ):
     app.command(rich_help_panel="Work with actions")(request)
+app.add_typer(grants, name="grant", rich_help_panel="Work with actions")
+app.command(rich_help_panel="Stop writes")(pause)
+app.command(rich_help_panel="Stop writes")(resume)
+app.command("pauses", rich_help_panel="Stop writes")(list_pauses)
 app.command(rich_help_panel="Manage access")(contract)
+app.add_typer(policy, name="policy", rich_help_panel="Manage access")
 app.add_typer(users.app, name="user", rich_help_panel="Manage access")
 app.add_typer(tokens.app, name="token", rich_help_panel="Manage access")
 

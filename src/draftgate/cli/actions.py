@@ -16,6 +16,9 @@ _LONGEST_SUMMARY = 100
 
 def list_actions(
     waiting: Annotated[bool, typer.Option("--waiting", help="Only what you can approve.")] = False,
+    under_review: Annotated[
+        bool, typer.Option("--under-review", help="Only uses of break-glass that need a review.")
+    ] = False,
     state: Annotated[State | None, typer.Option(help="Only actions in this state.")] = None,
     tool: Annotated[str | None, typer.Option(help="Only this tool's.")] = None,
     run_id: Annotated[str | None, typer.Option("--run", help="Only this run's.")] = None,
@@ -33,6 +36,7 @@ def list_actions(
             tool=tool,
             run_id=run_id,
             waiting_for_me=waiting,
+            under_review=under_review,
             limit=limit,
             cursor=cursor,
         )
@@ -64,11 +68,17 @@ def show(
 
 
 def _state(action: ActionView) -> str:
-    if action.next_check_at:
-        return f"{action.state} (checking)"
-    if action.state is State.UNKNOWN:
-        return f"{action.state} (needs a person)"
-    return f"{action.state} (error)" if action.erred else action.state
+    remarks = {
+        "checking": action.next_check_at,
+        "needs a person": action.state is State.UNKNOWN and not action.next_check_at,
+        "error": action.erred,
+        "amended": action.replaced_by,
+        "paused": action.paused,
+        "by hand": action.by_hand,
+        "under review": action.break_glass and not action.break_glass.closed_by,
+    }
+    said = ", ".join(remark for remark, holds in remarks.items() if holds)
+    return f"{action.state} ({said})" if said else action.state
 
 
 def _gist(action: ActionView) -> str:

@@ -29,6 +29,14 @@ Token = Annotated[
     typer.Option(envvar="DRAFTGATE_TOKEN", help="Your token, from `draftgate token create`."),
 ]
 ActionId = Annotated[str, typer.Argument(metavar="ID", help="As `draftgate list` shows it.")]
+Note = Annotated[str | None, typer.Option(help="Why. The agent can read it.")]
+Digest = Annotated[
+    str | None, typer.Option(help="The digest that `show` printed. Nothing is then asked.")
+]
+Wait = Annotated[
+    float,
+    typer.Option(min=0, metavar="SECONDS", help="Wait this long for the action to finish."),
+]
 
 
 def takes_config(config: ConfigPath = None) -> None:

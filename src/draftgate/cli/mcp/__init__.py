@@ -23,6 +23,14 @@ def bridge(
     run_id: Annotated[
         str | None, typer.Option(envvar="DRAFTGATE_RUN_ID", help="The run that calls belong to.")
     ] = None,
+    on_behalf_of: Annotated[
+        str | None,
+        typer.Option(
+            envvar="DRAFTGATE_ON_BEHALF_OF",
+            metavar="USER",
+            help="The person whom the agent acts for. It needs a token made with --delegate.",
+        ),
+    ] = None,
     body_bytes: Annotated[
         int, typer.Option(min=1, help="The `limits.body_bytes` of the gateway at --url.")
     ] = 4 * 1024 * 1024,
@@ -38,7 +46,7 @@ def bridge(
     from draftgate.cli.mcp.dialling import Dialler
 
     token = os.environ.get("DRAFTGATE_TOKEN")
-    Bridge(Dialler(url or _existing(config), token, run_id, body_bytes)).run()
+    Bridge(Dialler(url or _existing(config), token, run_id, body_bytes, on_behalf_of)).run()
 
 
 def _existing(config: Path | None) -> Path:

@@ -4,6 +4,7 @@ import re
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from websockets.exceptions import InvalidStatus, InvalidURI, WebSocketException
 from websockets.sync.client import ClientConnection, connect
@@ -11,11 +12,20 @@ from websockets.sync.client import ClientConnection, connect
 from draftgate.cli import background
 from draftgate.cli.presence import Presence
 from draftgate.errors import ConfigError
+from draftgate.states import ON_BEHALF_OF
 
 _REFUSALS = {
     401: "The gateway does not know this token, or its agent is disabled. `draftgate mcp add` or "
     "`draftgate token create --agent NAME` makes a new one.",
-    403: "The gateway takes only an agent's token here. Check DRAFTGATE_TOKEN.",
+    403: "The gateway takes only an agent's token here, and one made with --delegate needs "
+    "--on-behalf-of. Check DRAFTGATE_TOKEN.",
+}
+_REFUSALS_OF_A_DELEGATE = {
+    401: "The gateway does not know this token, or its agent or the person in --on-behalf-of is "
+    "unknown or disabled.",
+    403: "--on-behalf-of needs a token from `draftgate token create --agent NAME --delegate` in "
+    "DRAFTGATE_TOKEN.",
+    422: "--on-behalf-of takes a person's name, as `draftgate user list` shows it.",
 }
 
 
@@ -30,6 +40,7 @@ class Dialler:
     token: str | None
     run_id: str | None
     body_bytes: int
+    on_behalf_of: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.place, str) and not self.place.startswith(("http://", "https://")):
@@ -42,6 +53,8 @@ class Dialler:
         headers = {"Authorization": f"Bearer {self._token()}"}
         if self.run_id:
             headers["Draftgate-Run-Id"] = self.run_id
+        if self.on_behalf_of is not None:
+            headers[ON_BEHALF_OF] = quote(self.on_behalf_of, safe="", errors="surrogatepass")
         url = self._locate(may_start).rstrip("/").removesuffix("/mcp")
         try:
             return stack.enter_context(
@@ -57,7 +70,8 @@ class Dialler:
             status = error.response.status_code
             other = f"{url}/mcp answered a WebSocket request with HTTP {status}."
             kind = Unreachable if status >= 500 else ConfigError
-            raise kind(_REFUSALS.get(status, other)) from None
+            refusals = _REFUSALS_OF_A_DELEGATE if ON_BEHALF_OF in headers else _REFUSALS
+            raise kind(refusals.get(status, other)) from None
         except (InvalidURI, ValueError) as error:
             raise ConfigError(f"The gateway's URL cannot be used: {error}") from None
         except (OSError, WebSocketException) as error:
