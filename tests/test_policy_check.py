@@ -1,5 +1,7 @@
 """`draftgate policy check` finds what is wrong with rules, and nothing in sound ones."""
 
+import asyncio
+
 import pytest
 from bank import DOWN
 from vetted import rule, write_site
@@ -138,6 +140,15 @@ async def test_distinct_rules_compete_for_people(checked, gateway):
     assert await beside(f"{by_cy} < 200") == [("warning", "two", "legal")]
     assert await beside(f"{by_cy} < 100") == []
     assert await beside(f"{by_cy} > 1000", distinct=False) == []
+
+
+async def test_among_many_rules_and_people_only_those_at_fault_are_named(checked, gateway):
+    await asyncio.gather(*(gateway.people.add(f"p{n}", ["approver"]) for n in range(100)))
+    many = [rule(f"r{n}", "review", quorum=3, distinct=True) for n in range(12)]
+    two = rule("two", "review", quorum=2, **FINANCE)
+    legal = rule("legal", "review", approvers=["legal"], distinct=True)
+    found = await checked(*many, two, legal, people=True)
+    assert [one.rules for one in found if one.level == "error"] == [("two", "legal")]
 
 
 async def test_each_tenant_has_its_own_people(checked, gateway):

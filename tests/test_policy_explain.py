@@ -5,15 +5,15 @@ from controlled import amend, budget, refund, rules
 from vetted import everything_stored, rule
 from world import AGENT, FINANCE_1
 
-from draftgate import Caller, errors
+from draftgate import Caller, Sensitive, errors, tool
 from draftgate.vetting.explain import explain_action, explain_call
 from draftgate.vetting.pages import explanation_page
 
 CONFIG = rules(more=budget(200))
 
 
-async def explained(world, input, config=CONFIG, tool="refund", by=AGENT):
-    return await explain_call(world.node(config), by, bool(by.acts_for), tool, input)
+async def explained(world, input, config=CONFIG, name="refund", by=AGENT):
+    return await explain_call(world.node(config), by, bool(by.acts_for), name, input)
 
 
 def page(found):
@@ -110,10 +110,27 @@ async def test_what_has_a_say_besides_the_rules_is_noted(world):
     assert "outcome is unknown" in said and "goes to the default approvers" in said
 
 
+async def test_sensitive_values_are_masked(lone):
+    @tool(version="1")
+    def unlock(pin: Sensitive[int], card: Sensitive[dict[str, str]], memo: str): ...
+
+    config = rule("r", "review", "params.card.cvc != params.memo && size(params) > 0", ["unlock"])
+    config += '[[budgets]]\ntools = ["unlock"]\nsum = "params.pin + 1"\nmax = 1\nwindow = "1d"'
+    await lone.restart(config, [unlock])
+    input = {"pin": 987654, "card": {"cvc": "hush"}, "memo": "is hush"}
+    action = await lone.propose("unlock", input)
+    for found in (
+        await explain_call(lone.node(config, [unlock]), AGENT, True, "unlock", input),
+        await explain_action(lone.node(config, [unlock]), "default", action.id),
+    ):
+        assert 'params.memo = "is ••••••"' in page(found)
+        assert "hush" not in str(found) and "98765" not in str(found)
+
+
 async def test_what_cannot_be_explained_says_why(world):
     order = world.shop.order()
     with pytest.raises(errors.UnknownTool, match="Did you mean 'refund'"):
-        await explained(world, order, tool="refnud")
+        await explained(world, order, name="refnud")
     with pytest.raises(errors.NotFound, match="named nobody"):
         await explained(world, order, by=Caller("helpdesk", "nobody"))
     with pytest.raises(errors.InvalidInput, match="order_id"):

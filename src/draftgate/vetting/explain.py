@@ -1,23 +1,23 @@
 """Why one call gets its decision. The decision itself comes from the gateway's own functions."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from draftgate.authoring import Proposal
 from draftgate.canonical import JsonObject
 from draftgate.config import Config
-from draftgate.contract.spelling import spell_duration
 from draftgate.core import calls
 from draftgate.core.action import Action
 from draftgate.core.amendments import barring
-from draftgate.core.conditions import ConditionError, Expression, Values
 from draftgate.core.drafts import Drafted
 from draftgate.core.lint import suggest
+from draftgate.core.masking import masks_of
 from draftgate.core.people import Actor, Caller, Principal
-from draftgate.core.policy import CompiledBudget, CompiledRule, Policy
+from draftgate.core.policy import Policy
 from draftgate.core.quorum import Requirement
 from draftgate.core.transitions import as_of
 from draftgate.errors import (
@@ -41,7 +41,7 @@ from draftgate.tools.catalog import Catalog, Served
 from draftgate.vetting.replay import Replay, requester_of
 from draftgate.vetting.rulings import Ruling
 from draftgate.vetting.staffing import can_meet
-from draftgate.vetting.syntax import parse, paths_in
+from draftgate.vetting.workings import Workings
 
 
 class _Case(NamedTuple):
@@ -52,9 +52,8 @@ class _Case(NamedTuple):
     requester: Principal
     agent: str | None
     at: datetime
-    values: Values
     ruling: Ruling
-    taken: Mapping[str, Decimal]
+    workings: Workings
     people: Sequence[Principal] | None
 
 
@@ -84,7 +83,9 @@ async def explain_call(
                 taken = _taken(batch, policy, drafted, actor)
                 notes = [*_besides(batch, judged, fingerprint, actor), *_if_inactive(batch, config)]
     ruling = Ruling.of(verdict, policy.is_by_hand)
-    case = _Case(policy, *who, policy.values(drafted, *who), ruling, taken, people)
+    masks = masks_of(policy.tool.sensitive, given, drafted)
+    workings = Workings(policy.values(drafted, *who), masks, taken, ruling.rules)
+    case = _Case(policy, *who, ruling, workings, people)
     return _explained(case, verdict.required, notes)
 
 
@@ -105,7 +106,9 @@ async def explain_action(gateway: Gateway, tenant: str, action_id: str) -> JsonO
         replayed = Replay(catalog, history).one(action, policy)
     ruling = replayed.ruling
     who = (tenant, requester_of(terms), terms.agent, replayed.at)
-    case = _Case(policy, *who, policy.values(terms.subject, *who), ruling, replayed.taken, people)
+    masks = replace(terms, sensitive=(*terms.sensitive, *policy.tool.sensitive)).masks
+    workings = Workings(policy.values(terms.subject, *who), masks, replayed.taken, ruling.rules)
+    case = _Case(policy, *who, ruling, workings, people)
     recorded = Ruling.of(action)
     notes = list(_since(action, policy))
     return _explained(case, barring(ruling.required, terms.edits), notes) | {
@@ -204,43 +207,7 @@ def _explained(case: _Case, required: Sequence[Requirement], notes: list[str]) -
         "agent": case.agent,
         "at": case.at,
         "ruling": shown,
-        "rules": [_rule(compiled, case) for compiled in policy.rules],
-        "budgets": [_budget(compiled, case) for compiled in policy.budgets],
+        "rules": list(map(case.workings.of_rule, policy.rules)),
+        "budgets": list(map(case.workings.of_budget, policy.budgets)),
         "notes": notes,
     }
-
-
-def _rule(compiled: CompiledRule, case: _Case) -> JsonObject:
-    rule, when = compiled
-    found: JsonObject = {"name": rule.name, "decision": rule.decision, "when": rule.when}
-    try:
-        found |= {"matched": when is None or when.holds(case.values), "error": None}
-    except ConditionError as error:
-        found |= {"matched": None, "error": str(error)}
-    return found | {"decided": rule.name in case.ruling.rules} | _read_by([when], case.values)
-
-
-def _budget(compiled: CompiledBudget, case: _Case) -> JsonObject:
-    budget = compiled.budget
-    found: JsonObject = budget.model_dump(include={"name", "sum", "per", "max", "exceeded"})
-    found |= {"window": spell_duration(budget.window), "taken": case.taken.get(budget.name)}
-    try:
-        charge = compiled.charge(case.values)
-    except ConditionError as error:
-        found |= {"amount": None, "is_over": None, "error": str(error)}
-    else:
-        is_over = charge.exceeds(found["taken"] or Decimal(0))
-        found |= {"amount": charge.amount, "is_over": is_over, "error": None}
-    read = _read_by([compiled.sum, compiled.per], case.values)
-    return found | {"decided": budget.name in case.ruling.rules} | read
-
-
-def _read_by(expressions: Sequence[Expression | None], values: Values) -> JsonObject:
-    trees = (parse(expression.source) for expression in expressions if expression)
-    paths = dict.fromkeys(path for tree in trees for path in paths_in(tree))
-    found = {}
-    for root, *fields in paths:
-        with suppress(ConditionError):
-            lookup = Expression(root + "".join(f"['{field}']" for field in fields))
-            found[".".join((root, *fields))] = lookup.key(values)
-    return {"values": found, "absent": [one for one in map(".".join, paths) if one not in found]}

@@ -1,6 +1,7 @@
 """Which of a tool's rules can decide a call, and what they let through."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from draftgate.core.people import REQUESTER
 from draftgate.core.policy import DEFAULT_RULE, Policy
@@ -10,6 +11,8 @@ from draftgate.tools.catalog import Served
 from draftgate.vetting.findings import Finding, Level
 from draftgate.vetting.proofs import Claim, Prover
 from draftgate.vetting.wording import quoted
+
+T = TypeVar("T")
 
 
 def rules_of(policy: Policy, *decisions: str) -> list[Rule]:
@@ -53,17 +56,18 @@ def _idle_for(rule: Rule, served: Served) -> Finding | None:
     stricter = rules_of(policy, "deny") if has_times else stricter_than(rule, policy)
     if not is_shadowed_by(stricter):
         return None
-    winners = quoted((one.name for one in _fewest(stricter, is_shadowed_by)), "or")
+    winners = quoted((one.name for one in fewest(stricter, is_shadowed_by)), "or")
     cause = f"Whenever it matches, the stricter {winners} wins."
     remedy = f"Remove it, or narrow {winners}. The order of rules does not matter."
     return Finding("error", "shadowed", names, cause, remedy, tools)
 
 
-def _fewest(rules: list[Rule], are_enough: Callable[[Sequence[Rule]], bool]) -> list[Rule]:
-    for rule in rules[::-1]:
-        if are_enough(others := [one for one in rules if one is not rule]):
-            rules = others
-    return rules
+def fewest(causes: Sequence[T], are_enough: Callable[[Sequence[T]], bool]) -> tuple[T, ...]:
+    """Without those that the others are enough without, so that a finding blames no bystander."""
+    for cause in causes[::-1]:
+        if are_enough(others := [one for one in causes if one is not cause]):
+            causes = others
+    return tuple(causes)
 
 
 def unguarded(served: Served) -> Iterator[Finding]:

@@ -1,8 +1,9 @@
 """Whether a tenant's people can give the approvals that a tool's rules ask for."""
 
-from collections import Counter
+import math
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from functools import partial
+from itertools import combinations, islice
 from typing import NamedTuple
 
 from draftgate.core.people import DEFAULT_TENANT, REQUESTER, Principal
@@ -10,9 +11,10 @@ from draftgate.core.policy import BY_HAND_RULE, DEFAULT_RULE, Policy
 from draftgate.core.quorum import Requirement, Voters, unmet
 from draftgate.vetting.findings import Finding, Level
 from draftgate.vetting.proofs import Claim, Prover
-from draftgate.vetting.reach import deciding, none_of, rules_of
+from draftgate.vetting.reach import deciding, fewest, none_of, rules_of
 from draftgate.vetting.wording import listed, quoted, spell_need
 
+_MOST_WAYS = 20_000
 _NEWCOMER = Principal("", "agent")  # asks in a tenant where nobody can yet
 
 
@@ -31,6 +33,7 @@ class Staff:
         self._tenant = tenant
         self._people = [one for one in principals if one.kind == "person"]
         self._active = [one for one in self._people if one.active]
+        self._voters = {one.name: one.roles for one in self._active}
         agents = (one for one in principals if one.kind == "agent" and one.name in unattended)
         self._requesters = [*self._active, *(one for one in agents if one.active)]
         self._short: dict[tuple[Requirement, ...], list[Principal]] = {}
@@ -41,7 +44,9 @@ class Staff:
         for ask in _asks(policy, prover):
             if len(ask.required) == 1:
                 yield from self._check_glass(ask.required[0], policy)
-            short = self._short_for(ask.required)
+            if not (short := self._short_for(ask.required)):
+                continue
+            ask = ask._replace(required=fewest(ask.required, partial(self._fails, short)))
             known = (people for needs, people in told if needs <= set(ask.required))
             stuck = [
                 one
@@ -54,17 +59,19 @@ class Staff:
                 is_total = not any(_may_ask(prover, one, ask) for one in others)
                 yield self._finding(ask, stuck, is_total, policy)
 
+    def _fails(self, requesters: list[Principal], required: Sequence[Requirement]) -> bool:
+        return self._short_for(tuple(required)) == requesters
+
     def _short_for(self, required: tuple[Requirement, ...]) -> list[Principal]:
         """The requesters for whom all the others together would not be enough."""
         if required not in self._short:
             requesters = self._requesters or [_NEWCOMER]
             alike = {(one.kind, one.roles): one for one in requesters}
-            is_short = {key: not self._can_meet(required, one) for key, one in alike.items()}
+            is_short = {
+                key: not can_meet(required, self._voters, one.name) for key, one in alike.items()
+            }
             self._short[required] = [one for one in requesters if is_short[one.kind, one.roles]]
         return self._short[required]
-
-    def _can_meet(self, required: Sequence[Requirement], requester: Principal) -> bool:
-        return can_meet(required, {one.name: one.roles for one in self._active}, requester.name)
 
     def _finding(self, ask: Ask, stuck: list[Principal], is_total: bool, policy: Policy) -> Finding:
         roles = sorted({role for need in ask.required for role in need.roles} - {REQUESTER})
@@ -78,7 +85,7 @@ class Staff:
             cause = f"A call that matches {names} needs {needs}."
         if roles:
             cause += f" {self._holders(roles)}"
-        if not is_total or self._can_meet(ask.required, _NEWCOMER):
+        if not is_total or can_meet(ask.required, self._voters, _NEWCOMER.name):
             cause += f" So a request by {listed((one.name for one in stuck), 'or')} cannot be"
             cause += " approved"
             if any(REQUESTER not in need.roles for need in ask.required) and stuck[0].roles:
@@ -129,16 +136,22 @@ class Staff:
 
 
 def can_meet(required: Sequence[Requirement], people: Voters, requester: str) -> bool:
-    # Sharing voters out takes exponential time, and more of one kind than this add nothing.
-    enough = sum(need.quorum for need in required)
-    kinds: Counter[tuple[bool, ...]] = Counter()
-    voters = {}
-    for name, roles in people.items():
-        kind = tuple(need.counts(name, roles, requester) for need in required)
-        kinds[kind] += 1
-        if kinds[kind] <= enough:
-            voters[name] = roles
-    return not unmet(required, voters, requester)
+    """False only if it is certain. Sharing out voters takes exponential time, so it is bounded."""
+    everyone = sum(need.quorum for need in required)
+
+    def eligible(need: Requirement) -> int:
+        found = (name for name, roles in people.items() if need.counts(name, roles, requester))
+        return len([*islice(found, everyone)])
+
+    pairs = [(need, eligible(need)) for need in required]
+    if any(count < need.quorum for need, count in pairs):
+        return False
+    # One with people enough for all the quorums is met whomever the others take.
+    tight = [need for need, count in pairs if count < everyone]
+    if len(tight) < len(required):
+        return can_meet(tight, people, requester)
+    ways = math.prod(math.comb(count, need.quorum) for need, count in pairs if need.distinct)
+    return ways > _MOST_WAYS or not unmet(required, people, requester)
 
 
 def _may_ask(prover: Prover, requester: Principal, ask: Ask) -> bool:
