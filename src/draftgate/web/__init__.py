@@ -1,5 +1,11 @@
 """The inbox: server-rendered pages, and a thin door onto the gateway."""
 
-from draftgate.web.routes import router
+from fastapi import APIRouter
+
+from draftgate.web import actions, amending, grants, pauses, routes
 
 __all__ = ["router"]
+
+router = APIRouter(include_in_schema=False)
+for _subject in (routes, actions, amending, grants, pauses):
+    router.include_router(_subject.router)

@@ -15,6 +15,7 @@ _DEEPEST_TABLE = 3
 _DEEPEST_WITH_LINES = 8  # as JSON, a text of several lines would be all escapes
 _LARGEST_LAID_OUT = 50_000  # bytes
 _MOST_LAID_OUT = 5_000  # values, in something larger that holds such texts
+_LARGEST_REPEATED = 500  # bytes
 _MOST_HIGHLIGHTS = 5_000
 _MOST_LINES = 50_000  # browsers clip a page that is millions of pixels tall
 
@@ -59,6 +60,11 @@ def value(data: Any, depth: int = 0) -> Markup:
 def members(data: dict[str, Any]) -> list[tuple[str, Any]]:
     """Short values first, so that a long body cannot push a recipient out of sight."""
     return sorted(data.items(), key=lambda member: max(len(encode(member[1])), _LONGEST_INLINE))
+
+
+def is_brief(data: Any) -> bool:
+    """Whether a value is worth repeating beside a link to the action that shows it whole."""
+    return len(encode(data)) <= _LARGEST_REPEATED
 
 
 def json(data: Any) -> Markup:

@@ -15,13 +15,17 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from draftgate.canonical import same
+from draftgate.core.grants import source_of
 from draftgate.diffs import first_changed_line, repeated_texts
-from draftgate.display import result_parts
+from draftgate.display import result_parts, visible
 from draftgate.errors import Problem, RateLimited, Unauthenticated, Unavailable
 from draftgate.gateway.intake import LONGEST_NOTE
 from draftgate.tools.faults import report
 from draftgate.web import changes, markup, wording
 from draftgate.web.visits import Visit
+
+READ = ["GET", "HEAD"]
+NO_VERB = "The form did not say what to do. Use one of the buttons."
 
 # Inlined, so that a page is one request and can never meet another version's styles.
 _STYLE = files("draftgate.web").joinpath("inbox.css").read_text(encoding="utf-8")
@@ -61,26 +65,31 @@ _templates.filters.update(
     first_changed_line=first_changed_line,
     repeated_texts=repeated_texts,
     result_parts=result_parts,
+    source_of=source_of,
+    visible=visible,
 )
-_templates.tests.update(same=same)
+_templates.tests.update(same=same, brief=markup.is_brief)
 
 # Large pages take turns. Together they would starve the event loop, and fill the shared threads.
 _large_pages = ThreadPoolExecutor(1, "draftgate-pages")
 
 
 async def page(
-    visit: Visit, name: str, status: int = 200, *, is_large: bool = False, **context: Any
+    visit: Visit,
+    name: str,
+    refusal: Problem | None = None,
+    *,
+    is_large: bool = False,
+    **context: Any,
 ) -> Response:
+    """With a refusal it has that status and, if waiting would help, says when to come back."""
     template = _templates.get_template(f"{name}.html")
-    context.update(visit=visit, base=visit.base, now=visit.gateway.clock())
+    context.update(visit=visit, base=visit.base, now=visit.gateway.clock(), refusal=refusal)
+    status = refusal.status if refusal else 200
     # An action can hold megabytes, and the event loop has writes to attend to.
-    return await asyncio.get_running_loop().run_in_executor(
+    response = await asyncio.get_running_loop().run_in_executor(
         _large_pages if is_large else None, lambda: HTMLResponse(template.render(context), status)
     )
-
-
-def advised(response: Response, refusal: Problem | None) -> Response:
-    """Say when to come back, if waiting would help."""
     if isinstance(refusal, Unavailable | RateLimited):
         response.headers["Retry-After"] = str(refusal.extra.get("retry_after", 1))
     return response
@@ -91,24 +100,25 @@ def redirect(visit: Visit, path: str) -> Response:
 
 
 class InboxRoute(APIRoute):
+    longest_form = LONGEST_NOTE
+    """How many typed characters a form may hold."""
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def handler(raw: Request) -> Response:
             visit = Visit(raw.scope, raw.receive)
             try:
-                await visit.admit()
+                await visit.admit(self.longest_form)
                 response = await handle(visit)
             except Unauthenticated as problem:
-                response = await page(visit, "signed_out", problem.status)
+                response = await page(visit, "signed_out", problem)
             except Problem as problem:
-                response = advised(
-                    await page(visit, "problem", problem.status, problem=problem), problem
-                )
+                response = await page(visit, "problem", problem)
             except Exception as error:
                 report("A page", error)
                 broke = Problem("The gateway broke. Its log says where.")
-                response = await page(visit, "problem", broke.status, problem=broke)
+                response = await page(visit, "problem", broke)
             response.headers.update(HEADERS)
             return response
 

@@ -1,30 +1,27 @@
-"""The inbox's pages and forms. Each asks the gateway, and shows its answer or its refusal."""
+"""Signing in and out, and the lists of actions."""
 
-import re
 from typing import Any
 
 from fastapi import APIRouter, Response
 
-from draftgate.canonical import encode
-from draftgate.errors import InvalidInput, NotFound, Problem, Unauthenticated
-from draftgate.gateway.listing import MOST_ACTIONS, MOST_EVENTS
+from draftgate.errors import NotFound, Unauthenticated
+from draftgate.gateway.listing import MOST_ACTIONS
 from draftgate.states import State
-from draftgate.views import ActionView, EventView, Page
-from draftgate.web.pages import InboxRoute, advised, page, redirect
+from draftgate.views import ActionView, Page
+from draftgate.web.pages import READ, InboxRoute, page, redirect
 from draftgate.web.visits import Visit
 
-router = APIRouter(route_class=InboxRoute, include_in_schema=False)
+router = APIRouter(route_class=InboxRoute)
 
-READ = ["GET", "HEAD"]
 PAGE_SIZE = 25
 RECENT = 10
-LARGE_ACTION = 500_000  # bytes
-OUTCOME_WAIT = 2.0  # seconds; after that the page says that it is running, and refreshes
 
 _RECENT_PAGES = (PAGE_SIZE, *[MOST_ACTIONS] * 3)
 _LISTS: dict[str, dict[str, Any]] = {
     "waiting": {"waiting_for_me": True},
     "attention": {"state": State.UNKNOWN},
+    "reviews": {"under_review": True},
+    "approved": {"state": State.APPROVED},
     "history": {},
 }
 
@@ -38,7 +35,7 @@ async def offer_sign_in(visit: Visit, link: str) -> Response:
     try:
         invited = await visit.gateway.tokens.authenticate(link, "link")
     except Unauthenticated as problem:
-        return await page(visit, "spent_link", problem.status)
+        return await page(visit, "spent_link", problem)
     return await page(visit, "sign_in", invited=invited)
 
 
@@ -48,7 +45,7 @@ async def sign_in(visit: Visit, link: str) -> Response:
     try:
         await visit.start_session(link, response)
     except Unauthenticated as problem:
-        return await page(visit, "spent_link", problem.status)
+        return await page(visit, "spent_link", problem)
     return response
 
 
@@ -67,14 +64,17 @@ async def sign_out(visit: Visit) -> Response:
 @router.api_route("/", methods=READ)
 async def queue(visit: Visit) -> Response:
     waiting, attention = await _list(visit, "waiting"), await _in_doubt(visit)
-    listed = {action.id for action in waiting.items + attention[:PAGE_SIZE]}
+    reviews, approved = await _list(visit, "reviews"), await _list(visit, "approved")
+    shown = waiting.items + attention[:PAGE_SIZE] + reviews.items + approved.items
     return await page(
         visit,
         "queue",
         waiting=waiting,
+        reviews=reviews,
+        approved=approved,
         attention=attention[:PAGE_SIZE],
         has_more_attention=len(attention) > PAGE_SIZE,
-        recent=await _recent(visit, listed),
+        recent=await _recent(visit, {action.id for action in shown}),
     )
 
 
@@ -117,82 +117,3 @@ async def _list(visit: Visit, name: str, cursor: str = "") -> Page[ActionView]:
     return await visit.gateway.actions(
         visit.caller, limit=PAGE_SIZE, cursor=cursor or None, **_LISTS[name]
     )
-
-
-# One action
-
-
-@router.api_route("/actions/{id}", methods=READ)
-async def show(visit: Visit, id: str) -> Response:
-    action = await visit.gateway.get(visit.caller, id)
-    response = await _action_page(visit, action)
-    # Where the page has a form, a refresh would wipe a half-typed note.
-    if not action.can and (_is_running(action) or action.next_check_at):
-        response.headers["Refresh"] = "2" if action.in_progress else "10"
-    return response
-
-
-@router.post("/actions/{id}")
-async def act(visit: Visit, id: str) -> Response:
-    gateway, caller = visit.gateway, visit.caller
-    try:
-        visit.check_form_token()
-        action = await _submit(visit, id)
-    except Problem as refusal:
-        return await _action_page(visit, await gateway.get(caller, id), refusal)
-    if _is_running(action):
-        wait = min(OUTCOME_WAIT, gateway.config.limits.wait.total_seconds())
-        await gateway.get(caller, action.id, wait=wait)
-    return redirect(visit, f"/actions/{action.id}")
-
-
-async def _submit(visit: Visit, id: str) -> ActionView:
-    gateway, caller, note = visit.gateway, visit.caller, visit.note
-    match visit.fields.get("verb"):
-        case "approve":
-            digest = visit.fields.get("digest", "")
-            return await gateway.approve(caller, id, digest=digest, note=note)
-        case "reject":
-            return await gateway.reject(caller, id, note=note)
-        case "cancel":
-            return await gateway.cancel(caller, id, note=note)
-        case "retry":
-            return await gateway.retry(caller, id, note=note)
-        case "reopen":
-            return await gateway.reopen(caller, id, note=note)
-        case "undo":
-            return await gateway.undo(caller, id, note=note)
-        case "happened" | "did_not_happen" as outcome:
-            seen = visit.fields.get("attempt", "")
-            attempt = int(seen) if re.fullmatch("[0-9]{1,9}", seen) else None
-            return await gateway.resolve(caller, id, outcome=outcome, note=note, attempt=attempt)
-    raise InvalidInput("The form did not say what to do. Use one of the buttons.")
-
-
-async def _action_page(
-    visit: Visit, action: ActionView, refusal: Problem | None = None
-) -> Response:
-    status = refusal.status if refusal else 200
-    events = await _events(visit, action)
-    original = action.input if action.undoes else None
-    is_large = len(encode([action.params, action.changes, action.result, original])) > LARGE_ACTION
-    response = await page(
-        visit, "action", status, is_large=is_large, action=action, events=events, refusal=refusal
-    )
-    return advised(response, refusal)
-
-
-async def _events(visit: Visit, action: ActionView) -> list[EventView]:
-    events: list[EventView] = []
-    cursor = None
-    while True:
-        part = await visit.gateway.events(
-            visit.caller, action.run_id, action_id=action.id, limit=MOST_EVENTS, cursor=cursor
-        )
-        events += part.items
-        if (cursor := part.next) is None:
-            return events
-
-
-def _is_running(action: ActionView) -> bool:
-    return action.in_progress and action.state is not State.PENDING

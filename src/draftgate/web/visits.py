@@ -1,6 +1,8 @@
 """A browser's request: who is signed in, and whether a form came from a page shown to them."""
 
 import hmac
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
@@ -10,14 +12,11 @@ from urllib.parse import parse_qsl, urlsplit
 from fastapi import Request, Response
 
 from draftgate.bodies import read_body
-from draftgate.core.people import Actor, Caller
+from draftgate.core.people import ADMIN, Actor, Caller
 from draftgate.errors import Forbidden, Unauthenticated
 from draftgate.gateway import Gateway
-from draftgate.gateway.intake import LONGEST_NOTE
 from draftgate.identity.tokens import LIFETIMES
-
-# A character of a note is at most four bytes, each percent-encoded. The rest of a form is small.
-_LARGEST_FORM = 12 * LONGEST_NOTE + 1024
+from draftgate.views import PauseView
 
 
 class Visit(Request):
@@ -25,17 +24,20 @@ class Visit(Request):
     """Who is signed in."""
     fields: dict[str, str]
     """The posted form."""
+    pauses: Sequence[PauseView] = ()
+    """For the banner on every page."""
     _caller: Caller | None = None
 
-    async def admit(self) -> None:
+    async def admit(self, longest_form: int) -> None:
         self.fields = {}
         # The form comes first, so that any later fault can hand a typed note back.
         if self.method == "POST":
             self._check_origin()
-            self.fields = await self._read_form()
+            self.fields = await self._read_form(longest_form)
         with suppress(Unauthenticated):
             caller = await self.gateway.tokens.authenticate(self._session, "session")
             self.person, self._caller = await self.gateway.identify(caller), caller
+            self.pauses = await self.gateway.pauses(caller)
 
     @property
     def gateway(self) -> Gateway:
@@ -48,6 +50,11 @@ class Visit(Request):
             raise Unauthenticated
         return self._caller
 
+    @property
+    def is_admin(self) -> bool:
+        """Only chooses which forms to offer. The gateway judges what they send."""
+        return self.person is not None and ADMIN in self.person.roles
+
     @cached_property
     def base(self) -> str:
         """The path under which the browser sees the inbox. A proxy may have stripped it."""
@@ -56,6 +63,14 @@ class Visit(Request):
     @property
     def note(self) -> str:
         return self.fields.get("note", "").replace("\r\n", "\n")
+
+    @property
+    def digest(self) -> str:
+        return self.fields.get("digest", "")
+
+    def number(self, name: str) -> int | None:
+        typed = self.fields.get(name, "").strip()
+        return int(typed) if re.fullmatch("[0-9]{1,9}", typed) else None
 
     # Forms
 
@@ -84,10 +99,11 @@ class Visit(Request):
         if not ours:
             raise Forbidden("That form was sent from another site. Use the inbox's own pages.")
 
-    async def _read_form(self) -> dict[str, str]:
-        refusal = "That form is too large. Go back, and shorten your note."
-        body = await read_body(self, _LARGEST_FORM, refusal)
-        return dict(parse_qsl(body.decode(errors="replace")))
+    async def _read_form(self, longest: int) -> dict[str, str]:
+        refusal = "That form is too large. Go back, and shorten what you typed."
+        # A typed character is at most four bytes, each percent-encoded. The rest is small.
+        body = await read_body(self, 12 * longest + 1024, refusal)
+        return dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
 
     # The session
 

@@ -1,13 +1,13 @@
 """The inbox's words for states, refusals and events. The gateway's own are written for agents."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from draftgate import errors
 from draftgate.core.people import REQUESTER
 from draftgate.errors import Problem
 from draftgate.states import Code, Effect, State
-from draftgate.views import ActionView, EventView, RequirementView
+from draftgate.views import ActionView, EventView, PauseView, RequirementView
 
 
 class Notice(NamedTuple):
@@ -16,7 +16,29 @@ class Notice(NamedTuple):
     detail: str
 
 
-LISTS = {"waiting": "Waiting for you", "attention": "Needs attention", "history": "History"}
+LISTS = {
+    "waiting": "Waiting for you",
+    "attention": "Needs attention",
+    "reviews": "Break-glass to review",
+    "approved": "Approved, not started",
+    "history": "History",
+}
+
+GRANT_STATES = {
+    "active": Notice("good", "Active", ""),
+    "used_up": Notice("plain", "Used up", ""),
+    "revoked": Notice("plain", "Revoked", ""),
+    "authority_lost": Notice("warn", "Void", "Its maker is disabled or has lost a role."),
+}
+
+_FIELDS = {
+    "note": "Check your note",
+    "reason": "Give a reason",
+    "uses": "Check the number of uses",
+    "lasts": "Check how long it lasts",
+    "tool": "Check the tool",
+    "agent": "Check the agent",
+}
 
 _WITHOUT_UNDO: dict[Effect, str] = {
     "read": "Only reads",
@@ -32,6 +54,10 @@ VERBS = {
     "reopen": "reopened",
     "resolve": "resolved",
     "undo": "asked for an undo",
+    "withdraw": "took back their approval",
+    "amend": "changed the values",
+    "close_review": "closed the review",
+    "mark_done": "did it by hand",
 }
 
 _STATES = {
@@ -74,18 +100,30 @@ _EVENTS = {
     "restored": "Restored from a backup",
     "blocked": "Queued behind another action",
     "unknown": "Outcome unknown",
+    "amended": "Values changed",
+    "glass_broken": "Approvers skipped by break-glass",
+    "grant_created": "Standing grant made",
+    "grant_revoked": "Standing grant revoked",
+    "grant_used": "Allowed by a standing grant",
+    "held": "Held by a pause",
+    "vote_withdrawn": "Approval taken back",
 }
 
 
-def status(action: ActionView, reader: str) -> Notice:
+def status(action: ActionView, reader: str, now: datetime) -> Notice:
     """Where an action stands, told to one person."""
     usual = _STATES[action.state]
     votes = {vote.by: vote.decision for vote in action.approvals}
     match action.state:
-        case State.PENDING if reader in votes:
+        case State.APPROVED if held := hold(action, now):
+            return held
+        case State.PENDING if votes.get(reader) == "approve":
             return usual._replace(title="You approved", detail="It still needs someone else.")
         case State.PENDING if reader == action.requester and "approve" not in action.can:
             return usual._replace(detail="You requested this, so someone else must approve it.")
+        case State.PENDING if any(reader in need.authors for need in action.required):
+            detail = "Your change is more than you may approve yourself, so someone else must."
+            return usual._replace(detail=detail)
         case State.APPROVED if action.blocked_by:
             return usual._replace(detail="It waits for another action that touches the same thing.")
         case State.APPROVED if not action.in_progress:
@@ -93,6 +131,14 @@ def status(action: ActionView, reader: str) -> Notice:
         case State.UNKNOWN if action.next_check_at:
             detail = "It may or may not have happened. The gateway is still checking by itself."
             return usual._replace(detail=detail)
+        case State.CANCELLED if action.replaced_by:
+            detail = "A person changed the values, so this version will not run."
+            return Notice("plain", "Replaced", detail)
+        case State.EXPIRED if "mark_done" in action.can:
+            detail = "Its approval ran out, so do not do it now. If it was done, mark it done."
+            return usual._replace(detail=detail)
+        case State.EXECUTED if action.by_hand:
+            return Notice("good", "Done by hand", "The gateway has not checked the target.")
         case State.EXECUTED if action.erred:
             is_read = action.effect == "read"
             detail = "It only reads." if is_read else "Look in the target before asking again."
@@ -111,6 +157,51 @@ def status(action: ActionView, reader: str) -> Notice:
         case _ if cause := _INVALIDATIONS.get(action.code):
             return usual._replace(detail=f"{cause} {usual.detail}")
     return usual
+
+
+def hold(action: ActionView, now: datetime) -> Notice | None:
+    """Why an approved action is not about to run, if a control keeps it back."""
+    if action.state is not State.APPROVED:
+        return None
+    if action.runs_at and now < action.runs_at:
+        wait = span(action.runs_at - now)
+        detail = (
+            f"It is approved. Wait {wait} before doing it by hand: it can still be stopped."
+            if action.by_hand
+            else f"It is approved, and can start in {wait}. Until it does, it can be stopped."
+        )
+        return Notice("busy", "Cooling off", detail)
+    if action.by_hand:
+        detail = "The gateway does not run this tool. A person does it, and marks it done here."
+        return Notice("warn", "To do by hand", detail)
+    if action.paused:
+        detail = "It is approved, and runs when writes are resumed, unless it has expired by then."
+        return Notice("warn", "Paused", detail)
+    return None
+
+
+def paused(pause: PauseView) -> str:
+    if pause.tool and pause.agent:
+        return f"Writes by {pause.agent} with {pause.tool} are paused"
+    if pause.tool:
+        return f"Writes with {pause.tool} are paused"
+    return f"Writes by {pause.agent} are paused" if pause.agent else "All writes are paused"
+
+
+def leeway(need: RequirementView, reader: str) -> str:
+    """What a rule lets an editor change, and still count as one of its approvers."""
+    lower, edit = ", ".join(need.may_lower), ", ".join(need.may_edit)
+    if REQUESTER in need.roles:
+        return "You may change any value, and still approve."
+    if reader in need.authors:
+        return "Your earlier change already means that someone else must approve."
+    if lower and edit:
+        return f"You may lower {lower} or change {edit}, and nothing else."
+    if lower:
+        return f"You may lower {lower}, and change nothing else."
+    if edit:
+        return f"You may change {edit}, and nothing else."
+    return "Nothing: after any change, your approval will not count."
 
 
 def effect(action: ActionView) -> str:
@@ -134,9 +225,15 @@ def refusal(problem: Problem) -> Notice:
             title, detail = "Already decided", problem.detail
         case errors.NotFound():
             title, detail = "Not found", "This does not exist, or it is not yours to see."
-        case errors.InvalidInput() if problem.extra.get("field") == "note":
-            title = "Check your note"
-            detail = f"{problem.detail.removeprefix('note: ').capitalize()}."
+        case errors.InvalidInput() if (field := problem.extra.get("field")) in _FIELDS:
+            why = problem.detail.removeprefix(f"{field}: ").strip()
+            stop = "" if why.endswith((".", "?")) else "."
+            title, detail = _FIELDS[field], why[:1].upper() + why[1:] + stop
+        case errors.Amended():
+            title, detail = "Already replaced", "Someone changed the values. Open the new version."
+        case errors.ReviewOverdue():
+            title = "Your last break-glass is not reviewed"
+            detail = "Its review is overdue. One of its approvers or an admin must close it first."
         case errors.Unavailable():
             title, detail = "The gateway is busy or away", "Trying again shortly is safe."
         case _ if problem.status >= 500:
@@ -164,17 +261,16 @@ def event(step: EventView) -> str:
 
 
 def time_left(deadline: datetime, now: datetime) -> str:
-    return f"{_span((deadline - now).total_seconds())} left"
+    return f"{span(deadline - now)} left"
 
 
 def time_ago(moment: datetime, now: datetime) -> str:
-    seconds = (now - moment).total_seconds()
-    return f"{_span(seconds)} ago" if seconds >= 60 else "just now"
+    return f"{span(now - moment)} ago" if now - moment >= timedelta(minutes=1) else "just now"
 
 
-def _span(seconds: float) -> str:
+def span(length: timedelta) -> str:
     """Rounded down, so that nobody believes they have longer than they do."""
-    hours, minutes = divmod(int(max(seconds, 0)) // 60, 60)
+    hours, minutes = divmod(int(max(length.total_seconds(), 0)) // 60, 60)
     if hours >= 48:
         return f"{hours // 24} days"
     if hours:

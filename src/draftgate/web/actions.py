@@ -1,0 +1,162 @@
+"""An action's page, and the forms that decide it."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from fastapi import APIRouter, Response
+
+from draftgate.canonical import JsonObject, encode
+from draftgate.core.amendments import changed_between
+from draftgate.errors import InvalidInput, NotFound, Problem
+from draftgate.gateway.listing import MOST_EVENTS
+from draftgate.states import State
+from draftgate.views import ActionView, EventView
+from draftgate.web import wording
+from draftgate.web.pages import NO_VERB, READ, InboxRoute, page, redirect
+from draftgate.web.visits import Visit
+
+router = APIRouter(route_class=InboxRoute)
+
+LARGE_ACTION = 500_000  # bytes
+OUTCOME_WAIT = 2.0  # seconds; after that the page says that it is running, and refreshes
+
+
+class Edits(NamedTuple):
+    """What people changed, in the shape of a draft's changes."""
+
+    by: list[str]
+    changes: list[JsonObject]
+    is_later: bool = False
+    """Whether they led away from this action, rather than to it."""
+
+
+@router.api_route("/actions/{id}", methods=READ)
+async def show(visit: Visit, id: str) -> Response:
+    action = await visit.gateway.get(visit.caller, id)
+    response = await action_page(visit, action)
+    # Where the page has a form, a refresh would wipe a half-typed note.
+    is_running = _is_running(visit, action)
+    if not action.can and (is_running or action.next_check_at):
+        response.headers["Refresh"] = "2" if is_running else "10"
+    return response
+
+
+@router.post("/actions/{id}")
+async def act(visit: Visit, id: str) -> Response:
+    try:
+        visit.check_form_token()
+        action = await _submit(visit, id)
+    except Problem as refusal:
+        return await action_page(visit, await visit.gateway.get(visit.caller, id), refusal)
+    return await to_outcome(visit, action)
+
+
+@router.api_route("/actions/{id}/break-glass", methods=READ)
+async def offer_break_glass(visit: Visit, id: str) -> Response:
+    action = await visit.gateway.get(visit.caller, id)
+    if "break_glass" not in action.can:
+        return redirect(visit, f"/actions/{action.id}")
+    return await action_page(visit, action, template="break_glass")
+
+
+@router.post("/actions/{id}/break-glass")
+async def break_glass(visit: Visit, id: str) -> Response:
+    gateway, caller = visit.gateway, visit.caller
+    try:
+        visit.check_form_token()
+        action = await gateway.break_glass(caller, id, digest=visit.digest, reason=visit.note)
+    except Problem as refusal:
+        action = await gateway.get(caller, id)
+        template = "break_glass" if "break_glass" in action.can else "action"
+        return await action_page(visit, action, refusal, template)
+    return await to_outcome(visit, action)
+
+
+async def _submit(visit: Visit, id: str) -> ActionView:
+    gateway, caller, note = visit.gateway, visit.caller, visit.note
+    match visit.fields.get("verb"):
+        case "approve":
+            return await gateway.approve(caller, id, digest=visit.digest, note=note)
+        case "reject":
+            return await gateway.reject(caller, id, note=note)
+        case "withdraw":
+            return await gateway.withdraw(caller, id, note=note)
+        case "veto":
+            return await gateway.veto(caller, id, note=note)
+        case "cancel":
+            return await gateway.cancel(caller, id, note=note)
+        case "retry":
+            return await gateway.retry(caller, id, note=note)
+        case "reopen":
+            return await gateway.reopen(caller, id, note=note)
+        case "undo":
+            return await gateway.undo(caller, id, note=note)
+        case "mark_done":
+            return await gateway.mark_done(caller, id, note=note)
+        case "close_review":
+            return await gateway.close_review(caller, id, note=note)
+        case "happened" | "did_not_happen" as outcome:
+            attempt = visit.number("attempt")
+            return await gateway.resolve(caller, id, outcome=outcome, note=note, attempt=attempt)
+    raise InvalidInput(NO_VERB)
+
+
+async def to_outcome(visit: Visit, action: ActionView) -> Response:
+    """Go to the action's page, after a moment's wait if it is running."""
+    if _is_running(visit, action):
+        wait = min(OUTCOME_WAIT, visit.gateway.config.limits.wait.total_seconds())
+        await visit.gateway.get(visit.caller, action.id, wait=wait)
+    return redirect(visit, f"/actions/{action.id}")
+
+
+async def action_page(
+    visit: Visit,
+    action: ActionView,
+    refusal: Problem | None = None,
+    template: str = "action",
+    **context: Any,
+) -> Response:
+    """A page that shows the whole action, as any that can authorize it must."""
+    events = await _events(visit, action)
+    edits = await _edits(visit, action, events)
+    original = action.input if action.undoes else None
+    size = len(encode([action.params, action.changes, action.result, original, edits]))
+    context.update(action=action, events=events, edits=edits)
+    return await page(visit, template, refusal, is_large=size > LARGE_ACTION, **context)
+
+
+async def _events(visit: Visit, action: ActionView) -> list[EventView]:
+    events: list[EventView] = []
+    cursor = None
+    while True:
+        part = await visit.gateway.events(
+            visit.caller, action.run_id, action_id=action.id, limit=MOST_EVENTS, cursor=cursor
+        )
+        events += part.items
+        if (cursor := part.next) is None:
+            return events
+
+
+async def _edits(visit: Visit, action: ActionView, events: list[EventView]) -> Edits:
+    """The one step to its replacement or, if it has none, every step since the first request."""
+    if action.replaced_by:
+        editors = [one.actor for one in events if one.type == "amended" and one.actor]
+        with suppress(NotFound):  # other rules may have put it to other people
+            new = await visit.gateway.get(visit.caller, action.replaced_by)
+            return Edits(editors, _changes(action.params or {}, new.params or {}), is_later=True)
+    elif amendment := action.amendment:
+        return Edits(amendment.by, _changes(amendment.before, amendment.after))
+    return Edits([], [])
+
+
+def _changes(before: JsonObject, after: JsonObject) -> list[JsonObject]:
+    return [
+        {"field": name, "before": before.get(name), "after": after.get(name)}
+        | {"is_new": name not in before, "is_gone": name not in after}
+        for name in changed_between(before, after)
+    ]
+
+
+def _is_running(visit: Visit, action: ActionView) -> bool:
+    is_held = wording.hold(action, visit.gateway.clock()) is not None
+    return action.in_progress and action.state is not State.PENDING and not is_held
