@@ -19,10 +19,10 @@ from draftgate.bodies import bearer_token, on_behalf_of, read_body
 from draftgate.core.people import Caller
 from draftgate.errors import Forbidden, Problem, Unauthenticated, Unavailable
 from draftgate.gateway import Gateway
+from draftgate.hushing import hushed
 from draftgate.mcp.server import TenantServer
 from draftgate.mcp.sockets import serve_socket
 from draftgate.mcp.visits import SCOPE_KEY, Visit
-from draftgate.upstreams.hushing import hushed
 
 _LOOPBACK = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
 

@@ -15,9 +15,9 @@ from draftgate import private
 from draftgate.canonical import JsonObject
 from draftgate.config import Config, ToolSettings
 from draftgate.errors import ConfigError
+from draftgate.hushing import hushed
 from draftgate.tools.catalog import Catalog
 from draftgate.tools.modules import own_paths
-from draftgate.upstreams.hushing import hushed
 from draftgate.upstreams.link import Link
 from draftgate.upstreams.packs import LoadedPack, Reader, load_pack
 from draftgate.upstreams.relay import Relay

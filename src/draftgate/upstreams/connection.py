@@ -17,9 +17,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from draftgate.canonical import JsonObject
 from draftgate.config import UpstreamSettings
+from draftgate.hushing import hushed
 from draftgate.tools import NoAnswer
 from draftgate.tools.line import Line
-from draftgate.upstreams.hushing import hushed
 from draftgate.upstreams.transports import Bounced
 
 log = logging.getLogger(__name__)
