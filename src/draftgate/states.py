@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import Literal
 
 DEFAULT_PORT = 8750
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # The header in which a host names the person whom a delegating agent acts for, percent-encoded.
 ON_BEHALF_OF = "Draftgate-On-Behalf-Of"
 MASK = "••••••"  # stands for a sensitive value

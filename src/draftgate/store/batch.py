@@ -22,6 +22,7 @@ from draftgate.states import State
 from draftgate.store import schema
 from draftgate.store.actions import Actions, Answers
 from draftgate.store.key import Key
+from draftgate.store.outbox import Outbox, Turn
 from draftgate.store.rows import Documents, Place, Pointers
 from draftgate.store.statements import TENANT, Statement, in_keys
 
@@ -66,13 +67,17 @@ class Batch:
         self.ledgers = Documents(place, schema.ledgers, Ledger)
         self.grants = Documents(place, schema.grants, tuple[Grant, ...])
         self.pauses = Documents(place, schema.pauses, tuple[Pause, ...])
+        self.outbox = Outbox(place)
         shared = Place(connection, key, NO_TENANT)
         self.nodes = Documents(shared, schema.nodes, Node)
         self.rules = Documents(shared, schema.rules, ActiveRules)
+        self.turns = Documents(shared, schema.turns, Turn)
 
         self.claims: Counter[str] = Counter()
         """How many attempts of each tool this batch begins."""
         self.changed: dict[str, Action] = {}
+        self.was: dict[str, Action | None] = {}
+        """What each changed action was before this batch."""
         self.follow_ups: list[Callable[[], None]] = []
         """To run on the event loop once this batch is committed."""
         self._at = schema.to_column(now)
@@ -90,6 +95,7 @@ class Batch:
         if action is not before:
             self.actions.add(action.id, action)
             self.changed[action.id] = action
+            self.was.setdefault(action.id, before)
         if action.doubted_until and action is not before:
             self._note_doubt(action)
         if action.terms.charges:
@@ -144,6 +150,8 @@ class Batch:
             self.pauses,
             self.nodes,
             self.rules,
+            self.outbox,
+            self.turns,
         ):
             rows.flush()
         if self._events:

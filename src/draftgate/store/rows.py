@@ -63,6 +63,11 @@ class Rows(Lookup[T]):
         """Set a row that was read before, or that is new. The database refuses a duplicate."""
         self._values[key] = self._changed[key] = value
 
+    def discard(self, key: str) -> None:
+        """Remove a row, if there is one, without reading it."""
+        self._stored.add(key)
+        self.add(key, None)
+
     def all(self) -> dict[str, T]:
         rows = self._sql.every.run(self.place.connection, {"of_tenant": self.place.tenant})
         return self._decode_all(rows)

@@ -92,6 +92,24 @@ events = Table(
 )
 
 
+# The notices that are owed, those that failed, and the handles of messages that may change.
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("tenant", Name, primary_key=True),
+    Column("id", Name, primary_key=True),
+    Column("channel", Name, nullable=False),
+    Column("kind", Name, nullable=False),
+    Column("due_at", Time),
+    Column("failed_at", Time),
+    Column("drop_at", Time, nullable=False),
+    Column("document", LargeBinary, nullable=False),
+    Column("mac", Text, nullable=False),
+    _sparse("outbox_due", "channel", "due_at", on="due_at"),
+    sqlite_with_rowid=False,
+)
+
+
 def _keyed(name: str, *columns: Column[str] | Column[bytes]) -> Table:
     key = (Column("tenant", Name, primary_key=True), Column("key", Name, primary_key=True))
     return Table(name, metadata, *key, *columns, sqlite_with_rowid=False)
@@ -118,8 +136,9 @@ allowances = _documents("allowances")
 ledgers = _documents("ledgers")
 grants = _documents("grants")
 pauses = _documents("pauses")
-nodes = _documents("nodes")  # these two belong to no tenant
+nodes = _documents("nodes")  # these three belong to no tenant
 rules = _documents("rules")
+turns = _documents("turns")
 
 settings = Table(
     "settings",

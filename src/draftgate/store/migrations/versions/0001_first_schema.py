@@ -59,10 +59,29 @@ def upgrade() -> None:
     )
     op.create_index("events_by_run", "events", ["tenant", "run_id", "seq"])
 
+    op.create_table(
+        "outbox",
+        sa.Column("tenant", Name, primary_key=True),
+        sa.Column("id", Name, primary_key=True),
+        sa.Column("channel", Name, nullable=False),
+        sa.Column("kind", Name, nullable=False),
+        sa.Column("due_at", sa.BigInteger),
+        sa.Column("failed_at", sa.BigInteger),
+        sa.Column("drop_at", sa.BigInteger, nullable=False),
+        sa.Column("document", sa.LargeBinary, nullable=False),
+        sa.Column("mac", sa.Text, nullable=False),
+        sqlite_with_rowid=False,
+    )
+    due = sa.text("due_at IS NOT NULL")
+    op.create_index(
+        "outbox_due", "outbox", ["channel", "due_at"], sqlite_where=due, postgresql_where=due
+    )
+
     for name in ("calls", "locks"):
         _create_keyed(name, sa.Column("action_id", Name, nullable=False))
     people = ("principals", "tokens", "links", "keyrings")
-    for name in (*people, "allowances", "ledgers", "grants", "pauses", "nodes", "rules"):
+    shared = ("nodes", "rules", "turns")
+    for name in (*people, "allowances", "ledgers", "grants", "pauses", *shared):
         _create_keyed(
             name,
             sa.Column("document", sa.LargeBinary, nullable=False),

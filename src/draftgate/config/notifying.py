@@ -1,0 +1,87 @@
+"""`[channels.NAME]`: where notices go. `${NAME}` in a credential is filled in on opening."""
+
+from collections.abc import Collection, Mapping
+from typing import Annotated, ClassVar, Literal, Self, get_args
+
+from pydantic import Field, model_validator
+
+from draftgate.config.sections import Section, Tenants
+from draftgate.core.durations import Duration, parse_duration
+from draftgate.core.lint import suggest
+from draftgate.core.people import DEFAULT_TENANT
+from draftgate.languages import Language
+from draftgate.states import LOOPBACK
+
+Topic = Literal["requested", "reminder", "glass_broken", "unknown", "outcome"]
+
+Credential = Annotated[str, Field(min_length=1, repr=False)]
+Names = Annotated[list[str], Field(min_length=1)]
+
+
+class ChannelSettings(Section):
+    edits: ClassVar[bool] = False
+    """Whether its messages are brought up to date when votes or the state change."""
+
+    type: str
+    rules: Names | None = None
+    tools: Names | None = None
+    tenants: Tenants = [DEFAULT_TENANT]
+    notices: list[Topic] = list(get_args(Topic))
+    language: Language = "en"
+    remind_before: Duration = parse_duration("10m")
+    burst: int = Field(default=10, ge=0)
+    """How many notices of one kind go out in a minute before the rest are summarised. 0: all."""
+
+
+class SlackWebhookSettings(ChannelSettings):
+    type: Literal["slack_webhook"]
+    url: Credential
+
+
+class WebhookSettings(ChannelSettings):
+    type: Literal["webhook"]
+    url: Credential
+    secret: Credential
+    burst: int = Field(default=0, ge=0)  # a program wants every notice
+
+
+class MailSettings(ChannelSettings):
+    type: Literal["mail"]
+    host: str = Field(min_length=1)
+    port: int | None = Field(default=None, ge=1, le=65535)
+    security: Literal["starttls", "tls", "none"] = "starttls"
+    ca_file: str | None = None
+    sender: str
+    username: str | None = Field(default=None, repr=False)
+    password: str | None = Field(default=None, repr=False)
+
+    @model_validator(mode="after")
+    def _is_safe(self) -> Self:
+        if self.security == "none" and self.host not in LOOPBACK:
+            raise ValueError('security = "none" is only for a relay on localhost')
+        if (self.username is None) != (self.password is None):
+            raise ValueError("give both username and password, or neither")
+        return self
+
+
+class AppriseSettings(ChannelSettings):
+    type: Literal["apprise"]
+    url: Credential
+
+
+AnyChannel = Annotated[
+    SlackWebhookSettings | WebhookSettings | MailSettings | AppriseSettings,
+    Field(discriminator="type"),
+]
+ChannelName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
+
+
+def check_rules(channels: Mapping[str, ChannelSettings], rules: Collection[str]) -> None:
+    """A misspelt name would leave approvers waiting for notices that never come."""
+    for name, channel in channels.items():
+        for rule in channel.rules or ():
+            if rule not in rules:
+                raise ValueError(
+                    f'channels.{name}: no rule or budget is named "{rule}". '
+                    + suggest(rule, rules).removesuffix(".")
+                )
