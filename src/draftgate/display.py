@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from draftgate.views import ActionView
@@ -53,6 +54,10 @@ def exact_json(value: Any, *, indent: int | None = None) -> str:
 
 def spell(character: str) -> str:
     return f"⟨U+{ord(character):04X}⟩"
+
+
+def moment(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 class Part(NamedTuple):

@@ -45,8 +45,8 @@ def amend(
     config: ConfigPath = None,
 ) -> None:
     """Replace an action with one that has your values, and show the replacement."""
-    from draftgate.cli.layout import edit_lines
     from draftgate.cli.review import print_action
+    from draftgate.sheet.lines import edit_lines
 
     if bool(settings or unset) == bool(file):
         raise typer.BadParameter("give either --set and --unset, or --input FILE.")

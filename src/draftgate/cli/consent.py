@@ -15,7 +15,7 @@ from draftgate.states import State
 from draftgate.views import ActionView
 
 if TYPE_CHECKING:
-    from draftgate.cli.layout import Fields
+    from draftgate.sheet.lines import Fields
 
 _NOT_THEIRS = {
     "approve": "This action waits for someone else. `draftgate show` says for whom.",

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from draftgate.cli.options import ConfigPath, takes_config
-from draftgate.cli.output import moment, say
+from draftgate.cli.output import say
+from draftgate.display import moment
 
 app = typer.Typer(
     help="Back up, restore, move and upgrade the database.",

@@ -7,8 +7,9 @@ import typer
 from draftgate.cli.consent import confirmed, require_open, require_reader
 from draftgate.cli.options import ActionId, AsJson, ConfigPath, Digest, Token, Url, Wait
 from draftgate.cli.outcomes import raise_if_it_went_wrong, report
-from draftgate.cli.output import moment, say
+from draftgate.cli.output import say
 from draftgate.cli.remote import connect
+from draftgate.display import moment
 
 _CONSEQUENCE = "Its approvers are skipped, and someone else must review your having done so."
 

@@ -18,13 +18,14 @@ from draftgate.cli.options import (
     takes_config,
 )
 from draftgate.cli.outcomes import raise_if_it_went_wrong
-from draftgate.cli.output import moment, print_json, print_table
+from draftgate.cli.output import print_json, print_table
 from draftgate.cli.remote import connect
+from draftgate.display import moment
 from draftgate.errors import NotFound
 from draftgate.views import GrantView
 
 if TYPE_CHECKING:
-    from draftgate.cli.layout import Fields
+    from draftgate.sheet.lines import Fields
 
 app = typer.Typer(
     help="Allow actions like one that you approve.", callback=takes_config, no_args_is_help=True
@@ -149,7 +150,7 @@ def revoke(
 
 def _scope(grant: GrantView, allows: str) -> "Fields":
     """What widens it comes last, where no length of pinned text can push it out of sight."""
-    from draftgate.cli.layout import member_lines, spelled_name
+    from draftgate.sheet.lines import member_lines, spelled_name
 
     return {
         "Only with": [*member_lines(grant.pinned)] or ["no pinned value"],

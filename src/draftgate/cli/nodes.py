@@ -6,7 +6,8 @@ import typer
 
 from draftgate.cli.local import with_store
 from draftgate.cli.options import AsJson, ConfigPath, takes_config
-from draftgate.cli.output import moment, print_json, print_table, say
+from draftgate.cli.output import print_json, print_table, say
+from draftgate.display import moment
 
 app = typer.Typer(
     help="See and manage the servers that share the database.",

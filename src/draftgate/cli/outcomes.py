@@ -9,7 +9,8 @@ from draftgate.views import ActionView
 
 
 def report(action: ActionView, as_json: bool) -> None:
-    from draftgate.cli.review import needs, standing
+    from draftgate.cli.review import standing
+    from draftgate.sheet.essentials import needs
 
     if as_json:
         print_json(action)

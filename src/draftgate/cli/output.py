@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 
 import typer
 
@@ -39,7 +38,3 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, empty
     if not console.is_terminal:
         console.width = 10_000  # one line to a row, for grep
     console.print(table)
-
-
-def moment(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"

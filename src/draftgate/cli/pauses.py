@@ -8,7 +8,8 @@ import typer
 
 from draftgate.cli.local import with_store
 from draftgate.cli.options import AsJson, ConfigPath
-from draftgate.cli.output import moment, print_json, print_table, say
+from draftgate.cli.output import print_json, print_table, say
+from draftgate.display import moment
 from draftgate.errors import NotFound
 from draftgate.views import PauseView
 

@@ -6,25 +6,20 @@ What will run comes last, where no length of other text can push it away from th
 from collections.abc import Iterator
 
 from draftgate.canonical import same
-from draftgate.cli.layout import (
-    ALARM,
+from draftgate.cli.layout import print_fields
+from draftgate.diffs import repeated_texts
+from draftgate.display import moment, result_parts
+from draftgate.sheet.essentials import essentials, link, needs, rationale, warnings
+from draftgate.sheet.lines import (
     Fields,
-    Line,
     as_json,
     change_lines,
-    edit_lines,
     member_lines,
-    print_fields,
     quoted_lines,
     value_lines,
 )
-from draftgate.cli.output import moment
-from draftgate.diffs import repeated_texts
-from draftgate.display import result_parts, visible
 from draftgate.states import State
-from draftgate.views import ActionView, RequirementView
-
-_BY_HAND = "The gateway never runs this. Once it is approved, do it and run `draftgate mark-done`."
+from draftgate.views import ActionView
 
 
 def print_action(action: ActionView, *, stderr: bool = False) -> None:
@@ -48,22 +43,12 @@ def standing(action: ActionView) -> str:
     return f"{action.state} ({'; '.join(remarks)})" if remarks else action.state
 
 
-def needs(need: RequirementView) -> str:
-    others = ", not counted for another rule" if need.distinct else ""
-    votes = f" ({', '.join(need.votes)})" if need.votes else ""
-    return (
-        f"{need.rule}: {len(need.votes)} of {need.quorum} "
-        f"from {' or '.join(need.roles)}{others}{votes}"
-    )
-
-
 def _fields(action: ActionView) -> Fields:
     repeated = repeated_texts(action.changes or ())
     is_as_sent = bool(action.input) and same(action.input, action.params)
     input = ["the same as the parameters"] if is_as_sent else member_lines(action.input, repeated)
     # No agent had a part in an undo: its input is the gateway's record of the original call.
-    says, given = ("Reason", "Original") if action.undoes else ("Agent says", "Input")
-    whose = "note" if action.undoes else "unverified"
+    given = "Original" if action.undoes else "Input"
     return {
         "Action": [action.id],
         "Inbox": [action.url],
@@ -72,14 +57,13 @@ def _fields(action: ActionView) -> Fields:
         "Error": [action.error, action.diagnosis],
         "Attempt": [str(action.attempt) if action.attempt else None],
         "Blocked by": [action.blocked_by],
-        "Replaced by": _link(action, action.replaced_by),
-        "Replaces": _link(action, action.replaces),
+        "Replaced by": link(action, action.replaced_by),
+        "Replaces": link(action, action.replaces),
         "Tenant": [action.tenant],
         "Run": [action.run_id],
         "Call": [action.call_id],
         "Proposed": [moment(action.created_at)],
         "Expires": [moment(action.expires_at)],
-        "Cooling-off": [f"until {moment(action.runs_at)}" if action.runs_at else None],
         "Execution": [f"{action.execute}, {action.maximum_uses} use, key {action.idempotency_key}"],
         "Policy": [action.policy_version],
         "Rules": action.rules,
@@ -95,31 +79,15 @@ def _fields(action: ActionView) -> Fields:
         "Notes": (
             f"{note.by}: {note.verb}, {moment(note.at)}: {note.text}" for note in action.notes
         ),
-        says: value_lines(whose, action.rationale) if action.rationale else (),
+        **rationale(action),
         given: input,
         "Facts": member_lines(action.facts),
         "Must hold": member_lines(action.observed),
-        "Changes": change_lines(action.changes or ()),
-        "Amended": _amendment(action),
-        "Requester": [action.requester],
-        "Agent": [action.agent],
-        "Tool": [f"{action.tool}, version {action.tool_version}"],
-        "Upstream": [action.upstream],
-        "Risk": [f"{action.risk}, {action.effect}"],
-        "By hand": [_BY_HAND if action.by_hand else None],
-        "Undo": _undo(action),
-        "Undoes": _link(action, action.undoes),
-        "Affected": [action.affected],
-        "Worst case": [action.worst_case],
-        "Never": action.never,
-        "Scope": action.scope or (),
-        "Sends to": action.sends_to or (),
-        "Summary": [action.summary],
-        "Parameters": member_lines(action.params, repeated),
-        "Masked": action.masked,
+        "Now instead": change_lines(action.drift or ()),
+        **essentials(action),
         "Result": _result(action),
         "Evidence": [None if action.evidence is None else as_json(action.evidence)],
-        "Warning": _warnings(action),
+        "Warning": warnings(action),
     }
 
 
@@ -141,39 +109,6 @@ def _break_glass(action: ActionView) -> Iterator[str]:
         yield from value_lines("reason", glass.reason)
         due = f"open, due {moment(glass.review_by)}"
         yield f"review: {f'closed by {glass.closed_by}' if glass.closed_by else due}"
-
-
-def _amendment(action: ActionView) -> Iterator[str | Line]:
-    if amendment := action.amendment:
-        yield f"by {', '.join(amendment.by)}"
-        yield from edit_lines(amendment.before, amendment.after)
-
-
-def _undo(action: ActionView) -> list[str]:
-    if action.undo_id:
-        return ["was requested as", *_link(action, action.undo_id)]
-    if action.effect == "read":
-        return []
-    return ["can be undone once it has run" if action.undoable else "cannot be undone here"]
-
-
-def _link(action: ActionView, other_id: str | None) -> list[str]:
-    return [other_id, action.url.removesuffix(action.id) + other_id] if other_id else []
-
-
-def _warnings(action: ActionView) -> Iterator[Line]:
-    if action.repeats:
-        words = (
-            "Likely duplicate. An identical action recently had an unknown outcome or answered "
-            "with an error. This one could do it twice. See:"
-        )
-        yield Line(words, style=ALARM)
-        yield from (Line(visible(line)) for line in _link(action, action.repeats))
-    if action.must_reveal and action.state is State.PENDING:
-        words = f"A sensitive value also masks {', '.join(action.must_reveal)}."
-        yield Line(visible(f"{words} To approve, reveal it in the inbox."), style=ALARM)
-    if action.erred:
-        yield Line(visible(action.error or ""), style=ALARM)
 
 
 def _result(action: ActionView) -> Iterator[str]:

@@ -7,7 +7,8 @@ import typer
 
 from draftgate.cli.local import with_store
 from draftgate.cli.options import AsJson, ConfigPath, Tenant, takes_config
-from draftgate.cli.output import moment, print_json, print_table, say
+from draftgate.cli.output import print_json, print_table, say
+from draftgate.display import moment
 
 if TYPE_CHECKING:
     from draftgate.core.people import Token

@@ -1,9 +1,10 @@
 """All that a person must read before they authorize an action."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 
 from draftgate.diffs import repeated_texts
-from draftgate.display import visible
+from draftgate.display import moment, visible
 from draftgate.languages import N_
 from draftgate.languages import gettext as _
 from draftgate.sheet.lines import (
@@ -13,11 +14,11 @@ from draftgate.sheet.lines import (
     change_lines,
     edit_lines,
     member_lines,
-    moment,
     sections,
     value_lines,
 )
 from draftgate.sheet.parameters import parameters
+from draftgate.states import State
 from draftgate.views import ActionView, RequirementView
 
 RISKS = {"low": N_("low"), "medium": N_("medium"), "high": N_("high")}
@@ -53,11 +54,13 @@ def essentials(action: ActionView) -> Fields:
         _("Undoes"): link(action, action.undoes),
         _("Undo"): _undo(action),
         _("By hand"): [_("The gateway never runs this. A person does it.")] * action.by_hand,
+        _("Cooling-off"): _cooling_off(action),
         _("Risk"): [f"{_(RISKS[action.risk])}, {_(_EFFECTS[action.effect])}"],
         _("Changes"): change_lines(action.changes or ()),
         _("Amended"): _amendment(action),
         _("Scope"): action.scope or (),
         _("Sends to"): action.sends_to or (),
+        _("Masked"): action.masked,
         _("Parameters"): _parameters(action),
         _("Summary"): [action.summary],
     }
@@ -91,7 +94,7 @@ def warnings(action: ActionView) -> Iterator[Line]:
         )
         yield Line(words, tone="alarm")
         yield from (Line(visible(line)) for line in link(action, action.repeats))
-    if action.must_reveal:
+    if action.must_reveal and action.state is State.PENDING:
         words = _("A sensitive value also masks %(names)s. Reveal it in the inbox to approve.")
         yield Line(visible(words % {"names": ", ".join(action.must_reveal)}), tone="alarm")
     if action.erred:
@@ -109,6 +112,13 @@ def _amendment(action: ActionView) -> Iterator[str | Line]:
     if amendment := action.amendment:
         yield _("by %(names)s") % {"names": ", ".join(amendment.by)}
         yield from edit_lines(amendment.before, amendment.after)
+
+
+def _cooling_off(action: ActionView) -> Iterator[str]:
+    if action.runs_at:
+        yield _("until %(time)s") % {"time": moment(action.runs_at)}
+    elif action.delay:
+        yield _("%(length)s once it is approved") % {"length": timedelta(seconds=action.delay)}
 
 
 def _undo(action: ActionView) -> list[str]:

@@ -2,10 +2,8 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
-from draftgate.canonical import same
 from draftgate.diffs import Diff, diff_changes
 from draftgate.display import has_lines, visible
 from draftgate.languages import gettext as _
@@ -43,19 +41,15 @@ def sections(fields: Fields) -> Iterator[Section]:
             yield Section(label, lines)
 
 
-def moment(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
-
-
 def edit_lines(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str | Line]:
-    """What differs between two sets of values. One that is left out is not null."""
+    """Each value, before and after. One that is left out is not null."""
     added, removed = _("added"), _("removed")
     for name in sorted(before.keys() | after.keys()):
         if name not in before:
             yield from value_lines(f"{spelled_name(name)} {added}", after[name])
         elif name not in after:
             yield from value_lines(f"{spelled_name(name)} {removed}", before[name])
-        elif not same(before[name], after[name]):
+        else:
             yield from change_lines([{"field": name, "before": before[name], "after": after[name]}])
 
 
