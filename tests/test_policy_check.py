@@ -179,3 +179,12 @@ async def test_an_agent_that_acts_for_nobody_has_nobody_to_confirm(checked, gate
     await gateway.tokens.for_agent("cron")
     [found] = await checked(LOW, own, people=True)
     assert "a request by cron cannot be approved" in found.cause
+
+
+async def test_an_upstreams_tools_are_checked_as_it_lists_them(tmp_path, bank):
+    async def checked(when):
+        text = bank.config() + rule("r", "deny", when)
+        return gist(await check(Config.parse(text, tmp_path / "draftgate.toml"), False))
+
+    assert await checked("params.amonut > 5") == [("error", "does_not_load", "r")]
+    assert await checked("params.amount > 5 && params.amount < 5") == [("error", "never_true", "r")]

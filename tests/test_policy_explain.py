@@ -103,6 +103,14 @@ async def test_what_has_a_say_besides_the_rules_is_noted(world):
     await world.gateway.reject(FINANCE_1, rejected.id)
     assert rejected.id in page(await explained(world, rejected.input, config))
 
+    granted = await refund(world, 600)
+    await world.gateway.grant(
+        FINANCE_1, granted.id, digest=granted.digest, uses=2, lasts="1h", vary=["order_id"]
+    )
+    await world.gateway.drain()
+    said = page(await explained(world, world.shop.order(600), config))
+    assert "covers it, so nobody would be asked" in said and "grants: yes" in said
+
     world.shop.faults["reply"] = ConnectionError()
     lost = await world.propose("mail.send", {"to": "a"})
     assert (await world.approve(lost)).state == "unknown"

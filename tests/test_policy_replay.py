@@ -7,6 +7,7 @@ from decimal import Decimal
 from types import SimpleNamespace as Stub
 
 import pytest
+from bank import ALLOW, PAY
 from controlled import amend, at_rest, budget, refund, rules
 from vetted import everything_stored, replayed
 from world import ADMIN, AGENT, FINANCE_1, FINANCE_2
@@ -16,6 +17,7 @@ from draftgate.core.budgets import Charge
 from draftgate.core.policy import Verdict
 from draftgate.store import history
 from draftgate.vetting import replay
+from draftgate.vetting.pages import difference_line
 
 
 @pytest.mark.parametrize("exceeded", ["review", "deny"])
@@ -65,6 +67,10 @@ async def test_each_kind_of_difference_is_named(world):
     assert await changes(legal) == [None, ["approvers"], ["approvers"]]
     more = rules(large='distinct = true\nexpires_in = "5m"\ndelay = "1m"\nbreak_glass = ["x"]')
     assert (await changes(more))[2] == ["distinct", "break_glass", "expires_in", "delay"]
+    line = difference_line((await replayed(world, more))[0][large.id])
+    assert line.endswith(
+        "2 of finance (distinct); break_glass none -> x; expires_in 30m -> 5m; delay none -> 1m"
+    )
     _, summary = await replayed(world, rules(more='[tool.refund]\nmode = "disabled"'))
     assert summary["changes"] == {"review -> refuse": 2, "allow -> refuse": 1}
 
@@ -124,3 +130,12 @@ def test_the_books_forget_what_is_out_of_every_window():
         action.sent_at = action.finished_at = None
         books.enter(action, Verdict("allow", (), hour, charges=(charge,)), now)
     assert len(books._ledgers) + len(books._holdings) <= replay._FEWEST_TO_TIDY
+
+
+async def test_an_upstreams_actions_are_replayed_only_while_it_answers(lone, bank):
+    await lone.restart(bank.config() + ALLOW)
+    action = await lone.propose("pay", PAY, wait=60)
+    found, _ = await replayed(lone, bank.config())
+    assert (found[action.id]["changed"], found[action.id]["tool_changed"]) == (["decision"], False)
+    (bank.folder / "broken").touch()
+    assert (await replayed(lone, bank.config()))[1]["skipped"] == {"upstream_unheard": 1}

@@ -51,9 +51,8 @@ class Comparison:
         """What `tool` and `since` leave out still counts in the budgets."""
         for tenant in tenants:
             for replayed in self._replay.of(tenant):
-                if tool not in (None, replayed.action.terms.tool) or replayed.at < (
-                    since or replayed.at
-                ):
+                is_too_old = since is not None and replayed.at < since
+                if is_too_old or tool not in (None, replayed.action.terms.tool):
                     continue
                 self._compared += 1
                 was, now = Ruling.of(replayed.action), replayed.ruling

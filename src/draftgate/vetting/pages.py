@@ -7,10 +7,10 @@ from typing import Any
 from draftgate.canonical import JsonObject
 from draftgate.display import exact_json
 from draftgate.vetting.findings import LEVELS, Finding
+from draftgate.vetting.rulings import EXTRAS
 from draftgate.vetting.wording import listed, quoted, spell_need
 
 _LONGEST_VALUE = 200
-_EXTRAS = ("may_lower", "may_edit", "break_glass", "grants")
 _SKIPPED = {
     "record_altered": "changed or removed outside the gateway",
     "upstream_unheard": "their upstream did not answer",
@@ -46,7 +46,7 @@ def explanation_page(found: JsonObject) -> Iterator[str]:
     for need in ruling["required"]:
         eligible = "" if need["eligible"] is None else f": {listed(need['eligible'])} can approve"
         yield f'  "{need["rule"]}" needs {_need(need)}{eligible}'
-        yield from (f"    {key}: {_plainly(need[key])}" for key in _EXTRAS if need[key])
+        yield from (f"    {key}: {_plainly(need[key])}" for key in EXTRAS if need[key])
     for key in ("expires_in", "delay", "use_within", "by_hand"):
         if ruling[key]:
             yield f"  {key}: {_plainly(ruling[key])}"
@@ -100,7 +100,7 @@ def _change(changed: Sequence[str], was: JsonObject, now: JsonObject) -> str:
     if {"approvers", "quorum", "distinct"}.intersection(changed):
         parts.append(f"{_needs(was)} -> {_needs(now)}")
     for key in changed:
-        if key in was or key in _EXTRAS:
+        if key in was or key in EXTRAS:
             parts.append(f"{key} {_plainly(_setting(was, key))} -> {_plainly(_setting(now, key))}")
     return "; ".join(parts)
 

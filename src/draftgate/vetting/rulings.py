@@ -11,7 +11,14 @@ from draftgate.core.policy import Verdict
 from draftgate.core.quorum import Requirement
 from draftgate.states import Decision
 
-_OF_A_REQUIREMENT = ("quorum", "distinct", "may_lower", "may_edit", "break_glass", "grants")
+_OF_WHOM = ("quorum", "distinct")
+# Taken from the record, so that a key which rules gain is compared too.
+EXTRAS = tuple(
+    key
+    for key in Requirement.__struct_fields__
+    if key not in ("rule", "roles", "authors", *_OF_WHOM)
+)
+_OF_A_REQUIREMENT = (*_OF_WHOM, *EXTRAS)
 _OF_A_CALL = ("expires_in", "delay", "use_within", "over_budget", "by_hand")
 _PLAIN = Requirement("", ())
 
