@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter
 
-from draftgate.web import actions, amending, grants, pauses, routes
+from draftgate.web import actions, amending, assets, grants, pauses, preferences, routes
 
 __all__ = ["router"]
 
 router = APIRouter(include_in_schema=False)
-for _subject in (routes, actions, amending, grants, pauses):
+for _subject in (routes, actions, amending, grants, pauses, assets, preferences):
     router.include_router(_subject.router)

@@ -11,7 +11,7 @@ from draftgate.errors import InvalidInput, NotFound, Problem
 from draftgate.gateway.listing import MOST_EVENTS
 from draftgate.states import State
 from draftgate.views import ActionView, EventView
-from draftgate.web import wording
+from draftgate.web import action_wording
 from draftgate.web.pages import NO_VERB, READ, InboxRoute, page, redirect
 from draftgate.web.visits import Visit
 
@@ -158,5 +158,5 @@ def _changes(before: JsonObject, after: JsonObject) -> list[JsonObject]:
 
 
 def _is_running(visit: Visit, action: ActionView) -> bool:
-    is_held = wording.hold(action, visit.gateway.clock()) is not None
+    is_held = action_wording.hold(action, visit.gateway.clock()) is not None
     return action.in_progress and action.state is not State.PENDING and not is_held

@@ -1,19 +1,17 @@
 """Rendering pages, and what every answer of the inbox has in common."""
 
 import asyncio
-from base64 import b64encode
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from hashlib import sha256
-from importlib.resources import files
+from contextvars import copy_context
 from typing import Any
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
+from draftgate import languages
 from draftgate.canonical import same
 from draftgate.core.grants import source_of
 from draftgate.diffs import first_changed_line, repeated_texts
@@ -21,20 +19,16 @@ from draftgate.display import result_parts, visible
 from draftgate.errors import Problem, RateLimited, Unauthenticated, Unavailable
 from draftgate.gateway.intake import LONGEST_NOTE
 from draftgate.tools.faults import report
-from draftgate.web import changes, markup, wording
+from draftgate.web import action_wording, assets, changes, markup, wording
 from draftgate.web.visits import Visit
 
 READ = ["GET", "HEAD"]
 NO_VERB = "The form did not say what to do. Use one of the buttons."
 
-# Inlined, so that a page is one request and can never meet another version's styles.
-_STYLE = files("draftgate.web").joinpath("inbox.css").read_text(encoding="utf-8")
-_STYLE_HASH = b64encode(sha256(_STYLE.encode()).digest()).decode()
-
 HEADERS = {
     "Content-Security-Policy": (
-        f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; img-src data:; "
-        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+        "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "
+        "img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     ),
     "Cache-Control": "no-store",
     # Never the path, which may be a sign-in link. "no-referrer" would also blank a form's Origin.
@@ -52,8 +46,19 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
+    extensions=["jinja2.ext.i18n"],
 )
-_templates.globals.update(style=Markup(_STYLE), wording=wording, longest_note=LONGEST_NOTE)
+_templates.policies["ext.i18n.trimmed"] = True
+_templates.install_gettext_callables(  # type: ignore[attr-defined]
+    languages.gettext, languages.ngettext, newstyle=True
+)
+_templates.globals.update(
+    asset=assets.path,
+    languages=languages.NAMES,
+    wording=wording,
+    action_wording=action_wording,
+    longest_note=LONGEST_NOTE,
+)
 _templates.filters.update(
     line=markup.line,
     text=markup.text,
@@ -88,7 +93,9 @@ async def page(
     status = refusal.status if refusal else 200
     # An action can hold megabytes, and the event loop has writes to attend to.
     response = await asyncio.get_running_loop().run_in_executor(
-        _large_pages if is_large else None, lambda: HTMLResponse(template.render(context), status)
+        _large_pages if is_large else None,
+        copy_context().run,  # with the language
+        lambda: HTMLResponse(template.render(context), status),
     )
     if isinstance(refusal, Unavailable | RateLimited):
         response.headers["Retry-After"] = str(refusal.extra.get("retry_after", 1))
@@ -108,6 +115,10 @@ class InboxRoute(APIRoute):
 
         async def handler(raw: Request) -> Response:
             visit = Visit(raw.scope, raw.receive)
+            with languages.speaking(visit.language):
+                return await answer(visit)
+
+        async def answer(visit: Visit) -> Response:
             try:
                 await visit.admit(self.longest_form)
                 response = await handle(visit)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, quote, urlsplit
 
 from fastapi import Request, Response
 
@@ -16,7 +16,13 @@ from draftgate.core.people import ADMIN, Actor, Caller
 from draftgate.errors import Forbidden, Unauthenticated
 from draftgate.gateway import Gateway
 from draftgate.identity.tokens import LIFETIMES
+from draftgate.languages import NAMES, Language
 from draftgate.views import PauseView
+
+THEMES = ("system", "light", "dark")
+
+_A_YEAR = 365 * 24 * 60 * 60
+_ACCEPTED = re.compile(r"(?:^|,)\s*(en|zh)\b[\w-]*\s*(?:;\s*q=([01](?:\.\d*)?))?", re.IGNORECASE)
 
 
 class Visit(Request):
@@ -71,6 +77,36 @@ class Visit(Request):
     def number(self, name: str) -> int | None:
         typed = self.fields.get(name, "").strip()
         return int(typed) if re.fullmatch("[0-9]{1,9}", typed) else None
+
+    @property
+    def here(self) -> str:
+        """The page to come back to, below `base`."""
+        if self.method == "POST":
+            return "/"
+        path = self.scope["path"].removeprefix(self.scope.get("root_path", "").rstrip("/"))
+        query = self.scope["query_string"].decode("latin-1")
+        return quote(path) + (f"?{query}" if query else "")
+
+    # Preferences
+
+    @cached_property
+    def language(self) -> Language:
+        """The one chosen in the inbox, or else the one that the browser likes best."""
+        for language in NAMES:
+            if language == self.cookies.get("draftgate-language"):
+                return language
+        offers = _ACCEPTED.findall(self.headers.get("accept-language", ""))
+        tag, weight = max(offers, key=lambda offer: float(offer[1] or 1), default=("en", ""))
+        return "zh-Hans" if tag.lower() == "zh" and float(weight or 1) else "en"
+
+    @property
+    def theme(self) -> str:
+        chosen = self.cookies.get("draftgate-theme")
+        return chosen if chosen in THEMES else "system"
+
+    def remember(self, preference: str, choice: str, response: Response) -> None:
+        cookie = self._cookie | {"key": f"draftgate-{preference}"}
+        response.set_cookie(value=choice, max_age=_A_YEAR, **cookie)
 
     # Forms
 
