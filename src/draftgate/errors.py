@@ -80,6 +80,18 @@ class ReviewOverdue(Problem, code="review_overdue", status=403):
     """The review of your last break-glass is overdue. Someone else must close it first."""
 
 
+class PasskeyRequired(Problem, code="passkey_required", status=403):
+    """This must be signed with a passkey. Do it in the inbox."""
+
+
+class PasskeyRefused(Problem, code="passkey_refused", status=403):
+    """The passkey's answer was not accepted. Try again."""
+
+
+class SignInRefused(Problem, code="sign_in_refused", status=403):
+    """You were not signed in. Ask whoever runs this gateway."""
+
+
 class ToolDisabled(Problem, code="tool_disabled", status=403):
     """This tool is switched off. Do not do it another way."""
 
@@ -210,7 +222,8 @@ class PolicyChanged(Problem, code=Code.POLICY_CHANGED):
 
 
 class AuthorityLost(Problem, code=Code.AUTHORITY_LOST):
-    """Someone behind the action is disabled or has lost a role. Nothing ran. Propose it again."""
+    """Someone behind the action is disabled, or has lost a role or a passkey. Nothing ran. Propose
+    it again."""
 
 
 class RecordAltered(Problem, code=Code.RECORD_ALTERED):

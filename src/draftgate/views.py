@@ -43,6 +43,20 @@ class RequirementView:
     authors: list[str]
     """Editors who changed more than those two allow, and so do not count."""
     break_glass: list[str]
+    passkey: bool = False
+    """Whether only a decision that is signed with a passkey counts."""
+
+
+@dataclass(slots=True)
+class SignatureView:
+    """A WebAuthn assertion over an action's digest. All but `passkey`, an id, is in base64url."""
+
+    passkey: str
+    credential_id: str
+    public_key: str
+    client_data: str
+    authenticator_data: str
+    signature: str
 
 
 @dataclass(slots=True)
@@ -53,6 +67,7 @@ class VoteView:
     decision: Literal["approve", "reject", "withdraw"]
     note: str | None
     at: datetime
+    signature: SignatureView | None = None
 
 
 @dataclass(slots=True)
@@ -84,6 +99,7 @@ class BreakGlassView:
     at: datetime
     review_by: datetime
     closed_by: str | None
+    signature: SignatureView | None = None
 
 
 @dataclass(slots=True)
@@ -120,8 +136,8 @@ class Preview:
 class ActionView:
     """An action, as one caller may see it.
 
-    For an agent `facts`, `observed` (the draft's `state`), `changes` and `drift` are null, and so is the
-    rest of a draft that policy denied.
+    For an agent `facts`, `observed` (the draft's `state`), `changes` and `drift` are null, and
+    so is the rest of a draft that policy denied.
     """
 
     id: str
@@ -202,6 +218,8 @@ class ActionView:
     """The text of the tool's exception. It may hold credentials, so only admins get it."""
     created_at: datetime
     expires_at: datetime
+    delay: float | None
+    """The seconds of cooling-off that follow its approval."""
     runs_at: datetime | None
     """When the cooling-off period of an approved action ends."""
     finished_at: datetime | None
@@ -215,7 +233,8 @@ class ActionView:
     """Whether it is pending, about to start or executing: what a wait holds for."""
     can: list[str]
     """What this caller may do now: approve, grant, amend, break_glass, close_review, withdraw,
-    veto, reject, cancel, execute, retry, reopen, resolve, undo, mark_done, reveal."""
+    veto, reject, cancel, execute, retry, reopen, resolve, undo, mark_done, reveal. With
+    sign_approve or sign_break_glass, that one takes a passkey, and so the inbox."""
 
 
 @dataclass(slots=True)
@@ -286,6 +305,21 @@ class PauseView:
     """None for an operator at the command line."""
     note: str | None
     at: datetime
+
+
+@dataclass(slots=True)
+class FailedNoticeView:
+    """A notice that has not reached everyone whom it is for."""
+
+    channel: str
+    kind: str
+    """requested, reminder, glass_broken, unknown, outcome, or changed: an update to a message."""
+    action_id: str
+    error: str
+    tries: int
+    failed_at: datetime
+    next_try_at: datetime | None
+    """None once it has been given up."""
 
 
 @dataclass(slots=True)

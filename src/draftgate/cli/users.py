@@ -1,5 +1,6 @@
 """`draftgate user`."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,12 +24,19 @@ Roles = Annotated[list[str] | None, typer.Option("--role", help="A role to hold.
 
 @app.command()
 def add(
-    name: Name, roles: Roles = None, tenant: Tenant = "default", config: ConfigPath = None
+    name: Name,
+    roles: Roles = None,
+    email: Annotated[
+        str | None, typer.Option(help="For notices, and to find their account at the provider.")
+    ] = None,
+    tenant: Tenant = "default",
+    config: ConfigPath = None,
 ) -> None:
     """Add a person."""
     from draftgate.identity import People
 
-    _report(with_store(config, lambda store: People(store).add(name, roles or (), tenant=tenant)))
+    held = roles or ()
+    _report(with_store(config, lambda s: People(s).add(name, held, email=email, tenant=tenant)))
 
 
 @app.command("roles")
@@ -46,6 +54,50 @@ def set_roles(
         raise typer.BadParameter("give either --role, once for each role to hold, or --none.")
     held = roles or ()
     _report(with_store(config, lambda store: People(store).set_roles(name, held, tenant=tenant)))
+
+
+@app.command("email")
+def set_email(
+    name: Name,
+    address: Annotated[str | None, typer.Argument(metavar="[ADDRESS]")] = None,
+    none: Annotated[bool, typer.Option("--none", help="Remove it.")] = False,
+    tenant: Tenant = "default",
+    config: ConfigPath = None,
+) -> None:
+    """Change a person's mail address."""
+    from draftgate.identity import People
+
+    if (address is not None) == none:
+        raise typer.BadParameter("give either an address or --none.")
+    person = with_store(config, lambda store: People(store).set_email(name, address, tenant=tenant))
+    say(f"{person.name} has {f'the address {person.email}' if person.email else 'no address'}.")
+
+
+@app.command()
+def account(
+    name: Name,
+    subject: Annotated[
+        str | None, typer.Option(metavar="SUB", help="Link this one, in place of any other.")
+    ] = None,
+    none: Annotated[bool, typer.Option("--none", help="Unlink it.")] = False,
+    tenant: Tenant = "default",
+    config: ConfigPath = None,
+) -> None:
+    """Show a person's accounts elsewhere, or change the one at the sign-in provider."""
+    from draftgate.config import Config
+    from draftgate.identity import Accounts
+
+    settings = Config.load(config)
+    if subject is not None and none:
+        raise typer.BadParameter("give either --subject or --none.")
+    if subject is not None or none:
+        if (provider := settings.sign_in) is None or provider.tenant != tenant:
+            raise typer.BadParameter(f"the config has no [sign_in] for tenant {tenant}.")
+        with_store(
+            settings, lambda s: Accounts(s).set(name, provider.issuer, subject, tenant=tenant)
+        )
+    found = with_store(settings, lambda store: Accounts(store).all(name, tenant=tenant))
+    print_table(("Service", "Issuer", "Subject"), found, empty=f"{name} has no linked account.")
 
 
 @app.command()
@@ -76,9 +128,11 @@ def list_users(
     if as_json:
         print_json({"items": found, "next": None})
         return
-    rows = ((one.name, one.kind, _status(one), ", ".join(one.roles)) for one in found)
+    rows = (
+        (one.name, one.kind, _status(one), ", ".join(one.roles), one.email or "") for one in found
+    )
     print_table(
-        ("Name", "Kind", "Status", "Roles"),
+        ("Name", "Kind", "Status", "Roles", "Email"),
         rows,
         empty="There is nobody. Run `draftgate user add`.",
     )
@@ -92,13 +146,63 @@ def link(
     typer.echo(sign_in_link(name, url or gateway_url(config), tenant, config))
 
 
+@app.command()
+def enrol(
+    name: Name, url: Url = None, tenant: Tenant = "default", config: ConfigPath = None
+) -> None:
+    """Print a link with which a person adds one passkey, within 15 minutes."""
+    from draftgate.identity import Keyrings
+
+    base = _checked(url or gateway_url(config))
+    secret = with_store(config, lambda store: Keyrings(store).link(name, tenant=tenant))
+    typer.echo(f"{base}/signin/enrol/{secret}")
+
+
+@app.command()
+def passkeys(
+    name: Name,
+    remove: Annotated[
+        str | None, typer.Option(metavar="ID", help="What it signed, and has not run, will not.")
+    ] = None,
+    as_json: AsJson = False,
+    tenant: Tenant = "default",
+    config: ConfigPath = None,
+) -> None:
+    """List a person's passkeys, or remove one."""
+    from msgspec import to_builtins
+
+    from draftgate.identity import Keyrings
+
+    if remove is not None:
+        gone = with_store(config, lambda store: Keyrings(store).remove(name, remove, tenant=tenant))
+        say(f"{gone.id} is removed.")
+    found = with_store(config, lambda store: Keyrings(store).all(name, tenant=tenant))
+    if as_json:
+        print_json({"items": to_builtins(found), "next": None})
+        return
+    print_table(
+        ("Id", "Name", "Added", "Last used"),
+        ((one.id, one.label, _day(one.created_at), _day(one.used_at)) for one in found),
+        empty=f"{name} has no passkey. `draftgate user enrol` prints a link that adds one.",
+    )
+
+
 def sign_in_link(name: str, url: str, tenant: str, config: Path | None) -> str:
     from draftgate.identity import Tokens
 
+    base = _checked(url)
+    secret = with_store(config, lambda store: Tokens(store).link(name, tenant=tenant))
+    return f"{base}/signin/{secret}"
+
+
+def _checked(url: str) -> str:
     if not url.startswith(("http://", "https://")):
         raise typer.BadParameter("the URL must start with http:// or https://.")
-    secret = with_store(config, lambda store: Tokens(store).link(name, tenant=tenant))
-    return f"{url.rstrip('/')}/signin/{secret}"
+    return url.rstrip("/")
+
+
+def _day(time: datetime | None) -> str:
+    return time.date().isoformat() if time else "never"
 
 
 def _status(principal: "Principal") -> str:

@@ -57,7 +57,7 @@ VOIDS = {
     Code.POLICY_DENIED: "On fresh facts, a rule denies it.",
     Code.AUTHORITY_LOST: (
         "The requester or the agent is disabled. Or whoever authorized it is disabled or has lost "
-        "the role, or their grant is revoked."
+        "the role, or their grant is revoked, or the passkey that they signed with is removed."
     ),
     Code.APPROVAL_DENIED: "A person stops it, or rejects an identical action.",
     Code.AMENDED: "A person changes its input. Its replacement starts with no votes.",

@@ -26,6 +26,8 @@ _KEYS = {
     "approvers": "A quorum of different people, each with one of these roles. The requester "
     "counts only where `requester` is listed, and an agent never does.",
     "distinct": "Its approvers count for no other rule.",
+    "passkey": "Each approval, and a break-glass, is a WebAuthn signature over the action's "
+    "digest. No token, chat click or grant counts, and an amended action still needs one.",
     "may_lower": "An approver may lower these parameters, and still approve.",
     "may_edit": "An approver may change these parameters, and still approve.",
     "break_glass": "These roles may skip its approvers, with a reason. Someone else reviews that.",

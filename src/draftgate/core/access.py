@@ -123,6 +123,14 @@ def may(actor: Actor, request: type[Request], action: Action) -> bool:
     return any(standing(actor, action) for standing in WHO_MAY[request][1])
 
 
+def must_sign(actor: Actor, request: type[Request], action: Action) -> bool:
+    """Whether it would count for a rule that asks for a passkey."""
+    asking = (need for need in action.terms.required if need.passkey)
+    if request is BreakGlass:
+        return any(need.yields_to(actor.roles) for need in asking)
+    return any(need.counts(actor.name, actor.roles, action.terms.requester) for need in asking)
+
+
 def refusal(request: Request, action: Action) -> Problem | None:
     """Why this caller may not make this request, if they may not."""
     actor = request.by

@@ -10,6 +10,7 @@ from draftgate.core.amendments import Edit
 from draftgate.core.budgets import Charge, Share
 from draftgate.core.drafts import Subject
 from draftgate.core.masking import Masks
+from draftgate.core.passkeys import Signature
 from draftgate.core.quorum import Requirement, Voters
 from draftgate.states import ATTEMPTED, OPEN, Code, Decision, Effect, ExecuteMode, Risk, State
 
@@ -111,13 +112,14 @@ class Terms(Struct, frozen=True, kw_only=True):
         return Subject(seen.get("params", self.params), seen.get("facts", self.facts), self.scope)
 
 
-class Vote(Struct, frozen=True):
+class Vote(Struct, frozen=True, omit_defaults=True):
     by: str
     decision: Literal["approve", "reject", "withdraw"]
     roles: tuple[str, ...]
     """What they held when they voted."""
     note: str | None
     at: datetime
+    signature: Signature | None = None
 
 
 class BrokenGlass(Struct, frozen=True):
@@ -127,6 +129,7 @@ class BrokenGlass(Struct, frozen=True):
     at: datetime
     review_by: datetime
     closed_by: str | None = None
+    signature: Signature | None = None
 
 
 class Note(Struct, frozen=True):
@@ -230,9 +233,22 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.terms.effect == "read"
 
     @property
-    def approvers(self) -> Voters:
+    def approvals(self) -> list[Vote]:
+        """Those that have not been taken back."""
         last = {vote.by: vote for vote in self.votes if vote.decision != "reject"}
-        return {name: vote.roles for name, vote in last.items() if vote.decision == "approve"}
+        return [vote for vote in last.values() if vote.decision == "approve"]
+
+    @property
+    def approvers(self) -> Voters:
+        return {vote.by: vote.roles for vote in self.approvals}
+
+    @property
+    def unsigned(self) -> list[str]:
+        return [vote.by for vote in self.approvals if vote.signature is None]
+
+    @property
+    def signers(self) -> set[str]:
+        return {one.by for one in (*self.votes, self.glass) if one and one.signature}
 
     @property
     def people(self) -> list[str]:

@@ -1,6 +1,7 @@
 """What an editor changed, and which rules they can therefore no longer approve under."""
 
 from collections.abc import Sequence
+from dataclasses import replace as replace_fields
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from draftgate.canonical import JsonObject, same
 from draftgate.core.people import REQUESTER
+from draftgate.core.policy import Verdict
 from draftgate.core.quorum import Requirement
 
 MOST_EDITS = 20
@@ -45,6 +47,17 @@ def barring(required: Sequence[Requirement], edits: Sequence[Edit]) -> tuple[Req
         replace(need, authors=tuple(sorted({one.by for one in edits if not one.is_within(need)})))
         for need in required
     )
+
+
+def keeping_passkeys(verdict: Verdict, before: Sequence[Requirement]) -> Verdict:
+    """An edit is not signed, so what needed a passkey still needs one after it."""
+    asked = [need for need in before if need.passkey]
+    if not asked or any(need.passkey for need in verdict.required):
+        return verdict
+    if not verdict.required:
+        return verdict.asking(*asked)
+    signed = (replace(need, passkey=True, grants=False) for need in verdict.required)
+    return replace_fields(verdict, required=tuple(signed))
 
 
 def _is_lower(new: Any, old: Any) -> bool:

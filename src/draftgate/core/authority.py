@@ -1,9 +1,9 @@
 """What stands in for each review rule: votes, a broken glass, or a standing grant."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from draftgate.core import quorum
-from draftgate.core.action import Action
+from draftgate.core.action import Action, BrokenGlass, Vote
 from draftgate.core.grants import Grant
 from draftgate.core.people import Principal
 from draftgate.core.quorum import Requirement
@@ -20,13 +20,21 @@ def unmet_now(
     required: Sequence[Requirement],
     people: Mapping[str, Principal],
     grant: Grant | None,
+    passkeys: Mapping[str, Collection[str]],
 ) -> list[Requirement]:
-    """By the roles that these people, who are still active, hold now."""
+    """By the roles and the passkeys that these people, who are still active, hold now."""
     if grant and grant.meets(required, people.get(grant.by), action.terms.requester):
         return []
-    voters = {name: people[name].roles for name in action.approvers if name in people}
-    breaker = people.get(action.glass.by) if action.glass else None
-    return _unmet(action, required, voters, breaker.roles if breaker else ())
+
+    def stands(deed: Vote | BrokenGlass) -> bool:
+        # A passkey is removed when it is lost, so what it signed counts for no rule at all.
+        is_disowned = deed.signature and deed.signature.passkey not in passkeys.get(deed.by, ())
+        return deed.by in people and not is_disowned
+
+    voters = {vote.by: people[vote.by].roles for vote in action.approvals if stands(vote)}
+    glass = action.glass
+    breaker_roles = people[glass.by].roles if glass and stands(glass) else ()
+    return _unmet(action, required, voters, breaker_roles)
 
 
 def _unmet(
@@ -35,5 +43,10 @@ def _unmet(
     voters: quorum.Voters,
     breaker_roles: Sequence[str],
 ) -> list[Requirement]:
-    left = [need for need in required if not need.yields_to(breaker_roles)]
-    return quorum.unmet(left, voters, action.terms.requester)
+    is_signed = bool(action.glass and action.glass.signature)
+    left = [
+        need
+        for need in required
+        if not need.yields_to(breaker_roles) or (need.passkey and not is_signed)
+    ]
+    return quorum.unmet(left, voters, action.terms.requester, action.unsigned)

@@ -1,6 +1,6 @@
 """Everything that can be done to an action: first what callers ask, then what workers report."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, ClassVar, Literal
@@ -9,6 +9,7 @@ from draftgate.canonical import JsonObject
 from draftgate.core.action import Straggler, Terms
 from draftgate.core.drafts import Drafted
 from draftgate.core.grants import Grant
+from draftgate.core.passkeys import Signature, Unsound
 from draftgate.core.people import Actor, Principal
 from draftgate.core.policy import Policy
 from draftgate.states import Code, Resolution, State
@@ -24,9 +25,14 @@ class Request:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Approve(Request):
-    verb = "approve"
+class Authorize(Request):
     digest: str
+    signature: Signature | Unsound | None = None
+    """What came of checking the caller's assertion against this verb and this digest."""
+
+
+class Approve(Authorize):
+    verb = "approve"
 
 
 class ApproveAlike(Approve):
@@ -44,11 +50,10 @@ class Amend(Request):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class BreakGlass(Request):
+class BreakGlass(Authorize):
     """Its note is the reason."""
 
     verb = "break_glass"
-    digest: str
     review_within: timedelta
     overdue: str | None = None
     """An action of this person's whose review is overdue."""
@@ -239,6 +244,8 @@ class Start(Report):
     """Those of the action's people who are still active."""
     lease_until: datetime
     grant: Grant | None = None
+    passkeys: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """The ids of those that its signers still hold."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -263,6 +270,7 @@ class Conclude(Report):
     node: str
     lease_until: datetime
     grant: Grant | None
+    passkeys: Mapping[str, Collection[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,17 +4,17 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from draftgate.core import authority, commands, steps
+from draftgate.core import approving, authority, commands
 from draftgate.core.action import PAUSED, Action, BrokenGlass, Event, Vote
 from draftgate.core.amendments import MOST_EDITS
 from draftgate.core.quorum import unmet
-from draftgate.core.steps import IDLE, Stepped, authorize, end, noted, require_digest
-from draftgate.errors import AlreadyDecided, DraftRefused, Forbidden, ReviewOverdue
+from draftgate.core.steps import IDLE, Stepped, authorize, end, noted
+from draftgate.errors import AlreadyDecided, DraftRefused, Forbidden, PasskeyRequired, ReviewOverdue
 from draftgate.states import Code, State
 
 
 def amend(action: Action, command: commands.Amend, now: datetime) -> Stepped:
-    require_digest(action, command.digest)
+    approving.require_digest(action, command.digest)
     if action.terms.undoes:
         raise DraftRefused("An undo has its original's parameters, so it cannot be amended.")
     if len(action.terms.edits) >= MOST_EDITS:
@@ -36,7 +36,7 @@ def amend(action: Action, command: commands.Amend, now: datetime) -> Stepped:
 
 
 def break_glass(action: Action, command: commands.BreakGlass, now: datetime) -> Stepped:
-    steps.require_seen(action, by := command.by, command.digest)
+    approving.require_seen(action, command)
     if action.glass:  # and then someone took back a vote that another rule needs
         raise AlreadyDecided(
             f"{action.glass.by} has already broken the glass.", decided_by=[action.glass.by]
@@ -47,14 +47,16 @@ def break_glass(action: Action, command: commands.BreakGlass, now: datetime) -> 
             "One of its approvers or an admin must close that first.",
             action_id=command.overdue,
         )
-    glass = BrokenGlass(by.name, by.roles, command.note or "", now, now + command.review_within)
+    by, signature = command.by, approving.signature_of(action, command)
+    review_by = now + command.review_within
+    glass = BrokenGlass(by.name, by.roles, command.note or "", now, review_by, signature=signature)
     broken = replace(action, glass=glass)
     if left := authority.unmet(broken):
         raise Forbidden(
             f'Rule "{left[0].rule}" lets none of your roles skip it. It must be met first.'
         )
     alerted = sorted({role for need in action.terms.required for role in need.roles})
-    proof = {"digest": action.digest, "roles": list(by.roles), "alerted": alerted}
+    proof = approving.proof(command, signature) | {"alerted": alerted}
     return authorize(broken, now), [Event("glass_broken", by.name, proof)]
 
 
@@ -72,11 +74,13 @@ def close_review(action: Action, command: commands.CloseReview, now: datetime) -
 
 def grant(action: Action, command: commands.ApproveAlike, now: datetime) -> Stepped:
     by, terms = command.by, action.terms
+    if any(need.passkey for need in terms.required):
+        raise PasskeyRequired("No grant stands in for a passkey. Approve this action alone.")
     if not action.may_be_granted:
         raise Forbidden("Its rules allow no standing grant. Approve this action alone.")
     if unmet(terms.required, {by.name: by.roles}, terms.requester):
         raise Forbidden("A grant never covers an action that needs anyone besides you.")
-    approved, events = steps.approve(action, command, now)
+    approved, events = approving.approve(action, command, now)
     return replace(approved, has_made_grant=True), events
 
 

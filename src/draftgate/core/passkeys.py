@@ -1,7 +1,53 @@
-"""A person's passkeys."""
+"""Passkeys, and what they sign. `identity` does the cryptography. Bytes are in base64url."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+Purpose = Literal["approve", "break_glass", "sign_in", "enrol", "add_passkey", "administer"]
+
+
+class Statement(NamedTuple):
+    """What a challenge has its signer say. A signature stands for nothing else."""
+
+    purpose: Purpose
+    tenant: str = ""
+    name: str = ""
+    about: str = ""
+    """For a decision, the action's digest."""
+
+
+class Passkey(Struct, frozen=True, kw_only=True):
+    id: str
+    """Made from its public key, so that an event that names it also pins that."""
+    label: str
+    credential_id: str
+    public_key: str
+    sign_count: int
+    created_at: datetime
+    used_at: datetime | None = None
+
 
 class Keyring(Struct, frozen=True):
-    pass
+    name: str
+    passkeys: tuple[Passkey, ...] = ()
+    spent: dict[str, datetime] = {}
+    """The nonces of the challenges that this person has answered, until each would expire."""
+
+
+class Signature(Struct, frozen=True, kw_only=True):
+    """A verified assertion, with all that it takes to verify it again."""
+
+    passkey: str
+    credential_id: str
+    public_key: str
+    client_data: str
+    authenticator_data: str
+    signature: str
+
+
+class Unsound(NamedTuple):
+    """An assertion that did not verify."""
+
+    why: str

@@ -11,10 +11,12 @@ ADMIN = "admin"
 AUDITOR = "auditor"
 REQUESTER = "requester"  # in a rule's approvers; never a role that someone holds
 
-# A link signs in once and becomes a session, which lives in a browser's cookie.
-TokenKind = Literal["api", "link", "session"]
+# A link signs in once and becomes a session, which lives in a browser's cookie. An enrolment
+# adds one passkey.
+TokenKind = Literal["api", "link", "session", "enrolment"]
 
 _NAME = re.compile(r"\w[\w.@+-]{0,127}")
+_EMAIL = re.compile(r"(?=.{,254}$)[\w!#$%&'*+/=?^`{|}~.-]{1,64}@[\w-]+(\.[\w-]+)*")
 _TENANT = re.compile(r"[a-z0-9][a-z0-9-]{0,62}")
 
 
@@ -39,6 +41,8 @@ class Principal:
     roles: tuple[str, ...] = ()
     active: bool = True
     email: str | None = None
+    from_groups: tuple[str, ...] = ()
+    """Those of its roles that last only while the sign-in provider's groups give them."""
 
 
 class Account(NamedTuple):
@@ -126,6 +130,29 @@ def check_role(role: str) -> str:
     if fold(check_name(role)) != role:
         raise ValueError(f"roles are in lower case: write {fold(role)!r}")
     return role
+
+
+def check_held_role(role: str) -> str:
+    if check_role(role) == REQUESTER:
+        raise ValueError(f"{REQUESTER!r} is a word for rules, not a role to hold")
+    return role
+
+
+def check_email(email: str) -> str:
+    if not _EMAIL.fullmatch(email):
+        raise ValueError(f"{email!r} is not a mail address: write one, as in name@example.com")
+    return email
+
+
+def check_subject(subject: str) -> str:
+    if not (isinstance(subject, str) and 0 < len(subject) <= 255 and subject.isprintable()):
+        raise ValueError("an account's `sub` is a text of up to 255 characters")
+    return subject
+
+
+def is_same_email(one: str, other: str) -> bool:
+    """Only ASCII has no case here: to Unicode, the Kelvin sign is a capital k."""
+    return one.encode().lower() == other.encode().lower()
 
 
 def check_tenant(tenant: str) -> str:

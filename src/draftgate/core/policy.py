@@ -174,6 +174,7 @@ class Policy:
             tuple(clause.may_edit),
             tuple(clause.break_glass),
             isinstance(clause, Rule) and clause.grants,
+            passkey=clause.passkey,
         )
 
     def _weigh(self, matched: list[Rule], charges: tuple[Charge, ...]) -> Verdict:

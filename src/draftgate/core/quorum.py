@@ -24,6 +24,8 @@ class Requirement(Struct, frozen=True, omit_defaults=True):
     grants: bool = False
     authors: tuple[str, ...] = ()
     """Editors who changed more than it lets them, and so do not count."""
+    passkey: bool = False
+    """Whether only a signed vote, or a signed break-glass, counts."""
 
     def counts(self, name: str, roles: Collection[str], requester: str) -> bool:
         return name not in self.authors and self.fits(name, roles, requester)
@@ -38,10 +40,16 @@ class Requirement(Struct, frozen=True, omit_defaults=True):
         return any(role in roles for role in self.roles)
 
 
-def count(required: Sequence[Requirement], voters: Voters, requester: str) -> list[list[str]]:
+def count(
+    required: Sequence[Requirement], voters: Voters, requester: str, unsigned: Collection[str] = ()
+) -> list[list[str]]:
     """Who counts towards each requirement, shared out so that as many votes count as can."""
     fitting = [
-        [name for name, roles in voters.items() if need.counts(name, roles, requester)]
+        [
+            name
+            for name, roles in voters.items()
+            if need.counts(name, roles, requester) and not (need.passkey and name in unsigned)
+        ]
         for need in required
     ]
     if not any(need.distinct for need in required):
@@ -60,8 +68,10 @@ def count(required: Sequence[Requirement], voters: Voters, requester: str) -> li
     return best
 
 
-def unmet(required: Sequence[Requirement], voters: Voters, requester: str) -> list[Requirement]:
-    share = count(required, voters, requester)
+def unmet(
+    required: Sequence[Requirement], voters: Voters, requester: str, unsigned: Collection[str] = ()
+) -> list[Requirement]:
+    share = count(required, voters, requester, unsigned)
     return [need for need, names in zip(required, share, strict=True) if len(names) < need.quorum]
 
 

@@ -3,8 +3,8 @@
 1. The tool is still served, at the same version, risk and effect.
 2. Its policy has the same version.
 3. The requester and the agent are still active.
-4. Whoever approved, granted or broke the glass, with the roles that they hold now, still meets
-   what was required.
+4. Whoever approved, granted or broke the glass, with the roles and passkeys that they hold now,
+   still meets what was required.
 5. Drafting again gives the same parameters, scope, state and recipients.
 6. Policy, given the fresh facts and the time, does not deny.
 7. The same people meet every review rule that matches now.
@@ -61,7 +61,7 @@ def _lost_authority(action: Action, fresh: Start | Conclude) -> Objection | None
         if name not in fresh.people:
             return Code.AUTHORITY_LOST, f"{name} is no longer active."
 
-    if lost := unmet_now(action, terms.required, fresh.people, fresh.grant):  # 4
+    if lost := unmet_now(action, terms.required, fresh.people, fresh.grant, fresh.passkeys):  # 4
         if terms.grant:
             return Code.AUTHORITY_LOST, f"{terms.grant.by}'s grant no longer stands."
         return Code.AUTHORITY_LOST, f'The approvers no longer meet rule "{lost[0].rule}".'
@@ -80,7 +80,7 @@ def _judged_again(
         return Code.POLICY_DENIED, verdict.error or ""
 
     required = barring(verdict.required, terms.edits)
-    if new := unmet_now(action, required, fresh.people, fresh.grant):  # 7
+    if new := unmet_now(action, required, fresh.people, fresh.grant, fresh.passkeys):  # 7
         return Code.POLICY_CHANGED, f'Rule "{new[0].rule}" now applies, and is not met.'
 
     if set(verdict.charges) != set(terms.charges):  # 8

@@ -23,6 +23,7 @@ class Clause(BaseModel):
     approvers: Roles | None = None
     quorum: int = Field(default=1, ge=1)
     distinct: bool = False
+    passkey: bool = False
     may_lower: list[str] = []
     may_edit: list[str] = []
     break_glass: list[Annotated[str, AfterValidator(check_role)]] = []
@@ -63,6 +64,8 @@ class Rule(Clause):
         self._check_review("decision", self.decision)
         if self.grants and self.quorum > 1:
             raise ValueError("a grant never covers a quorum above 1. Remove grants")
+        if self.grants and self.passkey:
+            raise ValueError("a grant never stands in for a passkey. Remove grants")
         if self.decision == "deny" and (self.delay or self.use_within):
             raise ValueError("delay and use_within have no effect on a denial. Remove them")
         if self.delay and self.use_within and self.use_within <= self.delay:

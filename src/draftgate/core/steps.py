@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from draftgate.core import authority, commands
+from draftgate.core import commands
 from draftgate.core.action import (
     ERROR_HOLDS,
     UNKNOWN_HOLDS,
@@ -19,7 +19,6 @@ from draftgate.core.action import (
     Straggler,
     Vote,
 )
-from draftgate.core.people import Actor
 from draftgate.core.recheck import drift, objection
 from draftgate.errors import (
     AlreadyDecided,
@@ -31,7 +30,6 @@ from draftgate.errors import (
     OverBudget,
     PreviewOnly,
     ResultUnknown,
-    RevealRequired,
     StateChanged,
 )
 from draftgate.states import Code, State
@@ -81,22 +79,6 @@ def authorize(action: Action, now: datetime) -> Action:
     )
 
 
-def require_digest(action: Action, digest: str) -> None:
-    if digest != action.digest:
-        raise ApprovalMismatch(
-            "That is not this action's digest. Read the action again, and decide on what it shows."
-        )
-
-
-def require_seen(action: Action, by: Actor, digest: str) -> None:
-    """Only someone who was shown this very action, whole, may authorize it."""
-    require_digest(action, digest)
-    if hidden := action.obscured_from(by.name):
-        raise RevealRequired(
-            f"A sensitive value also masks {', '.join(hidden)}. Reveal it in the inbox first."
-        )
-
-
 def intend(action: Action, lease_until: datetime, now: datetime) -> Stepped:
     """Record the authorization and the intent. Only after this is the tool called."""
     terms = action.terms
@@ -137,18 +119,6 @@ def _doubted(action: Action, until: datetime) -> Action:
 
 
 # What callers ask
-
-
-def approve(action: Action, command: commands.Approve, now: datetime) -> Stepped:
-    require_seen(action, command.by, command.digest)
-    if (by := command.by).name in action.approvers:
-        return action, []
-    vote = Vote(by.name, "approve", by.roles, command.note, now)
-    voted = replace(action, votes=(*action.votes, vote))
-    proof = {"digest": action.digest, "roles": list(by.roles)}
-    if authority.unmet(voted):
-        return voted, [Event("vote_recorded", by.name, proof)]
-    return authorize(voted, now), [Event("approved", by.name, proof)]
 
 
 def reject(action: Action, command: commands.Reject | commands.Veto, now: datetime) -> Stepped:

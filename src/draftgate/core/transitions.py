@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from draftgate.core import access, controls, reconciling, steps
+from draftgate.core import access, approving, controls, reconciling, steps
 from draftgate.core.action import Action, Event, Note, Terms
 from draftgate.core.calls import mismatch
 from draftgate.core.commands import (
@@ -69,7 +69,7 @@ _CONTRADICT: tuple[Step, set[State]] = (steps.contradict, {EXECUTED})
 
 # (state, command): (step, the other states that it may lead to)
 TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
-    (PENDING, Approve): (steps.approve, {APPROVED}),
+    (PENDING, Approve): (approving.approve, {APPROVED}),
     (PENDING, ApproveAlike): (controls.grant, {APPROVED}),
     (PENDING, BreakGlass): (controls.break_glass, {APPROVED}),
     (PENDING, Amend): (controls.amend, {CANCELLED}),
@@ -223,13 +223,15 @@ def open_to(actor: Actor, action: Action, now: datetime) -> list[str]:
         Reopen: not action.answers_twins,
         Undo: not action.terms.undoable or bool(action.undo_id) or action.holds_locks,
     }
-    return [
+    verbs = [
         request.verb
         for request in access.WHO_MAY
         if (action.state, request) in TABLE
         and not spent.get(request)
         and access.may(actor, request, action)
     ]
+    signed = (one for one in (Approve, BreakGlass) if one.verb in verbs)
+    return verbs + [f"sign_{one.verb}" for one in signed if access.must_sign(actor, one, action)]
 
 
 def _judge(action: Action, now: datetime) -> steps.Stepped:

@@ -11,7 +11,7 @@ from msgspec import structs
 from draftgate.canonical import JsonObject, same
 from draftgate.core import calls
 from draftgate.core.action import Action, Event, Terms
-from draftgate.core.amendments import Edit, barring, edit_between
+from draftgate.core.amendments import Edit, barring, edit_between, keeping_passkeys
 from draftgate.core.commands import Amend
 from draftgate.core.people import Actor, Caller
 from draftgate.core.policy import Verdict
@@ -101,6 +101,7 @@ class Amendments:
 
         edits = (*old.edits, edit := edit_between(editor.name, old.params, draft.params))
         verdict = _without_borrowed_standing(batch, candidate, judged.verdict, old, edits)
+        verdict = keeping_passkeys(verdict, old.required)
         verdict = replace(verdict, required=barring(verdict.required, edits))
         terms = terms_of(
             candidate, proposer, judged._replace(verdict=verdict), self._store.new_id_time()

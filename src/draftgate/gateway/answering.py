@@ -15,6 +15,7 @@ from draftgate.gateway.executor import HEAD_START
 from draftgate.gateway.lifecycle import Lifecycle
 from draftgate.gateway.presenting import action_view
 from draftgate.gateway.proposals import Answer
+from draftgate.gateway.signing import signed
 from draftgate.gateway.waiters import Watch
 from draftgate.identity import actor_of, principal_keys
 from draftgate.states import State
@@ -52,14 +53,19 @@ class Answering(Lifecycle):
         return await self._request(caller, action_id, lambda by: request(by, note), wait)
 
     async def _request(
-        self, caller: Caller, action_id: str, request: Callable[[Actor], Request], wait: float
+        self,
+        caller: Caller,
+        action_id: str,
+        request: Callable[[Actor], Request],
+        wait: float,
+        passkey: str | None = None,
     ) -> ActionView:
         self._require_room(wait)
         action_id = intake.action_id(action_id)
 
         def job(batch: Batch) -> Answer:
-            actor = actor_of(batch, caller)
-            action = apply(batch, stored(batch, action_id), request(actor))
+            actor, action = actor_of(batch, caller), stored(batch, action_id)
+            action = apply(batch, action, signed(batch, self.url, request(actor), passkey))
             return Answer(self._executor.advance(batch, action), actor)
 
         with self._waiters.watch(caller.tenant, action_id) as watch:

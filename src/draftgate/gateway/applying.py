@@ -4,12 +4,23 @@ from dataclasses import replace
 
 from draftgate.core.action import Action
 from draftgate.core.calls import NEVER_RAN, echo_of, is_doubted, standing_rejection
-from draftgate.core.commands import BreakGlass, Command, Link, Retry, Supersede, Veto, Withdraw
+from draftgate.core.commands import (
+    BreakGlass,
+    Command,
+    Conclude,
+    Link,
+    Retry,
+    Start,
+    Supersede,
+    Veto,
+    Withdraw,
+)
 from draftgate.core.people import Principal, fold
 from draftgate.core.transitions import transition
 from draftgate.errors import NotFound
 from draftgate.gateway import grants, strikes
 from draftgate.gateway.judging import twins_of
+from draftgate.gateway.signing import passkeys_behind
 from draftgate.states import State
 from draftgate.store import searches
 from draftgate.store.batch import Batch
@@ -61,12 +72,14 @@ def people_behind(batch: Batch, action: Action) -> dict[str, Principal]:
 
 
 def _informed(batch: Batch, action: Action, command: Command) -> Command:
-    """The command, with what its step must know of other actions."""
+    """The command, with what its step must know of other rows."""
     if isinstance(command, Retry):
         over = tuple(one.budget for one in action.terms.charges if one.exceeds(batch.taken(one)))
         return replace(command, is_duplicate=_is_duplicate(batch, action), over_budget=over)
     if isinstance(command, BreakGlass):
         return replace(command, overdue=_overdue_review(batch, command.by.name))
+    if isinstance(command, Start | Conclude) and action.signers:
+        return replace(command, passkeys=passkeys_behind(batch, action))
     return command
 
 

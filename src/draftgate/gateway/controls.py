@@ -36,7 +36,14 @@ class Controls(Reading):
         return await self._show_new(caller, await self._amendments.amend(asked), wait)
 
     async def break_glass(
-        self, caller: Caller, action_id: str, *, digest: str, reason: str, wait: float = 0
+        self,
+        caller: Caller,
+        action_id: str,
+        *,
+        digest: str,
+        reason: str,
+        passkey: str | None = None,
+        wait: float = 0,
     ) -> ActionView:
         """Skip its approvers, and open a review that someone else must close."""
         said = intake.required_note(reason, "reason", "say why this cannot wait for its approvers")
@@ -45,7 +52,7 @@ class Controls(Reading):
         def request(by: Actor) -> BreakGlass:
             return BreakGlass(by, said, digest=digest, review_within=within)
 
-        return await self._request(caller, action_id, request, wait)
+        return await self._request(caller, action_id, request, wait, passkey)
 
     async def close_review(self, caller: Caller, action_id: str, *, note: str) -> ActionView:
         """Say what you make of someone else's breaking the glass."""

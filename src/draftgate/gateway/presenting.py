@@ -6,11 +6,14 @@ A view holds copies, for an embedding program may change it while the action is 
 from datetime import datetime
 from typing import Any
 
+from msgspec.structs import asdict
+
 from draftgate.canonical import JsonObject, copy
 from draftgate.core.action import PAUSED, Action, Terms
 from draftgate.core.drafts import Drafted
 from draftgate.core.grants import Grant
 from draftgate.core.masking import Masks, masks_of
+from draftgate.core.passkeys import Signature
 from draftgate.core.people import ADMIN, Actor, fold
 from draftgate.core.policy import Policy
 from draftgate.core.quorum import Requirement, count
@@ -28,6 +31,7 @@ from draftgate.views import (
     NoteView,
     Preview,
     RequirementView,
+    SignatureView,
     ToolView,
     VoteView,
 )
@@ -43,7 +47,7 @@ def action_view(action: Action, actor: Actor, now: datetime, base_url: str) -> A
 def revealed_view(action: Action, actor: Actor, now: datetime, base_url: str) -> ActionView:
     terms, glass = action.terms, action.glass
     is_denied = action.code is Code.POLICY_DENIED
-    counted = count(terms.required, action.approvers, terms.requester)
+    counted = count(terms.required, action.approvers, terms.requester, action.unsigned)
     return ActionView(
         id=terms.id,
         url=f"{base_url}/actions/{terms.id}",
@@ -77,13 +81,21 @@ def revealed_view(action: Action, actor: Actor, now: datetime, base_url: str) ->
         rules=list(terms.rules),
         repeats=None if actor.agent else terms.repeats,
         required=list(map(_requirement, terms.required, counted)),
-        approvals=[VoteView(vote.by, vote.decision, vote.note, vote.at) for vote in action.votes],
+        approvals=[
+            VoteView(vote.by, vote.decision, vote.note, vote.at, _signature(vote.signature))
+            for vote in action.votes
+        ],
         notes=[NoteView(note.by, note.verb, note.text, note.at) for note in action.notes],
         over_budget=list(terms.over_budget),
         grant_id=terms.grant.id if terms.grant else None,
         granted_by=terms.grant.by if terms.grant else None,
         break_glass=BreakGlassView(
-            glass.by, glass.reason, glass.at, glass.review_by, glass.closed_by
+            glass.by,
+            glass.reason,
+            glass.at,
+            glass.review_by,
+            glass.closed_by,
+            _signature(glass.signature),
         )
         if glass
         else None,
@@ -104,6 +116,7 @@ def revealed_view(action: Action, actor: Actor, now: datetime, base_url: str) ->
         diagnosis=action.diagnosis if ADMIN in actor.roles else None,
         created_at=terms.created_at,
         expires_at=action.expires_at,
+        delay=terms.delay.total_seconds() if terms.delay else None,
         runs_at=action.runs_at,
         finished_at=action.finished_at,
         next_check_at=action.next_check_at,
@@ -240,4 +253,9 @@ def _requirement(need: Requirement, votes: list[str]) -> RequirementView:
         list(need.may_edit),
         list(need.authors),
         list(need.break_glass),
+        need.passkey,
     )
+
+
+def _signature(signed: Signature | None) -> SignatureView | None:
+    return SignatureView(**asdict(signed)) if signed else None

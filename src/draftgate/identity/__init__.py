@@ -1,6 +1,20 @@
-"""People, agents and their tokens."""
+"""People and agents, and how they prove who they are."""
 
+from draftgate.identity.administration import Administration, Change, Invitation
+from draftgate.identity.links import Accounts
+from draftgate.identity.passkeys import Keyrings, Passkeys
 from draftgate.identity.people import People, actor_of, principal_keys
 from draftgate.identity.tokens import Tokens
 
-__all__ = ["People", "Tokens", "actor_of", "principal_keys"]
+__all__ = [
+    "Accounts",
+    "Administration",
+    "Change",
+    "Invitation",
+    "Keyrings",
+    "Passkeys",
+    "People",
+    "Tokens",
+    "actor_of",
+    "principal_keys",
+]

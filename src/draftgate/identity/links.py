@@ -2,9 +2,49 @@
 
 from draftgate.canonical import encode
 from draftgate.core.action import Event
-from draftgate.core.people import Account, Link, Principal, fold
+from draftgate.core.people import (
+    DEFAULT_TENANT,
+    Account,
+    Link,
+    Principal,
+    check_subject,
+    check_tenant,
+    fold,
+)
 from draftgate.errors import InvalidInput
+from draftgate.identity.people import checked, known
+from draftgate.store import Store
 from draftgate.store.batch import Batch
+
+
+class Accounts:
+    """For the operator alone: an account at the provider can enrol a passkey."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def all(self, name: str, *, tenant: str = DEFAULT_TENANT) -> list[Account]:
+        return await self._store.search(
+            checked("tenant", check_tenant, tenant),
+            lambda batch: accounts_of(batch, known(batch, name).name),
+        )
+
+    async def set(
+        self, name: str, issuer: str, subject: str | None, *, tenant: str = DEFAULT_TENANT
+    ) -> None:
+        """Make this the person's one account at the provider or, with None, leave them none."""
+        if subject is not None:
+            checked("subject", check_subject, subject)
+
+        def job(batch: Batch) -> None:
+            person = known(batch, name)
+            if subject is not None:
+                link(batch, Account("oidc", issuer, subject), person)
+            for account in accounts_of(batch, person.name):
+                if account[:2] == ("oidc", issuer) and account.subject != subject:
+                    unlink(batch, account)
+
+        await self._store.write(checked("tenant", check_tenant, tenant), job)
 
 
 def linked(batch: Batch, account: Account) -> Principal | None:
@@ -15,6 +55,10 @@ def linked(batch: Batch, account: Account) -> Principal | None:
 def accounts_of(batch: Batch, name: str) -> list[Account]:
     batch.flush()
     return [one.account for one in batch.links.all().values() if fold(one.name) == fold(name)]
+
+
+def has_account_at(batch: Batch, name: str, issuer: str) -> bool:
+    return any(one[:2] == ("oidc", issuer) for one in accounts_of(batch, name))
 
 
 def link(batch: Batch, account: Account, person: Principal, by: str | None = None) -> None:

@@ -6,22 +6,26 @@ from typing import TypeVar
 
 from draftgate.core.action import Event
 from draftgate.core.people import (
+    ADMIN,
     DEFAULT_TENANT,
-    REQUESTER,
     Actor,
     Caller,
     Principal,
+    check_email,
+    check_held_role,
     check_name,
-    check_role,
     check_tenant,
     fold,
 )
-from draftgate.errors import InvalidInput, NotFound, Unauthenticated
+from draftgate.errors import Forbidden, InvalidInput, NotFound, Unauthenticated
+from draftgate.languages import N_
 from draftgate.store import Store
 from draftgate.store.batch import Batch
 
 Given = TypeVar("Given")
 T = TypeVar("T")
+
+DISABLED = N_("Your access has been disabled.")
 
 
 def principal_keys(caller: Caller) -> list[str]:
@@ -39,6 +43,12 @@ def actor_of(batch: Batch, caller: Caller) -> Actor:
     return Actor(principals[0], principals[-1], caller.tools)
 
 
+def require_admin(batch: Batch, caller: Caller) -> Actor:
+    if ADMIN not in (actor := actor_of(batch, caller)).roles:
+        raise Forbidden("Only an admin may manage other people.")
+    return actor
+
+
 def checked(field: str, check: Callable[[Given], T], value: Given) -> T:
     try:
         return check(value)
@@ -52,19 +62,46 @@ def known(batch: Batch, name: str) -> Principal:
     raise NotFound(f"Nobody in tenant {batch.tenant} is named {name}. Run `draftgate user add`.")
 
 
-def enrol(batch: Batch, new: Principal) -> Principal:
+def enrol(batch: Batch, new: Principal, by: str | None = None) -> Principal:
     """Add a person or an agent. Adding the very same one again changes nothing."""
     existing = batch.principals.get(fold(checked("name", check_name, new.name)))
     if existing is None:
-        return _save(batch, new, f"{new.kind}_added")
-    if existing != replace(new, email=new.email or existing.email):
+        return _save(batch, new, f"{new.kind}_added", by)
+    if existing != replace(
+        new, email=new.email or existing.email, from_groups=existing.from_groups
+    ):
         traits = [existing.kind, *existing.roles, *([] if existing.active else ["disabled"])]
         raise InvalidInput.at(
             "name",
             f"{existing.name} already exists ({', '.join(traits)}). Choose another name, or use "
-            "`draftgate user roles` or `draftgate user enable`.",
+            "`draftgate user roles`, `draftgate user email` or `draftgate user enable`.",
         )
     return existing
+
+
+def with_roles(person: Principal, roles: Iterable[str]) -> Principal:
+    """A role that came from a group still goes with it, though it is listed here again."""
+    _require_person(person, "hold no role")
+    given = [roles] if isinstance(roles, str) else roles
+    held = tuple(sorted({checked("role", check_held_role, role) for role in given}))
+    from_groups = tuple(role for role in person.from_groups if role in held)
+    return replace(person, roles=held, from_groups=from_groups)
+
+
+def with_email(person: Principal, email: str | None) -> Principal:
+    _require_person(person, "have no address")
+    return replace(person, email=None if email is None else checked("email", check_email, email))
+
+
+def update(batch: Batch, before: Principal, after: Principal, by: str | None = None) -> Principal:
+    """Keep a person's change, with an event for each part of it."""
+    if (after.roles, after.from_groups) != (before.roles, before.from_groups):
+        _save(batch, after, "roles_changed", by)
+    if after.email != before.email:
+        _save(batch, after, "email_changed", by)
+    if after.active != before.active:
+        _save(batch, after, f"{after.kind}_{'enabled' if after.active else 'disabled'}", by)
+    return after
 
 
 class People:
@@ -79,7 +116,7 @@ class People:
         email: str | None = None,
         tenant: str = DEFAULT_TENANT,
     ) -> Principal:
-        person = Principal(name, "person", _roles(roles), email=email)
+        person = with_email(with_roles(Principal(name, "person"), roles), email)
         return await self._write(tenant, lambda batch: enrol(batch, person))
 
     async def add_agent(self, name: str, *, tenant: str = DEFAULT_TENANT) -> Principal:
@@ -88,32 +125,29 @@ class People:
     async def set_roles(
         self, name: str, roles: Iterable[str], *, tenant: str = DEFAULT_TENANT
     ) -> Principal:
-        held = _roles(roles)
+        held = [roles] if isinstance(roles, str) else [*roles]  # a job may run twice
+        return await self._change(tenant, name, lambda person: with_roles(person, held))
 
-        def job(batch: Batch) -> Principal:
-            person = known(batch, name)
-            if person.kind == "agent":
-                raise InvalidInput.at(
-                    "name", f"{person.name} is an agent, and agents hold no role."
-                )
-            return _save(batch, replace(person, roles=held), "roles_changed")
-
-        return await self._write(tenant, job)
+    async def set_email(
+        self, name: str, email: str | None, *, tenant: str = DEFAULT_TENANT
+    ) -> Principal:
+        return await self._change(tenant, name, lambda person: with_email(person, email))
 
     async def disable(self, name: str, *, tenant: str = DEFAULT_TENANT) -> Principal:
         """Stop a person or an agent. What they asked for or approved, and has not run, will not."""
-        return await self._set_active(tenant, name, False)
+        return await self._change(tenant, name, lambda one: replace(one, active=False))
 
     async def enable(self, name: str, *, tenant: str = DEFAULT_TENANT) -> Principal:
-        return await self._set_active(tenant, name, True)
+        return await self._change(tenant, name, lambda one: replace(one, active=True))
 
     async def all(self, *, tenant: str = DEFAULT_TENANT) -> list[Principal]:
         return await self._store.search(tenant, lambda batch: [*batch.principals.all().values()])
 
-    async def _set_active(self, tenant: str, name: str, active: bool) -> Principal:
+    async def _change(
+        self, tenant: str, name: str, change: Callable[[Principal], Principal]
+    ) -> Principal:
         def job(batch: Batch) -> Principal:
-            changed = replace(known(batch, name), active=active)
-            return _save(batch, changed, f"{changed.kind}_{'enabled' if active else 'disabled'}")
+            return update(batch, before := known(batch, name), change(before))
 
         return await self._write(tenant, job)
 
@@ -121,15 +155,12 @@ class People:
         return await self._store.write(checked("tenant", check_tenant, tenant), job)
 
 
-def _roles(roles: Iterable[str]) -> tuple[str, ...]:
-    given = [roles] if isinstance(roles, str) else roles
-    held = sorted({checked("role", check_role, role) for role in given})
-    if REQUESTER in held:
-        raise InvalidInput.at("role", f"{REQUESTER!r} is a word for rules, not a role to hold.")
-    return tuple(held)
+def _require_person(principal: Principal, lack: str) -> None:
+    if principal.kind == "agent":
+        raise InvalidInput.at("name", f"{principal.name} is an agent, and agents {lack}.")
 
 
-def _save(batch: Batch, principal: Principal, event: str) -> Principal:
+def _save(batch: Batch, principal: Principal, event: str, by: str | None) -> Principal:
     batch.principals.put(fold(principal.name), principal)
-    batch.record([Event(event, data={"name": principal.name, "roles": list(principal.roles)})])
+    batch.record([Event(event, by, {"name": principal.name, "roles": list(principal.roles)})])
     return principal

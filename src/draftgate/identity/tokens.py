@@ -1,4 +1,4 @@
-"""Secrets that stand for a caller: API tokens, sign-in links and browser sessions.
+"""Secrets that stand for a caller: API tokens, sign-in links, browser sessions and enrolments.
 
 A secret is stored only as a MAC under the gateway's key. Its tenant is part of its text, so that
 looking it up never crosses tenants.
@@ -28,18 +28,22 @@ from draftgate.identity.people import actor_of, checked, enrol, known, principal
 from draftgate.states import ON_BEHALF_OF
 from draftgate.store import Store
 from draftgate.store.batch import Batch
+from draftgate.store.key import Key
 
 LIFETIMES: dict[TokenKind, timedelta | None] = {
     "api": None,
     "link": timedelta(minutes=15),
     "session": timedelta(hours=12),
+    "enrolment": timedelta(minutes=15),
 }
 
 _SECRET = re.compile(r"dg_([a-z0-9-]{1,63})_[0-9a-f]{48}")
 _TOOL = re.compile(r"[^,?\[\]]{1,256}")
+_SPENT_LINK = "This link has been used or has expired. Ask for a new one."
 _REFUSALS: dict[TokenKind, str] = {
     "api": "This token is unknown, expired or revoked. `draftgate token create` makes another.",
-    "link": "This link has been used or has expired. Ask for a new one.",
+    "link": _SPENT_LINK,
+    "enrolment": _SPENT_LINK,
     "session": "You are signed out. Ask for a new sign-in link.",
 }
 
@@ -79,9 +83,7 @@ class Tokens:
             existing = batch.principals.get(fold(checked("name", check_name, name)))
             agent = enrol(batch, Principal(existing.name if existing else name, "agent"))
             token = _new(batch, "api", agent.name, lifetime)
-            return self._issue(
-                batch, replace(token, acts_for=person, tools=only, delegate=delegate)
-            )
+            return _issue(batch, replace(token, acts_for=person, tools=only, delegate=delegate))
 
         return await self._store.write(checked("tenant", check_tenant, tenant), job)
 
@@ -112,17 +114,13 @@ class Tokens:
 
     async def sign_in(self, link: str) -> str:
         """Use up a link, and return the secret of a new session."""
-        tenant, key = self._locate(link, "link")
 
         def job(batch: Batch) -> str:
-            token = _live(batch, key, "link")
-            person = batch.principals.get(fold(token.name))
-            if person is None or not person.active:
-                raise Unauthenticated(_REFUSALS["link"])
-            _revoke(batch, key, token, "link_used")
-            return self._issue(batch, _new(batch, "session", person.name))
+            name = redeemable(batch, link, "link").name
+            use_up(batch, link, "link")
+            return issue_to(batch, "session", name)
 
-        return await self._store.write(tenant, job)
+        return await self._store.write(tenant_of(link, "link"), job)
 
     async def sign_out(self, session: str) -> None:
         tenant, key = self._locate(session, "session")
@@ -152,21 +150,48 @@ class Tokens:
 
     async def _for_person(self, kind: TokenKind, name: str, tenant: str) -> str:
         return await self._store.write(
-            checked("tenant", check_tenant, tenant),
-            lambda batch: self._issue(batch, _new(batch, kind, _active_person(batch, name).name)),
+            checked("tenant", check_tenant, tenant), lambda batch: issue_to(batch, kind, name)
         )
 
-    def _issue(self, batch: Batch, token: Token) -> str:
-        secret = f"dg_{batch.tenant}_{secrets.token_hex(24)}"
-        batch.tokens.add(self._locate(secret, token.kind)[1], token)
-        facts = ("id", "kind", "name", "acts_for", "tools", "delegate", "expires_at")
-        batch.record([Event("token_created", data={name: getattr(token, name) for name in facts})])
-        return secret
-
     def _locate(self, secret: str, kind: TokenKind) -> tuple[str, str]:
-        if not (parts := _SECRET.fullmatch(secret)):
-            raise Unauthenticated(_REFUSALS[kind])
-        return parts[1], self._store.key.mac("secret", kind, secret)
+        return tenant_of(secret, kind), _key_of(self._store.key, secret, kind)
+
+
+def tenant_of(secret: str, kind: TokenKind) -> str:
+    if not (parts := _SECRET.fullmatch(secret)):
+        raise Unauthenticated(_REFUSALS[kind])
+    return parts[1]
+
+
+def issue_to(batch: Batch, kind: TokenKind, name: str, by: str | None = None, **why: str) -> str:
+    """A new secret for an active person. `why` says, in its event, what vouched for them."""
+    return _issue(batch, _new(batch, kind, _active_person(batch, name).name), by, **why)
+
+
+def redeemable(batch: Batch, secret: str, kind: TokenKind) -> Token:
+    """A link that still works, for someone who is still active."""
+    token = _live(batch, _key_of(batch.key, secret, kind), kind)
+    person = batch.principals.get(fold(token.name))
+    if person is None or not person.active:
+        raise Unauthenticated(_REFUSALS[kind])
+    return token
+
+
+def use_up(batch: Batch, secret: str, kind: TokenKind) -> None:
+    key = _key_of(batch.key, secret, kind)
+    _revoke(batch, key, _live(batch, key, kind), "link_used")
+
+
+def _issue(batch: Batch, token: Token, by: str | None = None, **why: str) -> str:
+    secret = f"dg_{batch.tenant}_{secrets.token_hex(24)}"
+    batch.tokens.add(_key_of(batch.key, secret, token.kind), token)
+    facts = ("id", "kind", "name", "acts_for", "tools", "delegate", "expires_at")
+    batch.record([Event("token_created", by, {name: getattr(token, name) for name in facts} | why)])
+    return secret
+
+
+def _key_of(key: Key, secret: str, kind: TokenKind) -> str:
+    return key.mac("secret", kind, secret)
 
 
 def _new(batch: Batch, kind: TokenKind, name: str, lifetime: timedelta | None = None) -> Token:

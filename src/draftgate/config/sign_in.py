@@ -1,0 +1,51 @@
+"""`[sign_in]`: an OpenID Connect provider."""
+
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, model_validator
+
+from draftgate.config.sections import Section
+from draftgate.core.people import DEFAULT_TENANT, check_held_role, check_tenant
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def check_secure(url: str) -> str:
+    parts = urlsplit(url)
+    is_local = parts.scheme == "http" and parts.hostname in _LOOPBACK
+    if not (is_local or (parts.scheme == "https" and parts.hostname)):
+        raise ValueError(f"{url!r} must start with https://")
+    return url
+
+
+def _check_issuer(url: str) -> str:
+    if "/.well-known/" in url or any(sign in url for sign in "?# "):
+        raise ValueError("give the issuer alone, exactly as the provider's tokens name it")
+    return check_secure(url)
+
+
+def _check_variable(secret: str) -> str:
+    if not (secret.startswith("${") and secret.endswith("}")):
+        raise ValueError('keep it out of this file: write "${NAME}", and set that variable')
+    return secret
+
+
+class SignIn(Section):
+    issuer: Annotated[str, AfterValidator(_check_issuer)]
+    client_id: str = Field(min_length=1)
+    client_secret: Annotated[str, AfterValidator(_check_variable)] | None = None
+    label: str | None = Field(default=None, min_length=1, max_length=40)
+    scopes: list[str] = ["email"]
+    tenant: Annotated[str, AfterValidator(check_tenant)] = DEFAULT_TENANT
+    groups_claim: str = Field(default="groups", min_length=1)
+    groups: dict[str, list[Annotated[str, AfterValidator(check_held_role)]]] = {}
+    """The roles that each gives."""
+    adds_people: bool = False
+    enrols_passkeys: bool = True
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if self.adds_people and not any(self.groups.values()):
+            raise ValueError("adds_people adds only members of [sign_in.groups]. Name a group")
+        return self

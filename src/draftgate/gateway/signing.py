@@ -1,0 +1,34 @@
+"""What a command must know of passkeys, found within its transaction."""
+
+from dataclasses import replace
+
+from draftgate.core.action import Action
+from draftgate.core.commands import Authorize, BreakGlass, Request
+from draftgate.core.passkeys import Signature, Statement, Unsound
+from draftgate.errors import PasskeyRefused
+from draftgate.identity import keyrings
+from draftgate.store.batch import Batch
+
+
+def signed(batch: Batch, url: str, request: Request, answer: str | None) -> Request:
+    """The request, with what comes of its assertion. The transition function judges that."""
+    if not (answer and isinstance(request, Authorize)):
+        return request
+    name = request.by.name
+    statement = Statement(
+        "break_glass" if isinstance(request, BreakGlass) else "approve",
+        batch.tenant,
+        name,
+        request.digest,
+    )
+    signature: Signature | Unsound
+    try:
+        signature = keyrings.accept(batch, url, name, statement, answer)
+    except PasskeyRefused as refusal:
+        signature = Unsound(refusal.detail)
+    return replace(request, signature=signature)
+
+
+def passkeys_behind(batch: Batch, action: Action) -> dict[str, list[str]]:
+    rings = (keyrings.keyring_of(batch, name) for name in action.signers)
+    return {ring.name: [passkey.id for passkey in ring.passkeys] for ring in rings}

@@ -1,0 +1,121 @@
+"""What an admin may do to people through a door, where a cookie may have been stolen.
+
+Taking away needs only the role. Whatever could make someone an approver who can sign needs the
+admin's own passkey as well, over that very change.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+
+from draftgate.canonical import JsonObject, digest, encode, plain
+from draftgate.config.sign_in import SignIn
+from draftgate.core.action import Event
+from draftgate.core.passkeys import Statement
+from draftgate.core.people import Caller, Principal
+from draftgate.errors import PasskeyRequired
+from draftgate.identity import keyrings, people, tokens
+from draftgate.identity.links import has_account_at
+from draftgate.identity.passkeys import audited, statement_by
+from draftgate.languages import N_
+from draftgate.store import Store
+from draftgate.store.batch import Batch
+
+_SIGN_IT = N_("Confirm this with your passkey, or use the command line.")
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """What is None stays as it is."""
+
+    name: str
+    is_new: bool = False
+    roles: Sequence[str] | None = None
+    email: str | None = None
+    """Empty to remove it."""
+    active: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Invitation:
+    """To enrol a passkey."""
+
+    name: str
+
+
+class Administration:
+    def __init__(self, store: Store, url: Callable[[], str], provider: SignIn | None) -> None:
+        self._store, self._url, self._provider = store, url, provider
+
+    async def options_to_confirm(self, caller: Caller, deed: Change | Invitation) -> JsonObject:
+        """The browser's answer is the `passkey` of the method that does it."""
+        return await self._store.read(
+            caller.tenant,
+            lambda batch: keyrings.ask(batch, self._url(), _statement(batch, caller, deed)),
+        )
+
+    async def change(self, caller: Caller, change: Change, passkey: str | None = None) -> Principal:
+        """Raises `PasskeyRequired`, having changed nothing, if it needs one and has none."""
+
+        def job(batch: Batch) -> Principal:
+            admin = people.require_admin(batch, caller).name
+            before = None if change.is_new else people.known(batch, change.name)
+            after = _changed(before or Principal(change.name, "person"), change)
+            if passkey or (_widens(before, after) and self._may_sign(batch, after)):
+                self._confirm(batch, caller, change, passkey)
+            if before is None:
+                return people.enrol(batch, after, admin)
+            return people.update(batch, before, after, admin)
+
+        return await self._store.write(caller.tenant, job)
+
+    async def invite(self, caller: Caller, invitation: Invitation, passkey: str | None) -> str:
+        """The secret of an enrolment."""
+
+        def job(batch: Batch) -> str:
+            admin = self._confirm(batch, caller, invitation, passkey)
+            return tokens.issue_to(batch, "enrolment", invitation.name, admin)
+
+        return await self._store.write(caller.tenant, job)
+
+    def _may_sign(self, batch: Batch, person: Principal) -> bool:
+        """Whether they hold a passkey, or could get one with nobody's help."""
+        if keyrings.keyring_of(batch, person.name).passkeys:
+            return True
+        provider = self._provider
+        if not (provider and provider.enrols_passkeys and provider.tenant == batch.tenant):
+            return False
+        return bool(person.email) or has_account_at(batch, person.name, provider.issuer)
+
+    def _confirm(
+        self, batch: Batch, caller: Caller, deed: Change | Invitation, answer: str | None
+    ) -> str:
+        statement = _statement(batch, caller, deed)
+        with audited(batch, "change_refused", admin := statement.name):
+            if not answer:
+                raise PasskeyRequired(_SIGN_IT)
+            signature = keyrings.accept(batch, self._url(), admin, statement, answer)
+        facts = {"name": deed.name, "passkey": signature.passkey}
+        batch.record([Event("change_confirmed", admin, facts)])
+        return admin
+
+
+def _statement(batch: Batch, caller: Caller, deed: Change | Invitation) -> Statement:
+    people.require_admin(batch, caller)
+    about = digest(encode(plain([type(deed).__name__, asdict(deed)], "change")))
+    return statement_by(batch, caller, "administer", about)
+
+
+def _changed(person: Principal, change: Change) -> Principal:
+    if change.roles is not None:
+        person = people.with_roles(person, change.roles)
+    if change.email is not None:
+        person = people.with_email(person, change.email or None)
+    return person if change.active is None else replace(person, active=change.active)
+
+
+def _widens(before: Principal | None, after: Principal) -> bool:
+    if before is None:
+        return True
+    # An address decides which account at the provider becomes this person.
+    is_readdressed = after.email not in (None, before.email)
+    return is_readdressed or after.active > before.active or not {*after.roles} <= {*before.roles}
