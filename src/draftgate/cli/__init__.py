@@ -11,6 +11,7 @@ import typer
 
 from draftgate.cli import actions, db, decisions, inbox, init, mcp, nodes, serve, tokens, users
 from draftgate.cli.amending import amend
+from draftgate.cli.channels import app as channels
 from draftgate.cli.contract import contract
 from draftgate.cli.glass import break_glass, close_review
 from draftgate.cli.grants import app as grants
@@ -32,6 +33,7 @@ for command in (init.init, serve.serve, serve.stop, serve.demo):
 app.add_typer(mcp.app, name="mcp", rich_help_panel="Run a gateway")
 app.add_typer(db.app, name="db", rich_help_panel="Run a gateway")
 app.add_typer(nodes.app, name="node", rich_help_panel="Run a gateway")
+app.add_typer(channels, name="channel", rich_help_panel="Run a gateway")
 app.command(rich_help_panel="Work with actions")(inbox.inbox)
 app.command("list", rich_help_panel="Work with actions")(actions.list_actions)
 for request in (

@@ -17,6 +17,7 @@ from pydantic import (
 
 from draftgate.canonical import digest, encode
 from draftgate.config.explaining import explain
+from draftgate.config.notifying import AnyChannel, ChannelName, check_rules
 from draftgate.config.sections import (
     Defaults,
     Execution,
@@ -28,6 +29,7 @@ from draftgate.config.sections import (
     UpstreamName,
     UpstreamSettings,
 )
+from draftgate.config.sign_in import SignIn
 from draftgate.core.rules import Budget, Rule
 from draftgate.errors import ConfigError
 
@@ -42,8 +44,10 @@ class Config(Section):
     execution: Execution = Execution()
     server: Server = Server()
     mcp: Mcp = Mcp()
+    sign_in: SignIn | None = None
     upstreams: dict[UpstreamName, UpstreamSettings] = {}
     tool: dict[str, ToolSettings] = {}
+    channels: dict[ChannelName, AnyChannel] = {}
     rules: list[Rule] = []
     budgets: list[Budget] = []
 
@@ -87,7 +91,12 @@ class Config(Section):
             if count > 1:
                 kinds = "rules or budgets" if self.budgets else "rules"
                 raise ValueError(f'{count} {kinds} are named "{name}". Give each its own name')
+        check_rules(self.channels, self._rule_names)
         return self
+
+    @property
+    def _rule_names(self) -> list[str]:
+        return [one.name for one in (*self.rules, *self.budgets)]
 
     @contextmanager
     def blamed(self, place: str = "") -> Iterator[None]:
@@ -118,6 +127,11 @@ class Config(Section):
                     f"{other.path}: in [tool.{name}], only mode and tenants change without a "
                     "restart."
                 )
+        try:
+            check_rules(self.channels, other._rule_names)
+        except ValueError as error:
+            waits = f"{other.path}: channels change only on a restart. {error}"
+            raise ConfigError(waits) from None
         return self.model_copy(update={name: getattr(other, name) for name in _DECIDING})
 
     @property

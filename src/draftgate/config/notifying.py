@@ -73,6 +73,10 @@ AnyChannel = Annotated[
     SlackWebhookSettings | WebhookSettings | MailSettings | AppriseSettings,
     Field(discriminator="type"),
 ]
+TYPES: dict[str, type[ChannelSettings]] = {
+    get_args(one.model_fields["type"].annotation)[0]: one
+    for one in get_args(get_args(AnyChannel)[0])
+}
 ChannelName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
 
 
@@ -81,7 +85,5 @@ def check_rules(channels: Mapping[str, ChannelSettings], rules: Collection[str])
     for name, channel in channels.items():
         for rule in channel.rules or ():
             if rule not in rules:
-                raise ValueError(
-                    f'channels.{name}: no rule or budget is named "{rule}". '
-                    + suggest(rule, rules).removesuffix(".")
-                )
+                fix = suggest(rule, rules)
+                raise ValueError(f'channels.{name}: no rule or budget is named "{rule}". {fix}')

@@ -26,6 +26,7 @@ from draftgate.gateway.applying import apply
 from draftgate.gateway.candidates import Proposed
 from draftgate.gateway.controls import Controls
 from draftgate.gateway.drafting import draft
+from draftgate.gateway.notices import Notices
 from draftgate.gateway.performing import call_of, look
 from draftgate.gateway.presenting import preview_view, tool_view
 from draftgate.states import ATTEMPTED, ExecuteMode, Resolution, State
@@ -35,7 +36,7 @@ from draftgate.tools.undoing import undo_input, undo_name
 from draftgate.views import ActionView, Preview, ToolView
 
 
-class Gateway(Controls):
+class Gateway(Controls, Notices):
     """Use it as `async with Gateway() as gateway`.
 
     Each method takes the `Caller` first, and raises a `Problem` when it refuses. With `wait`, it
@@ -188,12 +189,13 @@ class Gateway(Controls):
         *,
         digest: str,
         note: str | None = None,
+        passkey: str | None = None,
         wait: float = 0,
     ) -> ActionView:
-        """Vote for the action whose digest the person was shown."""
+        """Vote for the action whose digest the person was shown. For `passkey`, see `passkeys`."""
         note = intake.note(note)
         return await self._request(
-            caller, action_id, lambda by: Approve(by, note, digest=digest), wait
+            caller, action_id, lambda by: Approve(by, note, digest=digest), wait, passkey
         )
 
     async def reject(

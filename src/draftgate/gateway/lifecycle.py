@@ -12,19 +12,23 @@ from draftgate.config import Config
 from draftgate.errors import NEEDS_MCP, ConfigError, Unavailable
 from draftgate.gateway.amending import Amendments
 from draftgate.gateway.executor import Executor
-from draftgate.gateway.nodes import ThisNode
+from draftgate.gateway.nodes import ThisNode, is_dead
 from draftgate.gateway.pauses import Pauses
+from draftgate.gateway.presenting import action_view
 from draftgate.gateway.proposals import Proposals
 from draftgate.gateway.reconciler import Reconciler
 from draftgate.gateway.waiters import Waiters
 from draftgate.gateway.workers import Workers
-from draftgate.identity import People, Tokens
+from draftgate.identity import Administration, Passkeys, People, Tokens
+from draftgate.notify import Notifier
+from draftgate.notify.routing import check_tools, enqueue
 from draftgate.store import Clock, Store, system_clock
 from draftgate.store.batch import NO_TENANT, Batch
 from draftgate.store.key import read_key
 from draftgate.tools.catalog import Catalog
 
 if TYPE_CHECKING:
+    from draftgate.identity.single_sign_on import SingleSignOn
     from draftgate.upstreams import Upstreams
 
 log = logging.getLogger(__name__)
@@ -33,6 +37,9 @@ log = logging.getLogger(__name__)
 class Lifecycle:
     people: People
     tokens: Tokens
+    passkeys: Passkeys
+    administration: Administration
+    single_sign_on: "SingleSignOn | None" = None
     store: Store
 
     def __init__(
@@ -58,8 +65,13 @@ class Lifecycle:
         self.clock, config, catalog = store.clock, self.config, self._catalog
         self._node = node = ThisNode(store, catalog, config)
         try:
+            check_tools(config, catalog.versions())
+            self.notifier = notifier = Notifier(
+                store, config, node.id, is_dead=is_dead, present=action_view, url=lambda: self.url
+            )
             if self.upstreams:
                 await self.upstreams.start(store.key.tag)
+            self._open_sign_in()
             await node.join()
         except BaseException:
             node.unlock()
@@ -71,10 +83,10 @@ class Lifecycle:
         self._proposals = Proposals(store, catalog, node, executor, config)
         self._amendments = Amendments(store, node, executor, self._proposals)
         self._pauses, self._reloading = Pauses(store), asyncio.Lock()
-        store.writer.before_commit = executor.hand_over
+        store.writer.before_commit = self._before_commit
         store.writer.after_commit = self._after_commit
         reconciler = Reconciler(store, catalog, node, executor, config)
-        self._workers = Workers(store, node, executor, reconciler, self._waiters, config)
+        self._workers = Workers(store, node, executor, reconciler, self._waiters, notifier, config)
         self.is_open = True
         return self
 
@@ -86,6 +98,15 @@ class Lifecycle:
         finally:
             self.release_waiters()
             await self._close()
+
+    def _open_sign_in(self) -> None:
+        store, settings = self.store, self.config.sign_in
+        self.passkeys = Passkeys(store, lambda: self.url, settings)
+        self.administration = Administration(store, lambda: self.url, settings)
+        if settings:
+            from draftgate.identity.single_sign_on import SingleSignOn  # which loads Authlib
+
+            self.single_sign_on = SingleSignOn(store, lambda: self.url, self.config, settings)
 
     async def _close(self) -> None:
         try:
@@ -171,6 +192,10 @@ class Lifecycle:
         if not self.is_open or self.stopping.is_set():
             raise Unavailable("The gateway is not open, or is shutting down.")
         await self.store.search(NO_TENANT, self._node.require_active_rules)
+
+    def _before_commit(self, batch: Batch) -> None:
+        self._executor.hand_over(batch)
+        enqueue(batch, self.config.channels)
 
     def _after_commit(self, batch: Batch) -> None:
         for follow_up in batch.follow_ups:

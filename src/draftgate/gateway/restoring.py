@@ -14,6 +14,7 @@ from draftgate.errors import ConfigError
 from draftgate.gateway.applying import apply, stored
 from draftgate.gateway.nodes import is_dead
 from draftgate.gateway.vacating import STOP_IT, vacate
+from draftgate.notify.routing import enqueue
 from draftgate.states import OPEN, State
 from draftgate.store import schema
 from draftgate.store.backups import TAKEN_AT, open_backup
@@ -59,7 +60,7 @@ def restore(config: Config, file: Path, *, replace: bool = False) -> Restored:
             put_setting(target, TAKEN_AT, None)
             target.execute(delete(schema.grants))  # any may have been used or revoked since
             silent = _silence_nodes(target, key, stopped)
-            in_doubt = _distrust_all(target, key, Distrust(taken_at, silent))
+            in_doubt = _distrust_all(target, key, Distrust(taken_at, silent), config)
             return Restored(taken_at, count_actions(target), in_doubt, silent)
 
 
@@ -78,7 +79,7 @@ def _silence_nodes(connection: Connection, key: Key, stopped: set[str]) -> tuple
     return tuple(silent)
 
 
-def _distrust_all(connection: Connection, key: Key, command: Distrust) -> int:
+def _distrust_all(connection: Connection, key: Key, command: Distrust, config: Config) -> int:
     """Returns how many of the actions end up `unknown`."""
     now, actions, in_doubt = time_of(connection), schema.actions.c, 0
     for tenant in connection.scalars(select(actions.tenant).distinct()).all():
@@ -91,5 +92,6 @@ def _distrust_all(connection: Connection, key: Key, command: Distrust) -> int:
             batch.actions.expect(some)
             for action_id in some:
                 in_doubt += apply(batch, stored(batch, action_id), command).state is State.UNKNOWN
+            enqueue(batch, config.channels)
             batch.flush()
     return in_doubt

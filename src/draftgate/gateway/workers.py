@@ -1,4 +1,4 @@
-"""What a running gateway does by itself: renew its leases, beat, sweep, and serve waiters."""
+"""What a running gateway does by itself: renew its leases, beat, sweep, notify, serve waiters."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -11,6 +11,7 @@ from draftgate.gateway.executor import Executor
 from draftgate.gateway.nodes import ThisNode
 from draftgate.gateway.reconciler import Reconciler
 from draftgate.gateway.waiters import Waiters
+from draftgate.notify import Notifier
 from draftgate.store import Store, searches
 from draftgate.store.batch import NO_TENANT, Batch
 from draftgate.tools.faults import report
@@ -28,10 +29,11 @@ class Workers:
         executor: Executor,
         reconciler: Reconciler,
         waiters: Waiters,
+        notifier: Notifier,
         config: Config,
     ) -> None:
         self._store, self._executor, self._reconciler = store, executor, reconciler
-        self._node = node
+        self._node, self._notifier = node, notifier
         execution = config.execution
         # Apart, so that a long sweep never makes a lease lapse.
         self._lasting = [
@@ -41,6 +43,7 @@ class Workers:
         self._others = [
             _every(execution.sweep_every.total_seconds(), self.sweep),
             _every(_POLL_EVERY, waiters.poll),
+            *(_every(seconds, chore) for seconds, chore in notifier.chores()),
         ]
         self._grace = execution.lease.total_seconds()
 
@@ -88,7 +91,10 @@ class Workers:
             for task in rest:
                 task.cancel()
             await asyncio.wait([*rest, *self._others])
-            await self._node.leave()
+            try:
+                await self._notifier.stop()  # first, for leaving hands its channels to other nodes
+            finally:
+                await self._node.leave()
 
 
 def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:

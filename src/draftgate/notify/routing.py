@@ -1,12 +1,16 @@
 """Which notices a change gives rise to, and for which channels. This runs in its transaction."""
 
+import re
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 
+from draftgate.config import Config
 from draftgate.config.notifying import ChannelSettings
 from draftgate.core.action import Action
+from draftgate.core.lint import suggest
+from draftgate.errors import ConfigError
 from draftgate.states import Code, State
 from draftgate.store.batch import Batch
 from draftgate.store.outbox import Kind, Notice
@@ -23,6 +27,18 @@ def enqueue(batch: Batch, channels: Mapping[str, ChannelSettings]) -> None:
             for action in batch.changed.values():
                 if _is_routed(channel, action):
                     _enqueue(batch, name, channel, batch.was[action.id], action)
+
+
+def check_tools(config: Config, tools: Collection[str]) -> None:
+    """An upstream lists its tools later, so a name that could be one of its own passes."""
+    prefixes = [upstream.prefix for upstream in config.upstreams.values()]
+    for name, channel in config.channels.items():
+        for pattern in channel.tools or ():
+            fixed = re.split(r"[*?[]", pattern)[0]
+            may_come = any(one.startswith(fixed) or fixed.startswith(one) for one in prefixes)
+            if not (may_come or any(fnmatchcase(tool, pattern) for tool in tools)):
+                with config.blamed(f"channels.{name}: "):
+                    raise ConfigError(f"no tool matches {pattern!r}. {suggest(pattern, tools)}")
 
 
 def sole_id(action_id: str, channel: str, kind: Kind) -> str:
