@@ -29,6 +29,7 @@ from draftgate.gateway.drafting import draft
 from draftgate.gateway.notices import Notices
 from draftgate.gateway.performing import call_of, look
 from draftgate.gateway.presenting import preview_view, tool_view
+from draftgate.gateway.several import Several
 from draftgate.states import ATTEMPTED, ExecuteMode, Resolution, State
 from draftgate.store.batch import Batch
 from draftgate.tools.line import Line
@@ -36,7 +37,7 @@ from draftgate.tools.undoing import undo_input, undo_name
 from draftgate.views import ActionView, Preview, ToolView
 
 
-class Gateway(Controls, Notices):
+class Gateway(Controls, Several, Notices):
     """Use it as `async with Gateway() as gateway`.
 
     Each method takes the `Caller` first, and raises a `Problem` when it refuses. With `wait`, it

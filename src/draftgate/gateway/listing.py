@@ -33,7 +33,7 @@ def actions(
     batch: Batch, actor: Actor, wanted: Filter, limit: int, cursor: str | None
 ) -> Page[Action]:
     _check(cursor, ACTION_ID.pattern)
-    if wanted.waiting_for_me and not wanted.state:
+    if (wanted.waiting_for_me or wanted.may_break_glass) and not wanted.state:
         wanted = replace(wanted, state=State.PENDING)
     found: list[Action] = []
     room, passed_over = _MOST_BYTES, 0
@@ -102,6 +102,8 @@ def _matches(action: Action, actor: Actor, wanted: Filter, now: datetime) -> boo
     if wanted.risk not in (None, action.terms.risk):
         return False
     if wanted.words and not _shows(action_view(action, actor, now, ""), wanted.words):
+        return False
+    if wanted.may_break_glass and "break_glass" not in open_to(actor, action, now):
         return False
     return not wanted.waiting_for_me or "approve" in open_to(actor, action, now)
 

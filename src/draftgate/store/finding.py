@@ -9,7 +9,7 @@ from draftgate.core.people import Actor
 from draftgate.states import OPEN, Risk, State
 from draftgate.store import schema
 from draftgate.store.batch import Batch
-from draftgate.store.searches import visible_to
+from draftgate.store.searches import involves, visible_to
 
 _actions = schema.actions.c
 # What JSON writes as it is, and both databases put in lower case alike.
@@ -25,6 +25,7 @@ class Filter:
     requester: str | None = None
     risk: Risk | None = None
     waiting_for_me: bool = False
+    may_break_glass: bool = False
     under_review: bool = False
     without_routine_reads: bool = False
     """Leaves out the reads that asked nobody, of which an agent makes dozens for each write."""
@@ -47,6 +48,10 @@ def newest(
             query = query.where(_actions[name] == value)
     if wanted.state:
         query = query.where(_in_state(wanted.state, schema.to_column(batch.now)))
+    if wanted.waiting_for_me or wanted.may_break_glass:  # an admin sees far more than that
+        query = query.where(involves(actor))
+    if wanted.may_break_glass:
+        query = query.where(_holds(batch, '"break_glass":["'))
     if wanted.under_review:
         query = query.where(_actions.broken_by.is_not(None))
     if wanted.risk:

@@ -99,8 +99,10 @@ def visible_to(actor: Actor) -> ColumnElement[bool]:
 
 
 def _concerns(actor: Actor) -> ColumnElement[bool]:
-    if sees_everything(actor):
-        return true()
+    return true() if sees_everything(actor) else involves(actor)
+
+
+def involves(actor: Actor) -> ColumnElement[bool]:
     requested = _actions.requester == actor.requester.name
     if actor.agent:
         return and_(requested, _actions.agent == actor.agent)
