@@ -91,7 +91,9 @@ async def test_it_skips_only_the_rules_that_allow_it(world):
     assert await under_review(world, ADMIN) == []
     await world.restart(rules("", GLASS))
     action = await refund(world, 5000)
+    assert "break_glass" not in (await world.get(action, ON_CALL)).can
     await world.approve(action, wait=0)
+    assert "break_glass" in (await world.get(action, ON_CALL)).can
     assert ((await break_glass(world, action)).state, paid(world)) == ("completed", [5000])
 
 

@@ -114,7 +114,9 @@ async def test_it_never_covers_a_quorum_above_one(world, any_order):
         Config.parse(rules(large=GRANTS))
 
     await world.restart(ANY + ANY.replace('"any"', '"too"') + "distinct = true")
-    await refused(errors.Forbidden, grant(world, await refund(world, 5)), "anyone besides you")
+    needs_two = await refund(world, 5)
+    assert "grant" not in (await world.get(needs_two, FINANCE_1)).can
+    await refused(errors.Forbidden, grant(world, needs_two), "anyone besides you")
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from draftgate.core import quorum
 from draftgate.core.action import Action, BrokenGlass, Vote
 from draftgate.core.grants import Grant
-from draftgate.core.people import Principal
+from draftgate.core.people import Actor, Principal
 from draftgate.core.quorum import Requirement
 
 
@@ -13,6 +13,18 @@ def unmet(action: Action) -> list[Requirement]:
     """By the roles that people held when they acted."""
     glass = action.glass
     return _unmet(action, action.terms.required, action.approvers, glass.roles if glass else ())
+
+
+def is_enough_alone(actor: Actor, action: Action) -> bool:
+    return not quorum.unmet(
+        action.terms.required, {actor.name: actor.roles}, action.terms.requester
+    )
+
+
+def unbreakable(actor: Actor, action: Action) -> list[Requirement]:
+    """What would still be unmet if this person broke the glass."""
+    left = [need for need in action.terms.required if not need.yields_to(actor.roles)]
+    return quorum.unmet(left, action.approvers, action.terms.requester, action.unsigned)
 
 
 def unmet_now(

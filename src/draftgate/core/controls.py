@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from draftgate.core import approving, authority, commands
 from draftgate.core.action import PAUSED, Action, BrokenGlass, Event, Vote
 from draftgate.core.amendments import MOST_EDITS
-from draftgate.core.quorum import unmet
 from draftgate.core.steps import IDLE, Stepped, authorize, end, noted
 from draftgate.errors import AlreadyDecided, DraftRefused, Forbidden, PasskeyRequired, ReviewOverdue
 from draftgate.states import Code, State
@@ -50,14 +49,13 @@ def break_glass(action: Action, command: commands.BreakGlass, now: datetime) -> 
     by, signature = command.by, approving.signature_of(action, command)
     review_by = now + command.review_within
     glass = BrokenGlass(by.name, by.roles, command.note or "", now, review_by, signature=signature)
-    broken = replace(action, glass=glass)
-    if left := authority.unmet(broken):
+    if left := authority.unbreakable(by, action):
         raise Forbidden(
             f'Rule "{left[0].rule}" lets none of your roles skip it. It must be met first.'
         )
     alerted = sorted({role for need in action.terms.required for role in need.roles})
     proof = approving.proof(command, signature) | {"alerted": alerted}
-    return authorize(broken, now), [Event("glass_broken", by.name, proof)]
+    return authorize(replace(action, glass=glass), now), [Event("glass_broken", by.name, proof)]
 
 
 def close_review(action: Action, command: commands.CloseReview, now: datetime) -> Stepped:
@@ -73,12 +71,11 @@ def close_review(action: Action, command: commands.CloseReview, now: datetime) -
 
 
 def grant(action: Action, command: commands.ApproveAlike, now: datetime) -> Stepped:
-    by, terms = command.by, action.terms
-    if any(need.passkey for need in terms.required):
+    if any(need.passkey for need in action.terms.required):
         raise PasskeyRequired("No grant stands in for a passkey. Approve this action alone.")
     if not action.may_be_granted:
         raise Forbidden("Its rules allow no standing grant. Approve this action alone.")
-    if unmet(terms.required, {by.name: by.roles}, terms.requester):
+    if not authority.is_enough_alone(command.by, action):
         raise Forbidden("A grant never covers an action that needs anyone besides you.")
     approved, events = approving.approve(action, command, now)
     return replace(approved, has_made_grant=True), events

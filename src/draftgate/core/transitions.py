@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from draftgate.core import access, approving, controls, reconciling, steps
+from draftgate.core import access, approving, authority, controls, reconciling, steps
 from draftgate.core.action import Action, Event, Note, Terms
 from draftgate.core.calls import mismatch
 from draftgate.core.commands import (
@@ -229,6 +229,8 @@ def open_to(actor: Actor, action: Action, now: datetime) -> list[str]:
         if (action.state, request) in TABLE
         and not spent.get(request)
         and access.may(actor, request, action)
+        and (request is not ApproveAlike or authority.is_enough_alone(actor, action))
+        and (request is not BreakGlass or not authority.unbreakable(actor, action))
     ]
     signed = (one for one in (Approve, BreakGlass) if one.verb in verbs)
     return verbs + [f"sign_{one.verb}" for one in signed if access.must_sign(actor, one, action)]
