@@ -121,7 +121,7 @@ async def test_only_a_verified_address_links_and_only_once(world, provider):
     assert (await provider.person(**FIRST)).name == "finance-1"
 
     problem = await refused(SignInRefused, provider.sign_in("2", **FIRST), "already in use")
-    assert problem.extra == {"subject": "2"}
+    assert problem.extra["subject"] == "2"
     await world.gateway.people.set_email("admin", "admin@example.com")
     moved = await provider.person(email="admin@example.com", email_verified=True)
     assert (moved.name, moved.email) == ("finance-1", "first@example.com")

@@ -107,6 +107,9 @@ class Token:
     delegate: bool = False
     """Whether each request names the person whom the agent acts for."""
 
+    def works(self, now: datetime) -> bool:
+        return not self.revoked and (self.expires_at is None or now < self.expires_at)
+
 
 def any_of(tools: tuple[str, ...]) -> str:
     """A regular expression that Python and PostgreSQL read alike."""
@@ -115,7 +118,7 @@ def any_of(tools: tuple[str, ...]) -> str:
 
 
 def fold(name: str) -> str:
-    """The form in which names are compared, so that Alice and alice are never two approvers."""
+    """The form in which names are compared, so that two spellings are never two approvers."""
     return name.lower() if name.isascii() else unicodedata.normalize("NFKC", name).casefold()
 
 

@@ -4,6 +4,7 @@ Nothing is stored in between. The browser keeps a ticket, and the state, the non
 verifier are MACs of it, so any node can finish what another began.
 """
 
+import logging
 import secrets
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Callable, Mapping
@@ -23,6 +24,8 @@ from draftgate.identity.provider import LEEWAY, Attempt, Provider
 from draftgate.languages import N_
 from draftgate.store import Store
 from draftgate.store.batch import Batch
+
+log = logging.getLogger(__name__)
 
 CALLBACK = "/signin/oidc/callback"
 LIFETIME = timedelta(minutes=10)
@@ -76,10 +79,18 @@ class SingleSignOn:
         if not self._store.key.verifies(answer.get("state"), "state", ticket):
             raise SignInRefused(_STALE)
         trip = msgspec.json.decode(urlsafe_b64decode(ticket + "=="), type=_Trip)
+        try:
+            return await self._finish(ticket, trip, answer)
+        except SignInRefused as problem:
+            problem.extra["destination"] = trip.destination  # for the next try
+            raise
+
+    async def _finish(self, ticket: str, trip: _Trip, answer: Mapping[str, str]) -> Arrival:
         if self._store.clock() >= trip.began_at + LIFETIME:
             raise SignInRefused(_STALE)
         if "error" in answer or not answer.get("code"):
-            raise SignInRefused(_DECLINED, error=answer.get("error", "")[:64])
+            log.warning("The provider declined a sign-in: %.64r", answer.get("error"))
+            raise SignInRefused(_DECLINED)
         claims = await self._provider.claims(self._attempt(ticket), answer)
         return await self._store.write(
             self.settings.tenant, lambda batch: self._arrive(batch, trip, claims)

@@ -133,7 +133,7 @@ class Tokens:
 
         def job(batch: Batch) -> list[Token]:
             tokens = batch.tokens.all().values()
-            listed = [token for token in tokens if token.kind == "api" or _works(batch, token)]
+            listed = [token for token in tokens if token.kind == "api" or token.works(batch.now)]
             return sorted(listed, key=lambda token: token.created_at, reverse=True)
 
         return await self._store.search(tenant, job)
@@ -229,13 +229,9 @@ def _active_person(batch: Batch, name: str) -> Principal:
     return person
 
 
-def _works(batch: Batch, token: Token) -> bool:
-    return not token.revoked and (token.expires_at is None or batch.now < token.expires_at)
-
-
 def _live(batch: Batch, key: str, kind: TokenKind) -> Token:
     token = batch.tokens.get(key)
-    if token is None or not _works(batch, token):
+    if token is None or not token.works(batch.now):
         raise Unauthenticated(_REFUSALS[kind])
     return token
 

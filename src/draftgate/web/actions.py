@@ -4,21 +4,22 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from fastapi import APIRouter, Response
+from fastapi.responses import JSONResponse
 
 from draftgate.canonical import JsonObject, encode
 from draftgate.core.amendments import changed_between
 from draftgate.errors import InvalidInput, NotFound, Problem
 from draftgate.gateway.listing import MOST_EVENTS
-from draftgate.states import State
-from draftgate.views import ActionView, EventView
-from draftgate.web import action_wording
+from draftgate.states import OPEN
+from draftgate.views import ActionView, EventView, Related
+from draftgate.web import following
 from draftgate.web.pages import NO_VERB, READ, InboxRoute, page, redirect
 from draftgate.web.visits import Visit
 
 router = APIRouter(route_class=InboxRoute)
 
 LARGE_ACTION = 500_000  # bytes
-OUTCOME_WAIT = 2.0  # seconds; after that the page says that it is running, and refreshes
+OUTCOME_WAIT = 2.0  # seconds; after that the page says that it is running
 
 
 class Edits(NamedTuple):
@@ -32,23 +33,27 @@ class Edits(NamedTuple):
 
 @router.api_route("/actions/{id}", methods=READ)
 async def show(visit: Visit, id: str) -> Response:
+    return await action_page(visit, await visit.gateway.get(visit.caller, id))
+
+
+@router.get("/actions/{id}/progress")
+async def show_progress(visit: Visit, id: str) -> Response:
+    """Cheap to ask often, where the page may hold megabytes of diff."""
     action = await visit.gateway.get(visit.caller, id)
-    response = await action_page(visit, action)
-    # Where the page has a form, a refresh would wipe a half-typed note.
-    is_running = _is_running(visit, action)
-    if not action.can and (is_running or action.next_check_at):
-        response.headers["Refresh"] = "2" if is_running else "10"
-    return response
+    return JSONResponse(following.progress(visit, action, await following.previous(visit)))
 
 
 @router.post("/actions/{id}")
 async def act(visit: Visit, id: str) -> Response:
+    verb = visit.fields.get("verb")
     try:
         visit.check_form_token()
+        if verb == "reveal":
+            return await _revealed_page(visit, id, "action")
         action = await _submit(visit, id)
     except Problem as refusal:
         return await action_page(visit, await visit.gateway.get(visit.caller, id), refusal)
-    return await to_outcome(visit, action)
+    return await to_outcome(visit, action, verb in ("approve", "reject") and "next" in visit.fields)
 
 
 @router.api_route("/actions/{id}/break-glass", methods=READ)
@@ -64,11 +69,14 @@ async def break_glass(visit: Visit, id: str) -> Response:
     gateway, caller = visit.gateway, visit.caller
     try:
         visit.check_form_token()
-        action = await gateway.break_glass(caller, id, digest=visit.digest, reason=visit.note)
+        if visit.fields.get("verb") == "reveal":
+            return await _revealed_page(visit, id, "break_glass")
+        action = await gateway.break_glass(
+            caller, id, digest=visit.digest, reason=visit.note, passkey=visit.passkey
+        )
     except Problem as refusal:
         action = await gateway.get(caller, id)
-        template = "break_glass" if "break_glass" in action.can else "action"
-        return await action_page(visit, action, refusal, template)
+        return await action_page(visit, action, refusal, "break_glass")
     return await to_outcome(visit, action)
 
 
@@ -76,7 +84,9 @@ async def _submit(visit: Visit, id: str) -> ActionView:
     gateway, caller, note = visit.gateway, visit.caller, visit.note
     match visit.fields.get("verb"):
         case "approve":
-            return await gateway.approve(caller, id, digest=visit.digest, note=note)
+            return await gateway.approve(
+                caller, id, digest=visit.digest, note=note, passkey=visit.passkey
+            )
         case "reject":
             return await gateway.reject(caller, id, note=note)
         case "withdraw":
@@ -101,11 +111,19 @@ async def _submit(visit: Visit, id: str) -> ActionView:
     raise InvalidInput(NO_VERB)
 
 
-async def to_outcome(visit: Visit, action: ActionView) -> Response:
-    """Go to the action's page, after a moment's wait if it is running."""
-    if _is_running(visit, action):
+async def _revealed_page(visit: Visit, id: str, template: str) -> Response:
+    """The answer to the POST itself, so that no address leads to the values."""
+    action = await visit.gateway.reveal(visit.caller, id)
+    return await action_page(visit, action, template=template, is_revealed=True)
+
+
+async def to_outcome(visit: Visit, action: ActionView, goes_on: bool = False) -> Response:
+    """Go to the action's page, or on to the next, after a moment's wait if it is running."""
+    if following.is_running(action, visit.gateway.clock()):
         wait = min(OUTCOME_WAIT, visit.gateway.config.limits.wait.total_seconds())
         await visit.gateway.get(visit.caller, action.id, wait=wait)
+    if goes_on and (waiting := await following.next_waiting(visit, action)):
+        return redirect(visit, f"/actions/{waiting.id}?after={action.id}")
     return redirect(visit, f"/actions/{action.id}")
 
 
@@ -114,15 +132,34 @@ async def action_page(
     action: ActionView,
     refusal: Problem | None = None,
     template: str = "action",
+    is_revealed: bool = False,
     **context: Any,
 ) -> Response:
     """A page that shows the whole action, as any that can authorize it must."""
-    events = await _events(visit, action)
+    if template == "break_glass" and "break_glass" not in action.can:
+        template = "action"
+    events, last = await _events(visit, action), await following.previous(visit)
     edits = await _edits(visit, action, events)
     original = action.input if action.undoes else None
-    size = len(encode([action.params, action.changes, action.result, original, edits]))
-    context.update(action=action, events=events, edits=edits)
+    size = len(encode([action.params, action.changes, action.drift, action.result, original, edits]))
+    context.update(
+        action=action,
+        events=events,
+        edits=edits,
+        is_revealed=is_revealed,
+        related=await _related(visit, action),
+        previous=last,
+        has_next="approve" in action.can and bool(await following.next_waiting(visit, action)),
+        progress=following.progress(visit, action, last),
+    )
     return await page(visit, template, refusal, is_large=size > LARGE_ACTION, **context)
+
+
+async def _related(visit: Visit, action: ActionView) -> Related[ActionView]:
+    """Only while it can still be stopped. Later, a newer action would pass for its precedent."""
+    if action.state not in OPEN:
+        return Related([], [], [])
+    return await visit.gateway.related(visit.caller, action.id)
 
 
 async def _events(visit: Visit, action: ActionView) -> list[EventView]:
@@ -155,8 +192,3 @@ def _changes(before: JsonObject, after: JsonObject) -> list[JsonObject]:
         | {"is_new": name not in before, "is_gone": name not in after}
         for name in changed_between(before, after)
     ]
-
-
-def _is_running(visit: Visit, action: ActionView) -> bool:
-    is_held = action_wording.hold(action, visit.gateway.clock()) is not None
-    return action.in_progress and action.state is not State.PENDING and not is_held

@@ -18,8 +18,9 @@ from draftgate.diffs import first_changed_line, repeated_texts
 from draftgate.display import result_parts, visible
 from draftgate.errors import Problem, RateLimited, Unauthenticated, Unavailable
 from draftgate.gateway.intake import LONGEST_NOTE
+from draftgate.sheet import parameters
 from draftgate.tools.faults import report
-from draftgate.web import action_wording, assets, changes, markup, wording
+from draftgate.web import action_wording, assets, changes, event_wording, markup, wording
 from draftgate.web.visits import Visit
 
 READ = ["GET", "HEAD"]
@@ -55,8 +56,10 @@ _templates.install_gettext_callables(  # type: ignore[attr-defined]
 _templates.globals.update(
     asset=assets.path,
     languages=languages.NAMES,
+    translated=languages.gettext,
     wording=wording,
     action_wording=action_wording,
+    event_wording=event_wording,
     longest_note=LONGEST_NOTE,
 )
 _templates.filters.update(
@@ -67,6 +70,7 @@ _templates.filters.update(
     json=markup.json,
     time=markup.time,
     laid_out=changes.laid_out,
+    parameters=parameters,
     first_changed_line=first_changed_line,
     repeated_texts=repeated_texts,
     result_parts=result_parts,

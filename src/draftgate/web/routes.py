@@ -1,14 +1,14 @@
-"""Signing in and out, and the lists of actions."""
+"""The lists of actions."""
 
 from typing import Any
 
 from fastapi import APIRouter, Response
 
-from draftgate.errors import NotFound, Unauthenticated
+from draftgate.errors import NotFound
 from draftgate.gateway.listing import MOST_ACTIONS
 from draftgate.states import State
 from draftgate.views import ActionView, Page
-from draftgate.web.pages import READ, InboxRoute, page, redirect
+from draftgate.web.pages import READ, InboxRoute, page
 from draftgate.web.visits import Visit
 
 router = APIRouter(route_class=InboxRoute)
@@ -24,41 +24,6 @@ _LISTS: dict[str, dict[str, Any]] = {
     "approved": {"state": State.APPROVED},
     "history": {},
 }
-
-
-# Signing in and out
-
-
-@router.api_route("/signin/{link}", methods=READ)
-async def offer_sign_in(visit: Visit, link: str) -> Response:
-    """Only a button, because mail scanners open every link."""
-    try:
-        invited = await visit.gateway.tokens.authenticate(link, "link")
-    except Unauthenticated as problem:
-        return await page(visit, "spent_link", problem)
-    return await page(visit, "sign_in", invited=invited)
-
-
-@router.post("/signin/{link}")
-async def sign_in(visit: Visit, link: str) -> Response:
-    response = redirect(visit, "/")
-    try:
-        await visit.start_session(link, response)
-    except Unauthenticated as problem:
-        return await page(visit, "spent_link", problem)
-    return response
-
-
-@router.post("/signout")
-async def sign_out(visit: Visit) -> Response:
-    response = redirect(visit, "/")
-    if visit.person:
-        visit.check_form_token()
-    await visit.end_session(response)
-    return response
-
-
-# Lists
 
 
 @router.api_route("/", methods=READ)

@@ -74,6 +74,11 @@ class Visit(Request):
     def digest(self) -> str:
         return self.fields.get("digest", "")
 
+    @property
+    def passkey(self) -> str:
+        """A passkey's answer, which `passkeys.js` adds to the form."""
+        return self.fields.get("passkey", "")
+
     def number(self, name: str) -> int | None:
         typed = self.fields.get(name, "").strip()
         return int(typed) if re.fullmatch("[0-9]{1,9}", typed) else None
@@ -105,7 +110,7 @@ class Visit(Request):
         return chosen if chosen in THEMES else "system"
 
     def remember(self, preference: str, choice: str, response: Response) -> None:
-        cookie = self._cookie | {"key": f"draftgate-{preference}"}
+        cookie = self.cookie | {"key": f"draftgate-{preference}"}
         response.set_cookie(value=choice, max_age=_A_YEAR, **cookie)
 
     # Forms
@@ -143,16 +148,15 @@ class Visit(Request):
 
     # The session
 
-    async def start_session(self, link: str, response: Response) -> None:
-        session = await self.gateway.tokens.sign_in(link)
+    async def start_session(self, session: str, response: Response) -> None:
         await self._revoke_session()
         lifetime = LIFETIMES["session"]
         seconds = int(lifetime.total_seconds()) if lifetime else None
-        response.set_cookie(value=session, max_age=seconds, **self._cookie)
+        response.set_cookie(value=session, max_age=seconds, **self.cookie)
 
     async def end_session(self, response: Response) -> None:
         await self._revoke_session()
-        response.delete_cookie(**self._cookie)
+        response.delete_cookie(**self.cookie)
 
     async def _revoke_session(self) -> None:
         with suppress(Unauthenticated):
@@ -160,10 +164,11 @@ class Visit(Request):
 
     @property
     def _session(self) -> str:
-        return self.cookies.get(self._cookie["key"], "")
+        return self.cookies.get(self.cookie["key"], "")
 
     @cached_property
-    def _cookie(self) -> dict[str, Any]:
+    def cookie(self) -> dict[str, Any]:
+        """The name and attributes of the session's."""
         url = self.gateway.url
         secure = url.startswith("https:") or self.scope["scheme"] == "https"
         # A browser takes a __Host- cookie from no sibling domain, but only for the path "/".

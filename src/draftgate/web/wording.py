@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from draftgate import errors
 from draftgate.errors import Problem
+from draftgate.languages import gettext
 from draftgate.views import ActionView, PauseView
 
 
@@ -73,6 +74,8 @@ def refusal(problem: Problem) -> Notice:
         case errors.ReviewOverdue():
             title = "Your last break-glass is not reviewed"
             detail = "Its review is overdue. One of its approvers or an admin must close it first."
+        case errors.PasskeyRequired() | errors.PasskeyRefused():
+            title, detail = gettext("That was not signed"), gettext(problem.detail)
         case errors.Unavailable():
             title, detail = "The gateway is busy or away", "Trying again shortly is safe."
         case _ if problem.status >= 500:
