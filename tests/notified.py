@@ -1,9 +1,10 @@
 """Channels for tests of the outbox, which keep what they are given."""
 
 import asyncio
+import json
 from typing import ClassVar
 
-from world import RULES
+from world import ADMIN, PEOPLE, RULES
 
 from draftgate.config.notifying import SlackWebhookSettings
 from draftgate.notify import Channel, notifier
@@ -78,3 +79,17 @@ async def deliver(world, **later):
 
 def rows(world):
     return sorted(kind for (kind,) in world.sql("SELECT kind FROM outbox"))
+
+
+async def failures(world):
+    return await world.gateway.failed_notices(ADMIN)
+
+
+async def give_addresses(world, *names):
+    for name in names or PEOPLE:
+        await world.gateway.people.set_email(name, f"{name}@example.com")
+
+
+def channel(kind, name="out", **settings):
+    lines = (f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
+    return f'\n[channels.{name}]\ntype = "{kind}"\n{"".join(lines)}'

@@ -129,6 +129,9 @@ async def test_an_unknown_outcome_goes_to_whoever_can_resolve_it(world, channels
     assert action.state == "unknown"
     await deliver(world)
     assert people.take() == [("unknown", "admin")]
+    await world.gateway.resolve(ADMIN, action.id, outcome="happened", note="It is in the log.")
+    await deliver(world)
+    assert people.take() == [("outcome", "clerk")]
 
 
 async def test_a_doubt_that_the_gateway_settles_troubles_nobody(world, channels):

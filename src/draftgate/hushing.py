@@ -6,7 +6,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 
-_LIBRARIES = ("mcp.", "httpx2", "httpcore2", "sse_starlette", "apprise", "urllib3", "slack_sdk")
+_LIBRARIES = (
+    *("mcp.", "httpx2", "httpcore2", "sse_starlette", "slack_sdk"),
+    *("apprise", "urllib3", "oauthlib", "requests_oauthlib"),
+)
 _is_ours = ContextVar("draftgate_is_hushed", default=False)
 
 

@@ -14,7 +14,7 @@ from draftgate.store import Store, outbox
 from draftgate.store.batch import Batch
 
 _GRACE = 5  # seconds for a message that is on its way when the gateway stops
-_TIDY_EVERY = 3600  # seconds
+_TIDY_EVERY = 300  # seconds
 
 
 class Notifier:

@@ -92,8 +92,7 @@ def _news(before: Action | None, action: Action) -> Iterator[tuple[Kind, timedel
         yield "requested", at_once
     if before is None:
         return
-    terms = action.terms
-    involved_people = bool(terms.required and not terms.grant) or bool(terms.edits)
+    involved_people = _involved_people(action)
     if action.glass and not before.glass:
         yield "glass_broken", at_once
     if action.state is State.UNKNOWN and (has_moved or before.attempt != action.attempt):
@@ -103,6 +102,13 @@ def _news(before: Action | None, action: Action) -> Iterator[tuple[Kind, timedel
     was_told = involved_people or before.state is State.UNKNOWN
     if was_told and (has_moved or (before.votes, before.glass) != (action.votes, action.glass)):
         yield "changed", at_once
+
+
+def _involved_people(action: Action) -> bool:
+    """Of what a rule or a grant let through, its caller has the outcome at once."""
+    terms = action.terms
+    was_resolved = any(note.verb == "resolve" for note in action.notes)
+    return bool(terms.required and not terms.grant) or bool(terms.edits) or was_resolved
 
 
 def _is_outcome(action: Action) -> bool:

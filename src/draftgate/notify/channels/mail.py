@@ -90,12 +90,12 @@ class Mail(BlockingChannel):
 
 
 def _address(text: str, name: str = "") -> Address | None:
-    """Exactly one address, written plainly."""
+    """Exactly one address, written plainly and in ASCII, which every server takes."""
     try:
         address = Address(name, addr_spec=text)
     except (ValueError, IndexError, AttributeError, MessageError):
         return None
-    return address if address.domain and address.addr_spec == text else None
+    return address if address.domain and address.addr_spec == text and text.isascii() else None
 
 
 def _explained(error: OSError, name: str) -> Undelivered:
