@@ -25,7 +25,11 @@ def checked(tmp_path):
 @pytest.fixture
 async def gateway(database, tmp_path):
     async with Gateway(write_site(tmp_path)) as gateway:
-        for name, roles in {"ann": ["finance", "legal"], "bob": ["finance"], "cy": []}.items():
+        for name, roles in {
+            "lead": ["finance", "legal"],
+            "member": ["finance"],
+            "trainee": [],
+        }.items():
             await gateway.people.add(name, [*roles, "approver"])
         yield gateway
 
@@ -117,19 +121,19 @@ async def test_a_quorum_counts_neither_the_requester_nor_the_disabled(checked, g
     two = rule("two", "review", quorum=2, **FINANCE)
     [found] = await checked(two, people=True)
     assert (found.level, found.code) == ("warning", "quorum_unmet_for_some")
-    assert "a request by ann or bob cannot be approved" in found.cause
+    assert "a request by lead or member cannot be approved" in found.cause
 
     others = rule("two", "review", "!('finance' in requester.roles)", quorum=2, **FINANCE)
     assert await checked(others, people=True) == []
 
-    await gateway.people.disable("bob")
+    await gateway.people.disable("member")
     [found] = await checked(two, people=True)
     assert (found.level, found.code, found.tenant) == ("error", "quorum_unmet", "default")
-    assert found.cause == "It needs 2 of finance. Holding finance: ann (disabled: bob)."
+    assert found.cause == "It needs 2 of finance. Holding finance: lead (disabled: member)."
 
 
 async def test_distinct_rules_compete_for_people(checked, gateway):
-    by_cy = "requester.name == 'cy' && params.amount"
+    by_cy = "requester.name == 'trainee' && params.amount"
     two = rule("two", "review", f"{by_cy} > 100", quorum=2, **FINANCE)
 
     async def beside(when, distinct=True):
@@ -174,7 +178,7 @@ async def test_defaults_budgets_and_glass_need_people_too(checked, gateway):
 
 async def test_an_agent_that_acts_for_nobody_has_nobody_to_confirm(checked, gateway):
     own = rule("own", "review", approvers=["requester"])
-    await gateway.tokens.for_agent("helper", "cy")
+    await gateway.tokens.for_agent("helper", "trainee")
     assert await checked(LOW, own, people=True) == []
     await gateway.tokens.for_agent("cron")
     [found] = await checked(LOW, own, people=True)

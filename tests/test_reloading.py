@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-from bank import eventually, has_tool
+from bank import eventually, has_tool, mcp_client
 from controlled import at_rest, refund, rules
 from test_cli import cli, in_an_empty_folder, serving  # noqa: F401
 from vetted import rule, write_site
@@ -36,13 +36,13 @@ def hang_up(server):
 @pytest.fixture
 def node(tmp_path):
     write_site(tmp_path, paying(100), NOTES)
-    cli("user", "add", "ann", "--role", "approver")
-    tokens = [cli("token", "create", who).strip() for who in ("--agent=bot", "--user=ann")]
+    cli("user", "add", "lead", "--role", "approver")
+    tokens = [cli("token", "create", who).strip() for who in ("--agent=bot", "--user=lead")]
 
     @contextmanager
     def node():
         with serving() as server, ExitStack() as clients:
-            server.agent, server.ann = (
+            server.agent, server.lead = (
                 clients.enter_context(Client(server.url, token, retry_for=0)) for token in tokens
             )
             yield server
@@ -55,7 +55,7 @@ def decision(server, amount):
 
 
 def approve(server, action):
-    return server.ann.approve(action.id, digest=action.digest, wait=10)
+    return server.lead.approve(action.id, digest=action.digest, wait=10)
 
 
 def test_new_rules_take_effect_and_void_only_what_they_decide(database, node, tmp_path):
@@ -174,14 +174,15 @@ async def test_rules_are_not_dropped_from_an_upstream_that_is_still_served(lone,
     assert (await lone.gateway.preview(AGENT, "balance", {})).decision == "deny"
 
 
-async def test_mcp_clients_hear_that_a_tool_was_switched_off(lone, bank):
-    await lone.restart(bank.config())
-    heard = []
-    lone.gateway.upstreams.events["default"].subscribe(heard.append)
-    await lone.gateway.reload(config(lone, bank.config() + RULES))
-    assert heard == []
-    await lone.gateway.reload(config(lone, bank.config() + '[tool.pay]\nmode = "disabled"'))
-    assert [type(event).__name__ for event in heard] == ["ToolsListChanged"]
+async def test_mcp_clients_hear_that_a_tool_was_switched_off(lone):
+    async with (
+        lone.served(),
+        mcp_client(lone) as client,
+        client.listen(tools_list_changed=True) as changes,
+    ):
+        await lone.gateway.reload(config(lone, RULES + '[tool.refund]\nmode = "disabled"'))
+        assert type(await anext(aiter(changes))).__name__ == "ToolsListChanged"
+        assert "refund" not in [tool.name for tool in (await client.list_tools()).tools]
 
 
 async def test_mending_a_rule_that_proved_broken_later_lifts_the_bar(lone, bank):

@@ -94,10 +94,10 @@ def test_a_draft_step_may_use_all_of_its_proposal():
         stamp = {name: getattr(proposal, name) for name in proposal.__slots__}
         return Draft({"entry": entry, "stamp": stamp})
 
-    caller, now = Caller("bot", "alice", "acme"), datetime(2030, 1, 1, tzinfo=UTC)
+    caller, now = Caller("bot", "clerk", "acme"), datetime(2030, 1, 1, tzinfo=UTC)
     check_tool(book, {"entry": "rent"}, count=lambda: len(booked), caller=caller, now=now)
     [stamp] = booked
-    assert (stamp["tenant"], stamp["requester"], stamp["agent"]) == ("acme", "alice", "bot")
+    assert (stamp["tenant"], stamp["requester"], stamp["agent"]) == ("acme", "clerk", "bot")
     assert stamp["time"].startswith("2030-01-01T00:01")
 
 

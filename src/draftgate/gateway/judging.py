@@ -16,6 +16,7 @@ from draftgate.errors import ResultUnknown
 from draftgate.gateway import grants
 from draftgate.states import State
 from draftgate.store.batch import Batch
+from draftgate.store.key import Key
 
 
 class Judged(NamedTuple):
@@ -46,6 +47,10 @@ def judge(
     if verdict.over_budget or replacing or policy.is_by_hand:
         return Judged(verdict)
     return Judged(verdict, grant=grants.covering(batch, policy, draft, verdict, actor))
+
+
+def fingerprint_of(key: Key, tenant: str, draft: Drafted) -> str:
+    return key.tag("action", tenant, draft.identity)
 
 
 def twins_of(batch: Batch, fingerprint: str) -> list[Action]:

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -57,6 +58,8 @@ class Lifecycle:
         """The one that `serve` listens on."""
         self.clock = clock
         self.is_open = False
+        self.on_other_tools: dict[str, list[Callable[[], Awaitable[None]]]] = defaultdict(list)
+        """For each tenant, whom to tell when a reload changes its list of tools."""
         self._catalog = Catalog(self.config, tools)
         self.upstreams = _upstreams(self.config, self._catalog)
 
@@ -153,7 +156,9 @@ class Lifecycle:
                 "Other nodes have newer rules than these, so this one authorizes nothing. Give it "
                 "their config or, to go back, run `draftgate node activate-rules`."
             )
-        await self._announce_tools({tenant for tenant, *_ in listed ^ self._listings()})
+        for tenant in {tenant for tenant, *_ in listed ^ self._listings()}:
+            for tell in self.on_other_tools.get(tenant, ()):
+                await tell()
 
     def _listings(self) -> set[tuple[str, str, str, str]]:
         return {
@@ -161,13 +166,6 @@ class Lifecycle:
             for served in self._catalog.every()
             for tenant in served.tenants
         }
-
-    async def _announce_tools(self, tenants: Iterable[str]) -> None:
-        if self.upstreams:
-            from mcp.shared.subscriptions import ToolsListChanged  # an extra, which they need too
-
-            for tenant in tenants:
-                await self.upstreams.events[tenant].publish(ToolsListChanged())
 
     @property
     def stopping(self) -> asyncio.Event:

@@ -45,7 +45,7 @@ from draftgate.gateway.applying import apply, stored
 from draftgate.gateway.candidates import Candidate, Proposed, terms_of
 from draftgate.gateway.drafting import draft, proposal_of
 from draftgate.gateway.executor import Executor
-from draftgate.gateway.judging import Judged, judge, refuse_while_unknown, twins_of
+from draftgate.gateway.judging import Judged, fingerprint_of, judge, refuse_while_unknown, twins_of
 from draftgate.gateway.nodes import ThisNode
 from draftgate.gateway.strikes import echo_of_strikes, last_strikes
 from draftgate.identity import actor_of, principal_keys
@@ -133,10 +133,10 @@ class Proposals:
             drafted = await draft(served.tool, input, proposal_of(terms))
         except (DraftRefused, InvalidInput):
             return False
-        return self._fingerprint(terms.tenant, drafted) == terms.fingerprint
+        return fingerprint_of(self._store.key, terms.tenant, drafted) == terms.fingerprint
 
     async def foresee(self, tenant: str, actor: Actor, policy: Policy, drafted: Drafted) -> Judged:
-        fingerprint = self._fingerprint(tenant, drafted)
+        fingerprint = fingerprint_of(self._store.key, tenant, drafted)
 
         def job(batch: Batch) -> Judged:
             self._node.require_active_rules(batch)
@@ -153,9 +153,6 @@ class Proposals:
         who = (caller.tenant, fold(caller.name), fold(caller.acts_for or ""))
         purpose = "undelivered call" if call.until_delivered else "call"
         return self._store.key.tag(purpose, *who, call.run_id if call.names_run else "", *parts)
-
-    def _fingerprint(self, tenant: str, drafted: Drafted) -> str:
-        return self._store.key.tag("action", tenant, drafted.identity)
 
     async def _look_up(self, call: Proposed, key: str) -> _Arrival:
         caller, store = call.caller, self._store
@@ -196,7 +193,7 @@ class Proposals:
         proposal = Proposal(tenant, actor.requester.name, actor.agent, call.run_id, now)
         with self._executor.slots.arrival(call.tool, now):
             drafted = await draft(served.tool, call.input, proposal)
-        fingerprint = self._fingerprint(tenant, drafted)
+        fingerprint = fingerprint_of(self._store.key, tenant, drafted)
         scopes = (self._store.key.tag("scope", tenant, scope) for scope in drafted.scope)
         locks = () if served.tool.spec.effect == "read" else (fingerprint, *scopes)
         keys = (key,) if call.call_id else (key, self._key(call, "params", fingerprint))

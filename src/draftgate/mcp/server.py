@@ -11,6 +11,7 @@ from mcp.server import NotificationOptions, Server
 from mcp.server.caching import CacheHint
 from mcp.server.models import InitializationOptions
 from mcp.server.subscriptions import InMemorySubscriptionBus
+from mcp.shared.subscriptions import ToolsListChanged
 from mcp.types.methods import CACHEABLE_METHODS
 
 from draftgate.canonical import JsonObject
@@ -37,6 +38,7 @@ class TenantServer(Server[Any]):
         self._gateway, self._tenant = gateway, tenant
         self._relay = upstreams.relay(tenant) if upstreams else Relay([])
         bus = upstreams.events[tenant] if upstreams else InMemorySubscriptionBus()
+        gateway.on_other_tools[tenant].append(lambda: bus.publish(ToolsListChanged()))
         self._calls, self._changes = Calls(gateway), Changes(bus, self._relay)
         self.deliveries = Deliveries(gateway)
         self._exchanges = Exchanges(self.deliveries, _explain)

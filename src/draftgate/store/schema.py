@@ -57,7 +57,7 @@ actions = Table(
     Column("agent", Name),
     Column("run_id", Name, nullable=False),
     Column("tool", Name, nullable=False),
-    Column("approvers", Name, nullable=False),  # roles and editors, as ",finance,legal,@eve,"
+    Column("approvers", Name, nullable=False),  # roles and editors, as ",finance,@clerk,"
     Column("fingerprint", Name),  # only while it is open, or has a say in new proposals
     Column("waits_for", Name),
     Column("broken_by", Name),  # only while the review of a broken glass is open

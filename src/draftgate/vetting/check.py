@@ -104,6 +104,5 @@ def _unattended(batch: Batch) -> set[str]:
     return {
         token.name
         for token in batch.tokens.all().values()
-        if not (token.acts_for or token.delegate or token.revoked)
-        and (token.expires_at is None or batch.now < token.expires_at)
+        if token.works(batch.now) and not (token.acts_for or token.delegate)
     }

@@ -31,7 +31,7 @@ from draftgate.errors import (
 )
 from draftgate.gateway import Gateway, intake
 from draftgate.gateway.drafting import draft
-from draftgate.gateway.judging import Judged, judge, twins_of
+from draftgate.gateway.judging import Judged, fingerprint_of, judge, twins_of
 from draftgate.identity import actor_of
 from draftgate.identity.people import known
 from draftgate.states import State
@@ -77,7 +77,7 @@ async def explain_call(
             notes = ["There is no database, so the requester has no roles and budgets are unused."]
         else:
             with history.batch(tenant, now) as batch:
-                fingerprint = history.key.tag("action", tenant, drafted.identity)
+                fingerprint = fingerprint_of(history.key, tenant, drafted)
                 judged = judge(batch, policy, drafted, fingerprint, actor)
                 verdict, people = judged.verdict, [*batch.principals.all().values()]
                 taken = _taken(batch, policy, drafted, actor)
