@@ -69,7 +69,7 @@ async def test_an_unknown_outcome_is_resolved_and_then_retried(world, visit):
     world.shop.faults["write"] = OSError("password=dummy")
     page = await person.decide(action, "approve")
     assert buttons(page) == ["did_not_happen", "happened"]
-    assert listed(await person.get("/"), "attention") == [action.id]
+    assert listed(await person.get("/"), "unknown") == [action.id]
     assert "password=dummy" not in page.text
     assert "password=dummy" in (await (await visit(ADMIN.name)).open(action)).text
 
@@ -124,7 +124,7 @@ async def test_doubts_stand_first_and_say_who_will_settle_them(world, visit):
     assert "still checking by itself" in words(await person.open(refund))
 
     await look_again(world, refund)
-    assert listed(await person.get("/"), "attention") == [mail.id]
+    assert listed(await person.get("/"), "unknown") == [mail.id]
     world.shop.orders["ORDER-1"].status = "paid"
     page = await person.open(await world.propose("refund", refund.input))
     assert "Likely duplicate" in words(page) and listed(page, "repeats") == [refund.id]

@@ -137,6 +137,7 @@ async def test_writes_are_paused_and_one_that_cools_off_is_stopped(world, phone,
         await refund(world, 90)
         stopped = await refund(world, 950)
         await sign_in(phone, world, "admin")
+        await phone.get_by_role("banner").get_by_text("admin").click()
         await follow(phone, "Pause writes")
         await phone.get_by_label("Why?").fill("The provider reports an incident.")
         await press(phone, "Pause")

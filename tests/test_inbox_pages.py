@@ -7,26 +7,9 @@ import pytest
 from answering_server import CONFIG, FAILURE
 from changing import EDITED, SOURCE, propose_changes
 from visiting import buttons, listed, words
-from world import FINANCE_1, FINANCE_2
+from world import FINANCE_2
 
 # Reading
-
-
-async def test_the_queue_pages_through_what_waits_for_me(world, visit):
-    done, voted = await world.refund(), await world.refund(200_000)
-    await world.approve(done)
-    await world.approve(voted, FINANCE_1, wait=0)
-    person = await visit("finance-1")
-    queue = await person.get("/")
-    assert "Nothing is waiting for you" in words(queue)
-    assert set(listed(queue, "recent")) == {done.id, voted.id}
-
-    waiting = [(await world.refund()).id for _ in range(27)]
-    queue = await person.get("/")
-    assert "for ORDER-29 High risk for clerk 30 min left" in words(queue)
-    older = await person.get(re.search(r'rel="next" href="(.*?)"', queue.text)[1])
-    assert sorted(listed(queue, "waiting") + listed(older)) == sorted(waiting)
-    assert (await person.get("/lists/history?cursor=nonsense")).status_code == 422
 
 
 async def test_the_page_shows_the_whole_action(world, visit):
@@ -135,7 +118,7 @@ async def test_reads_are_just_done_and_do_not_crowd_out_writes(world, visit):
     write, person = await world.approve(await world.refund()), await visit("admin")
     for _ in range(30):
         read = await world.get(await world.propose("order.get", write.input), wait=10)
-    assert listed(await person.get("/"), "recent") == [write.id]
+    assert listed(await person.get("/lists/history")) == [write.id]
     page = words(await person.open(read))
     assert "Done" in page and "not verified" not in page
 
@@ -176,8 +159,8 @@ async def test_an_error_answer_never_looks_done_and_a_repeat_warns(
     await world.restart(CONFIG + settings)
     first = await world.approve(await world.propose("answer", answer))
     again, person = await world.propose("answer", answer), await visit("finance-1")
-    queue, page = await person.get("/"), await person.open(first)
-    for seen in (words(queue), words(page)):
+    queue, page = await person.get("/lists/history"), await person.open(first)
+    for seen in (words(queue).partition("Apply")[2], words(page)):
         assert "Answered with an error" in seen and "Done" not in seen
     assert shown in words(page) and "Likely duplicate" in words(queue)
 

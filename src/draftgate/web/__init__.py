@@ -10,7 +10,8 @@ from draftgate.web import (
     passkeys,
     pauses,
     preferences,
-    routes,
+    queue,
+    several,
     signing_in,
 )
 
@@ -20,7 +21,8 @@ router = APIRouter(include_in_schema=False)
 for _subject in (
     passkeys,
     signing_in,
-    routes,
+    queue,
+    several,
     actions,
     amending,
     grants,

@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from draftgate.canonical import encode
 from draftgate.display import SPELLED, exact_json, has_lines, visible
+from draftgate.languages import spoken
 
 # Past these a table stops helping, and indentation could multiply a page's size. Nothing is cut.
 _DEEPEST_TABLE = 3
@@ -35,6 +36,11 @@ def text(words: str) -> Markup:
     if words.count("\n") > _MOST_LINES:
         return json(words)
     return _shown(visible(words, multiline=True))
+
+
+def spelled(words: str) -> Markup:
+    """A line of a sheet, whose invisible characters have been spelled out already."""
+    return _shown(words, is_prose=False)
 
 
 def value(data: Any, depth: int = 0) -> Markup:
@@ -73,8 +79,10 @@ def json(data: Any) -> Markup:
 
 
 def time(moment: datetime) -> Markup:
+    """In UTC, which shell.js turns into the reader's own time."""
     utc = moment.astimezone(UTC)
-    words = f"{utc.day} {utc:%b %Y, %H:%M:%S} UTC"
+    day = f"{utc.day} {utc:%b %Y}," if spoken() == "en" else f"{utc:%Y-%m-%d}"
+    words = f"{day} {utc:%H:%M:%S} UTC"
     return Markup('<time datetime="{}">{}</time>').format(utc.isoformat("T", "seconds"), words)
 
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from operator import contains
 from typing import Any
 
 from fastapi import Request, Response
@@ -18,13 +19,14 @@ from draftgate.diffs import first_changed_line, repeated_texts
 from draftgate.display import result_parts, visible
 from draftgate.errors import Problem, RateLimited, Unauthenticated, Unavailable
 from draftgate.gateway.intake import LONGEST_NOTE
+from draftgate.languages import N_
 from draftgate.sheet import parameters
 from draftgate.tools.faults import report
 from draftgate.web import action_wording, assets, changes, event_wording, markup, wording
 from draftgate.web.visits import Visit
 
 READ = ["GET", "HEAD"]
-NO_VERB = "The form did not say what to do. Use one of the buttons."
+NO_VERB = N_("The form did not say what to do. Use one of the buttons.")
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -69,6 +71,7 @@ _templates.filters.update(
     members=markup.members,
     json=markup.json,
     time=markup.time,
+    spelled=markup.spelled,
     laid_out=changes.laid_out,
     parameters=parameters,
     first_changed_line=first_changed_line,
@@ -77,7 +80,7 @@ _templates.filters.update(
     source_of=source_of,
     visible=visible,
 )
-_templates.tests.update(same=same, brief=markup.is_brief)
+_templates.tests.update(same=same, contains=contains, brief=markup.is_brief)
 
 # Large pages take turns. Together they would starve the event loop, and fill the shared threads.
 _large_pages = ThreadPoolExecutor(1, "draftgate-pages")
@@ -132,7 +135,7 @@ class InboxRoute(APIRoute):
                 response = await page(visit, "problem", problem)
             except Exception as error:
                 report("A page", error)
-                broke = Problem("The gateway broke. Its log says where.")
+                broke = Problem(N_("The gateway broke. Its log says where."))
                 response = await page(visit, "problem", broke)
             response.headers.update(HEADERS)
             return response

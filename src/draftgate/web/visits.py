@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
+from ipaddress import ip_address
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 
@@ -17,6 +18,7 @@ from draftgate.errors import Forbidden, Unauthenticated
 from draftgate.gateway import Gateway
 from draftgate.identity.tokens import LIFETIMES
 from draftgate.languages import NAMES, Language
+from draftgate.languages import gettext as _
 from draftgate.views import PauseView
 
 THEMES = ("system", "light", "dark")
@@ -36,6 +38,7 @@ class Visit(Request):
 
     async def admit(self, longest_form: int) -> None:
         self.fields = {}
+        self._check_host()
         # The form comes first, so that any later fault can hand a typed note back.
         if self.method == "POST":
             self._check_origin()
@@ -123,9 +126,24 @@ class Visit(Request):
     def check_form_token(self) -> None:
         name = self.caller.name
         if not hmac.compare_digest(self.fields.get("token", "").encode(), self.form_token.encode()):
+            words = _(
+                "That page was opened under another sign-in, and you are now %(name)s. "
+                "To go on as %(name)s, do it again."
+            )
+            raise Forbidden(words % {"name": name})
+
+    def _check_host(self) -> None:
+        """Refuse a name that someone else may have pointed at this address (DNS rebinding)."""
+        name = re.sub(r":\d*$", "", self.headers.get("host", "")).strip("[]").lower()
+        with suppress(ValueError):
+            ip_address(name)  # no DNS stands behind it, and it is what many proxies send
+            return
+        if name not in ("localhost", urlsplit(self.gateway.url).hostname):
             raise Forbidden(
-                f"That page was opened under another sign-in, and you are now {name}. "
-                f"To go on as {name}, do it again."
+                _(
+                    "The inbox is not served under this host name. Whoever runs it must set "
+                    "public_url, and have any proxy pass the Host header on."
+                )
             )
 
     def _check_origin(self) -> None:
@@ -138,10 +156,10 @@ class Visit(Request):
         else:
             ours = True  # not a browser
         if not ours:
-            raise Forbidden("That form was sent from another site. Use the inbox's own pages.")
+            raise Forbidden(_("That form was sent from another site. Use the inbox's own pages."))
 
     async def _read_form(self, longest: int) -> dict[str, str]:
-        refusal = "That form is too large. Go back, and shorten what you typed."
+        refusal = _("That form is too large. Go back, and shorten what you typed.")
         # A typed character is at most four bytes, each percent-encoded. The rest is small.
         body = await read_body(self, 12 * longest + 1024, refusal)
         return dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))

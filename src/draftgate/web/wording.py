@@ -5,7 +5,9 @@ from typing import Literal, NamedTuple
 
 from draftgate import errors
 from draftgate.errors import Problem
-from draftgate.languages import gettext
+from draftgate.languages import N_, spoken
+from draftgate.languages import gettext as _
+from draftgate.states import State
 from draftgate.views import ActionView, PauseView
 
 
@@ -15,89 +17,133 @@ class Notice(NamedTuple):
     detail: str
 
 
-LISTS = {
-    "waiting": "Waiting for you",
-    "attention": "Needs attention",
-    "reviews": "Break-glass to review",
-    "approved": "Approved, not started",
-    "history": "History",
+RISKS = {"high": N_("High risk"), "medium": N_("Medium risk"), "low": N_("Low risk")}
+
+STATES = {
+    State.PENDING: N_("Waiting"),
+    State.APPROVED: N_("Approved"),
+    State.EXECUTING: N_("Running"),
+    State.COMPLETED: N_("Done"),
+    State.EXECUTED: N_("Done, not verified"),
+    State.FAILED: N_("Failed"),
+    State.UNKNOWN: N_("Outcome unknown"),
+    State.DENIED: N_("Rejected"),
+    State.EXPIRED: N_("Expired"),
+    State.CANCELLED: N_("Cancelled"),
+    State.INVALIDATED: N_("Out of date"),
 }
 
 GRANT_STATES = {
-    "active": Notice("good", "Active", ""),
-    "used_up": Notice("plain", "Used up", ""),
-    "revoked": Notice("plain", "Revoked", ""),
-    "authority_lost": Notice("warn", "Void", "Its maker is disabled or has lost a role."),
+    "active": Notice("good", N_("Active"), ""),
+    "used_up": Notice("plain", N_("Used up"), ""),
+    "revoked": Notice("plain", N_("Revoked"), ""),
+    "authority_lost": Notice("warn", N_("Void"), N_("Its maker is disabled or has lost a role.")),
 }
 
 _FIELDS = {
-    "note": "Check your note",
-    "reason": "Give a reason",
-    "uses": "Check the number of uses",
-    "lasts": "Check how long it lasts",
-    "tool": "Check the tool",
-    "agent": "Check the agent",
+    "note": N_("Check your note"),
+    "reason": N_("Give a reason"),
+    "uses": N_("Check the number of uses"),
+    "lasts": N_("Check how long it lasts"),
+    "tool": N_("Check the tool"),
+    "tools": N_("Check the tool"),
+    "agent": N_("Check the agent"),
+    "name": N_("Check the name"),
+    "role": N_("Check the roles"),
+    "email": N_("Check the mail address"),
+    "actions": N_("Check your selection"),
+}
+
+_NOT_DONE, _NOT_SIGNED = N_("That was not done"), N_("That was not signed")
+# A title and an explanation, in place of advice that is meant for an agent.
+_RETOLD: dict[type[Problem], tuple[str, str]] = {
+    errors.ApprovalExpired: (
+        N_("Too late: this has expired"),
+        N_("The agent can request it again."),
+    ),
+    errors.ApprovalMismatch: (
+        N_("Your page was out of date"),
+        N_("Your approval was not counted. Read the action again, and then decide."),
+    ),
+    errors.NotFound: (N_("Not found"), N_("This does not exist, or it is not yours to see.")),
+    errors.Amended: (
+        N_("Already replaced"),
+        N_("Someone changed the values. Open the new version."),
+    ),
+    errors.ReviewOverdue: (
+        N_("Your last break-glass is not reviewed"),
+        N_("Its review is overdue. One of its approvers or an admin must close it first."),
+    ),
+    errors.Unavailable: (N_("The gateway is busy or away"), N_("Trying again shortly is safe.")),
+}
+# The gateway's own words say more. Where they have no translation, this explanation goes first.
+_INTRODUCED: dict[type[Problem], tuple[str, str]] = {
+    errors.AlreadyDecided: (N_("Already decided"), N_("Someone else got there first.")),
+    errors.SelfApproval: (_NOT_DONE, N_("You had a part in this, so someone else must approve.")),
+    errors.Forbidden: (_NOT_DONE, N_("You are not allowed to do this.")),
+    errors.InvalidInput: (_NOT_DONE, N_("Something that you entered is missing or not valid.")),
+    errors.PasskeyRequired: (_NOT_SIGNED, N_("Sign this with your passkey.")),
+    errors.PasskeyRefused: (_NOT_SIGNED, N_("The passkey was not accepted.")),
+    errors.RevealRequired: (N_("Reveal it first"), N_("Some values are masked that you must see.")),
+    errors.PolicyDenied: (_NOT_DONE, N_("The rules do not allow this.")),
+    errors.ApprovalDenied: (_NOT_DONE, N_("A person has rejected this.")),
+    errors.Cancelled: (_NOT_DONE, N_("The request was withdrawn.")),
+    errors.DraftRefused: (_NOT_DONE, N_("The tool cannot draft this.")),
+    errors.StateChanged: (_NOT_DONE, N_("The target has changed, so nothing ran.")),
+    errors.OverBudget: (_NOT_DONE, N_("The budget has no room for it.")),
+    errors.RateLimited: (_NOT_DONE, N_("There have been too many requests. Try again later.")),
 }
 
 
+def refusal(problem: Problem) -> Notice:
+    kind = type(problem)
+    if kind in _RETOLD:
+        return Notice("bad", *map(_, _RETOLD[kind]))
+    usual = N_("Something went wrong") if problem.status >= 500 else _NOT_DONE
+    title, explanation = _INTRODUCED.get(kind, (usual, ""))
+    detail = _(problem.detail)
+    if kind is errors.InvalidInput and (field := problem.extra.get("field")) in _FIELDS:
+        why = detail.removeprefix(f"{field}: ").strip()
+        stop = "" if why.endswith((".", "?")) or not why.isascii() else "."
+        title, detail = _FIELDS[field], why[:1].upper() + why[1:] + stop
+    if explanation and spoken() != "en" and detail.isascii():
+        detail = f"{_(explanation)}\n{detail}"
+    return Notice("bad", _(title), detail)
+
+
 def paused(pause: PauseView) -> str:
+    names = {"agent": pause.agent, "tool": pause.tool}
     if pause.tool and pause.agent:
-        return f"Writes by {pause.agent} with {pause.tool} are paused"
+        return _("Writes by %(agent)s with %(tool)s are paused") % names
     if pause.tool:
-        return f"Writes with {pause.tool} are paused"
-    return f"Writes by {pause.agent} are paused" if pause.agent else "All writes are paused"
+        return _("Writes with %(tool)s are paused") % names
+    if pause.agent:
+        return _("Writes by %(agent)s are paused") % names
+    return _("All writes are paused")
 
 
 def whose_turn(unknown: ActionView) -> str:
     if unknown.next_check_at:
-        return "Still checking"
-    return "Needs you" if "resolve" in unknown.can else "Needs someone else"
-
-
-def refusal(problem: Problem) -> Notice:
-    match problem:
-        case errors.ApprovalExpired():
-            title, detail = "Too late: this has expired", "The agent can request it again."
-        case errors.ApprovalMismatch():
-            title = "Your page was out of date"
-            detail = "Your approval was not counted. Read the action below, and decide again."
-        case errors.AlreadyDecided():
-            title, detail = "Already decided", problem.detail
-        case errors.NotFound():
-            title, detail = "Not found", "This does not exist, or it is not yours to see."
-        case errors.InvalidInput() if (field := problem.extra.get("field")) in _FIELDS:
-            why = problem.detail.removeprefix(f"{field}: ").strip()
-            stop = "" if why.endswith((".", "?")) else "."
-            title, detail = _FIELDS[field], why[:1].upper() + why[1:] + stop
-        case errors.Amended():
-            title, detail = "Already replaced", "Someone changed the values. Open the new version."
-        case errors.ReviewOverdue():
-            title = "Your last break-glass is not reviewed"
-            detail = "Its review is overdue. One of its approvers or an admin must close it first."
-        case errors.PasskeyRequired() | errors.PasskeyRefused():
-            title, detail = gettext("That was not signed"), gettext(problem.detail)
-        case errors.Unavailable():
-            title, detail = "The gateway is busy or away", "Trying again shortly is safe."
-        case _ if problem.status >= 500:
-            title, detail = "Something went wrong", problem.detail
-        case _:
-            title, detail = "That was not done", problem.detail
-    return Notice("bad", title, detail)
+        return _("Still checking")
+    return _("Needs you") if "resolve" in unknown.can else _("Needs someone else")
 
 
 def time_left(deadline: datetime, now: datetime) -> str:
-    return f"{span(deadline - now)} left"
+    return _("%(span)s left") % {"span": span(deadline - now)}
 
 
 def time_ago(moment: datetime, now: datetime) -> str:
-    return f"{span(now - moment)} ago" if now - moment >= timedelta(minutes=1) else "just now"
+    if now - moment < timedelta(minutes=1):
+        return _("just now")
+    return _("%(span)s ago") % {"span": span(now - moment)}
 
 
 def span(length: timedelta) -> str:
     """Rounded down, so that nobody believes they have longer than they do."""
     hours, minutes = divmod(int(max(length.total_seconds(), 0)) // 60, 60)
+    parts = {"days": hours // 24, "hours": hours, "minutes": minutes}
     if hours >= 48:
-        return f"{hours // 24} days"
+        return _("%(days)s days") % parts
     if hours:
-        return f"{hours} h {minutes} min" if minutes else f"{hours} h"
-    return f"{minutes} min" if minutes else "under a minute"
+        return (_("%(hours)s h %(minutes)s min") if minutes else _("%(hours)s h")) % parts
+    return _("%(minutes)s min") % parts if minutes else _("under a minute")

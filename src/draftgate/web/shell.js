@@ -1,0 +1,34 @@
+// What every page gains from JavaScript: local times, and a menu that closes by itself.
+
+const format = new Intl.DateTimeFormat(locale(), {
+  year: "numeric", month: "short", day: "numeric",
+  hour: "2-digit", minute: "2-digit", second: "2-digit", timeZoneName: "short",
+});
+
+// The browser's regional habits, if they are for the page's language.
+function locale() {
+  const spoken = document.documentElement.lang;
+  return (spoken === "en" && navigator.languages.find((tag) => /^en\b/.test(tag))) || spoken;
+}
+
+function localise() {
+  for (const time of document.querySelectorAll("time[datetime]:not([title])")) {
+    time.title = time.textContent;
+    time.textContent = format.format(new Date(time.dateTime));
+  }
+}
+
+localise();
+new MutationObserver(localise).observe(document.body, { childList: true, subtree: true });
+
+const menu = document.querySelector(".menu");
+if (menu) {
+  for (const type of ["click", "focusin"]) {
+    document.addEventListener(type, ({ target }) => { menu.open &&= menu.contains(target); });
+  }
+  menu.addEventListener("keydown", ({ key }) => {
+    if (key !== "Escape") return;
+    menu.open = false;
+    menu.querySelector("summary").focus();
+  });
+}
