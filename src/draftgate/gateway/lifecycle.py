@@ -20,7 +20,8 @@ from draftgate.gateway.proposals import Proposals
 from draftgate.gateway.reconciler import Reconciler
 from draftgate.gateway.waiters import Waiters
 from draftgate.gateway.workers import Workers
-from draftgate.identity import Administration, Passkeys, People, Tokens
+from draftgate.identity import Passkeys, People, Tokens
+from draftgate.identity.roster import Roster
 from draftgate.notify import Notifier
 from draftgate.notify.routing import check_tools, enqueue
 from draftgate.store import Clock, Store, system_clock
@@ -39,7 +40,7 @@ class Lifecycle:
     people: People
     tokens: Tokens
     passkeys: Passkeys
-    administration: Administration
+    administration: Roster
     single_sign_on: "SingleSignOn | None" = None
     store: Store
 
@@ -105,7 +106,12 @@ class Lifecycle:
     def _open_sign_in(self) -> None:
         store, settings = self.store, self.config.sign_in
         self.passkeys = Passkeys(store, lambda: self.url, settings)
-        self.administration = Administration(store, lambda: self.url, settings)
+        self.administration = Roster(
+            store,
+            lambda: self.url,
+            settings,
+            lambda: any(one.passkey for one in (*self.config.rules, *self.config.budgets)),
+        )
         if settings:
             from draftgate.identity.single_sign_on import SingleSignOn  # which loads Authlib
 

@@ -42,11 +42,22 @@ class Invitation:
     name: str
 
 
+@dataclass(frozen=True, slots=True)
+class AgentToken:
+    name: str
+    acts_for: str | None = None
+    tools: Sequence[str] | None = None
+    expires_in: str | None = None
+
+
+Deed = Change | Invitation | AgentToken
+
+
 class Administration:
     def __init__(self, store: Store, url: Callable[[], str], provider: SignIn | None) -> None:
         self._store, self._url, self._provider = store, url, provider
 
-    async def options_to_confirm(self, caller: Caller, deed: Change | Invitation) -> JsonObject:
+    async def options_to_confirm(self, caller: Caller, deed: Deed) -> JsonObject:
         """The browser's answer is the `passkey` of the method that does it."""
         return await self._store.read(
             caller.tenant,
@@ -86,9 +97,7 @@ class Administration:
             return False
         return bool(person.email) or has_account_at(batch, person.name, provider.issuer)
 
-    def _confirm(
-        self, batch: Batch, caller: Caller, deed: Change | Invitation, answer: str | None
-    ) -> str:
+    def _confirm(self, batch: Batch, caller: Caller, deed: Deed, answer: str | None) -> str:
         statement = _statement(batch, caller, deed)
         with audited(batch, "change_refused", admin := statement.name):
             if not answer:
@@ -99,7 +108,7 @@ class Administration:
         return admin
 
 
-def _statement(batch: Batch, caller: Caller, deed: Change | Invitation) -> Statement:
+def _statement(batch: Batch, caller: Caller, deed: Deed) -> Statement:
     people.require_admin(batch, caller)
     about = digest(encode(plain([type(deed).__name__, asdict(deed)], "change")))
     return statement_by(batch, caller, "administer", about)

@@ -75,17 +75,10 @@ class Tokens:
         """
         if delegate and acts_for is not None:
             raise InvalidInput.at("delegate", "a token acts for one person, or delegates, not both")
-        only = None if tools is None else checked("tools", _check_tools, tools)
-        lifetime = None if expires_in is None else checked("expires_in", parse_duration, expires_in)
-
-        def job(batch: Batch) -> str:
-            person = None if acts_for is None else _active_person(batch, acts_for).name
-            existing = batch.principals.get(fold(checked("name", check_name, name)))
-            agent = enrol(batch, Principal(existing.name if existing else name, "agent"))
-            token = _new(batch, "api", agent.name, lifetime)
-            return _issue(batch, replace(token, acts_for=person, tools=only, delegate=delegate))
-
-        return await self._store.write(checked("tenant", check_tenant, tenant), job)
+        return await self._store.write(
+            checked("tenant", check_tenant, tenant),
+            lambda batch: issue_to_agent(batch, name, acts_for, tools, expires_in, delegate),
+        )
 
     async def authenticate(
         self, secret: str, kind: TokenKind = "api", on_behalf_of: str | None = None
@@ -130,23 +123,12 @@ class Tokens:
 
     async def all(self, *, tenant: str = DEFAULT_TENANT) -> list[Token]:
         """Every API token, and the links and sessions that still work, newest first."""
-
-        def job(batch: Batch) -> list[Token]:
-            tokens = batch.tokens.all().values()
-            listed = [token for token in tokens if token.kind == "api" or token.works(batch.now)]
-            return sorted(listed, key=lambda token: token.created_at, reverse=True)
-
-        return await self._store.search(tenant, job)
+        return await self._store.search(tenant, listed)
 
     async def revoke(self, token_id: str, *, tenant: str = DEFAULT_TENANT) -> Token:
-        def job(batch: Batch) -> Token:
-            batch.flush()
-            for key, token in batch.tokens.all().items():
-                if token.id == token_id:
-                    return _revoke(batch, key, token, "token_revoked")
-            raise NotFound("There is no token with that id. `draftgate token list` shows them.")
-
-        return await self._store.write(checked("tenant", check_tenant, tenant), job)
+        return await self._store.write(
+            checked("tenant", check_tenant, tenant), lambda batch: revoke(batch, token_id)
+        )
 
     async def _for_person(self, kind: TokenKind, name: str, tenant: str) -> str:
         return await self._store.write(
@@ -166,6 +148,38 @@ def tenant_of(secret: str, kind: TokenKind) -> str:
 def issue_to(batch: Batch, kind: TokenKind, name: str, by: str | None = None, **why: str) -> str:
     """A new secret for an active person. `why` says, in its event, what vouched for them."""
     return _issue(batch, _new(batch, kind, _active_person(batch, name).name), by, **why)
+
+
+def issue_to_agent(
+    batch: Batch,
+    name: str,
+    acts_for: str | None,
+    tools: Sequence[str] | None,
+    expires_in: timedelta | str | None,
+    delegate: bool = False,
+    by: str | None = None,
+) -> str:
+    only = None if tools is None else checked("tools", _check_tools, tools)
+    lifetime = None if expires_in is None else checked("expires_in", parse_duration, expires_in)
+    person = None if acts_for is None else _active_person(batch, acts_for).name
+    existing = batch.principals.get(fold(checked("name", check_name, name)))
+    agent = enrol(batch, Principal(existing.name if existing else name, "agent"), by)
+    token = _new(batch, "api", agent.name, lifetime)
+    return _issue(batch, replace(token, acts_for=person, tools=only, delegate=delegate), by)
+
+
+def listed(batch: Batch) -> list[Token]:
+    tokens = batch.tokens.all().values()
+    kept = [token for token in tokens if token.kind == "api" or token.works(batch.now)]
+    return sorted(kept, key=lambda token: token.created_at, reverse=True)
+
+
+def revoke(batch: Batch, token_id: str, by: str | None = None) -> Token:
+    batch.flush()
+    for key, token in batch.tokens.all().items():
+        if token.id == token_id:
+            return _revoke(batch, key, token, "token_revoked", by)
+    raise NotFound("There is no token with that id. `draftgate token list` shows them.")
 
 
 def redeemable(batch: Batch, secret: str, kind: TokenKind) -> Token:
@@ -236,8 +250,8 @@ def _live(batch: Batch, key: str, kind: TokenKind) -> Token:
     return token
 
 
-def _revoke(batch: Batch, key: str, token: Token, event: str) -> Token:
+def _revoke(batch: Batch, key: str, token: Token, event: str, by: str | None = None) -> Token:
     revoked = replace(token, revoked=True)
     batch.tokens.put(key, revoked)
-    batch.record([Event(event, data={"id": token.id, "name": token.name})])
+    batch.record([Event(event, by, {"id": token.id, "name": token.name})])
     return revoked
