@@ -141,7 +141,9 @@ async def action_page(
     events, last = await _events(visit, action), await following.previous(visit)
     edits = await _edits(visit, action, events)
     original = action.input if action.undoes else None
-    size = len(encode([action.params, action.changes, action.drift, action.result, original, edits]))
+    size = len(
+        encode([action.params, action.changes, action.drift, action.result, original, edits])
+    )
     context.update(
         action=action,
         events=events,

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Response
 
 from draftgate.core.quorum import Requirement
 from draftgate.errors import Problem
+from draftgate.states import MASK
 from draftgate.views import ActionView
 from draftgate.web.actions import action_page, to_outcome
 from draftgate.web.fields import ROOM, Field, edited, faults_of, fields_of
@@ -70,5 +71,6 @@ async def _form(
         description=tool.description if tool else "",
         my_rules=my_rules,
         fields=fields,
+        mask=MASK,
         faults=faults_of(refusal, fields),
     )

@@ -13,6 +13,8 @@ from draftgate.canonical import JsonObject, copy, encode, parse
 from draftgate.core.schemas import MIXED_NUMBER, resolve
 from draftgate.display import SPELLED, exact_json, visible
 from draftgate.errors import InvalidInput, Problem
+from draftgate.languages import N_
+from draftgate.languages import gettext as _
 
 ROOM = 200_000
 """How many characters a form's fields hold between them. What does not fit is not editable."""
@@ -26,10 +28,10 @@ Kind = Literal["text", "number", "choice", "json"]
 Path = tuple[str, ...]
 
 _UNREADABLE: dict[Kind, str] = {
-    "text": "One ⟨U+…⟩ here is not a character",
-    "number": "Write a number, such as 1250 or 12.5",
-    "choice": "Choose one of the options",
-    "json": "This is not valid JSON",
+    "text": N_("One ⟨U+…⟩ here is not a character"),
+    "number": N_("Write a number, such as 1250 or 12.5"),
+    "choice": N_("Choose one of the options"),
+    "json": N_("This is not valid JSON"),
 }
 
 
@@ -126,10 +128,10 @@ def fields_of(schema: JsonObject, input: JsonObject, params: JsonObject) -> list
 def edited(input: JsonObject, fields: Sequence[Field], form: Mapping[str, str]) -> JsonObject:
     """The input with what the person changed."""
     if {key for key in form if key.startswith(_PREFIX)} - {field.key for field in fields}:
-        raise InvalidInput("The tool changed while you were editing. Check every field again.")
+        raise InvalidInput(_("The tool changed while you were editing. Check every field again."))
     touched = [field for field in fields if field.is_touched(form)]
     if not touched:
-        raise InvalidInput("No value was changed.")
+        raise InvalidInput(_("No value was changed."))
     result: JsonObject = copy(input)
     faults = []
     for field in touched:
@@ -140,7 +142,7 @@ def edited(input: JsonObject, fields: Sequence[Field], form: Mapping[str, str]) 
         try:
             holder[name] = field.read(form)
         except (InvalidInput, ValueError):
-            faults.append((f"input.{field.name}", _UNREADABLE[field.kind]))
+            faults.append((f"input.{field.name}", _(_UNREADABLE[field.kind])))
         if holder.get(name) is _ABSENT:
             del holder[name]
     if faults:
