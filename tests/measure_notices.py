@@ -14,7 +14,7 @@ from receivers import SIGNING, http_receiver
 from draftgate import Caller, Config, Gateway, tool
 from support.postgres import Postgres, find_binaries, free_port
 
-ROUNDS, CYCLES = 5, {1: 300, 32: 1600}  # by how many run at once
+ROUNDS, CYCLES = 5, {1: 150, 32: 800}  # by how many run at once
 
 
 @tool(version="1")
@@ -79,7 +79,10 @@ def main():
                         found[name].append(asyncio.run(measure(text, environ(), at_once)))
                 for name, figures in found.items():
                     wait, cpu = map(statistics.median, zip(*figures, strict=True))
-                    print(f"{database}, {at_once} at once, {name}: {wait:.2f} ms, CPU {cpu:.2f} ms")
+                    print(
+                        f"{database}, {at_once} at once, {name}: {wait:.2f} ms, CPU {cpu:.2f} ms",
+                        flush=True,
+                    )
 
 
 if __name__ == "__main__":

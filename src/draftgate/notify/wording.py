@@ -43,7 +43,17 @@ class Words(NamedTuple):
 
 def about(kind: str, action: ActionView) -> Words:
     shown = brief(action)
-    if action.state is not State.PENDING:
+    if kind == "outcome":  # nothing is left to decide
+        kept = (
+            _("Warning"),
+            _("Summary"),
+            _("Parameters"),
+            _("Amended"),
+            _("By hand"),
+            _("Requester"),
+        )
+        shown = [one for one in shown if one.label in kept]
+    elif action.state is not State.PENDING:
         shown = [one for one in shown if one.label not in (_("Needs"), _("Expires"))]
     return Words(_title(kind, action), [*sections(_story(action)), *shown])
 
@@ -108,8 +118,8 @@ def cut(text: str, room: int, size: Callable[[str], int] = len) -> str:
 
 def _text(section: Section, longest: int | None = None) -> str:
     """Only a label starts a line, so content cannot pose as one."""
-    lines = (cut(str(line), longest) if longest else str(line) for line in section.lines)
-    return "\n  ".join([f"{section.label}:", *lines])
+    lines = [cut(str(line), longest) if longest else str(line) for line in section.lines]
+    return (" " if len(lines) == 1 else "\n  ").join([f"{section.label}:", *lines])
 
 
 def _title(kind: str, action: ActionView) -> str:
