@@ -88,7 +88,8 @@ async def link(world, name):
 
 
 def hidden(page):
-    return dict(re.findall(r'<input type="hidden" name="(\w+)" value="(.*?)">', page.text))
+    html = re.sub('<form class="preferences".*?</form>', "", page.text, flags=re.DOTALL)
+    return dict(re.findall(r'<input type="hidden" name="(\w+)" value="(.*?)">', html))
 
 
 def words(page):

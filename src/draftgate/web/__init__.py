@@ -4,6 +4,7 @@ from fastapi import APIRouter
 
 from draftgate.web import (
     actions,
+    admin,
     amending,
     assets,
     grants,
@@ -27,6 +28,7 @@ for _subject in (
     amending,
     grants,
     pauses,
+    admin,
     assets,
     preferences,
 ):

@@ -113,7 +113,7 @@ class Visit(Request):
         return chosen if chosen in THEMES else "system"
 
     def remember(self, preference: str, choice: str, response: Response) -> None:
-        cookie = self.cookie | {"key": f"draftgate-{preference}"}
+        cookie: dict[str, Any] = self.cookie | {"key": f"draftgate-{preference}"}
         response.set_cookie(value=choice, max_age=_A_YEAR, **cookie)
 
     # Forms

@@ -78,7 +78,7 @@ _RETOLD: dict[type[Problem], tuple[str, str]] = {
 }
 # The gateway's own words say more. Where they have no translation, this explanation goes first.
 _INTRODUCED: dict[type[Problem], tuple[str, str]] = {
-    errors.AlreadyDecided: (N_("Already decided"), N_("Someone else got there first.")),
+    errors.AlreadyDecided: (N_("Already decided"), N_("It was decided in the meantime.")),
     errors.SelfApproval: (_NOT_DONE, N_("You had a part in this, so someone else must approve.")),
     errors.Forbidden: (_NOT_DONE, N_("You are not allowed to do this.")),
     errors.InvalidInput: (_NOT_DONE, N_("Something that you entered is missing or not valid.")),
