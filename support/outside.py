@@ -40,6 +40,10 @@ class Outside:
         gunicorn = FOLDER / "python/bin/gunicorn"
         return [str(gunicorn), "--config", str(settings), "--bind", f"fd://{socket}"]
 
+    def oidc_provider(self, settings: Path) -> list[str]:
+        script = Path(__file__).parent / "programs/serve_oidc.cjs"
+        return [str(one) for one in (self.node, script, self.node_project, settings)]
+
     def _from_npm(self, program: str) -> list[str]:
         # Left to itself, the script would take whichever Node is on PATH.
         return [str(self.node), str(FOLDER / "node_modules/.bin" / program)]

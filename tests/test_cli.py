@@ -86,15 +86,16 @@ def test_people_are_added_changed_and_listed(database):
     cli("user", "add", "intern", "--tenant", "other")
     cli("user", "roles", "clerk")  # forgetting the roles takes none away
     cli("user", "disable", "clerk")
-    assert cli("user", "list").split()[4:] == ["clerk", "person", "disabled", "admin,", "finance"]
+    assert cli("user", "list").split()[5:] == ["clerk", "person", "disabled", "admin,", "finance"]
 
     cli("user", "enable", "clerk")
     cli("user", "roles", "clerk", "--role", "auditor")
     assert json.loads(cli("user", "list", "--json"))["items"] == [
         {"name": "clerk", "kind": "person", "roles": ["auditor"], "active": True}
+        | {"email": None, "from_groups": []}
     ]
     cli("user", "roles", "clerk", "--none")
-    assert cli("user", "list").split()[4:] == ["clerk", "person", "active"]
+    assert cli("user", "list").split()[5:] == ["clerk", "person", "active"]
 
 
 def test_a_token_is_printed_alone_and_revoked_while_the_gateway_runs(database):

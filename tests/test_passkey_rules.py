@@ -9,7 +9,7 @@ from authenticator import PRESENT, enrolled
 from controlled import ON_CALL, amend, at_rest, budget, paid, refund, refused, rules, swept
 from world import ADMIN, AGENT, CLERK, FINANCE_1, FINANCE_2
 
-from draftgate import Caller, Config
+from draftgate import AsyncClient, Caller, Config
 from draftgate.contract.document import contract_of
 from draftgate.contract.pages import as_markdown
 from draftgate.errors import (
@@ -123,6 +123,16 @@ async def test_a_vote_that_was_taken_back_cannot_be_replayed_on_any_node(world):
             await refused(PasskeyRefused, replay, "already been used")
     world.clock.advance(minutes=1)
     assert ((await swept(world, action)).state, paid(world)) == ("pending", [])
+
+
+async def test_a_token_is_refused_over_http_and_the_client_reads_the_signature(world, serve):
+    await serve(rules(SIGNED))
+    action, token = await refund(world, 500), await world.gateway.tokens.for_person("finance-1")
+    async with AsyncClient(world.gateway.url, token) as client:
+        await refused(PasskeyRequired, client.approve(action.id, digest=action.digest))
+        assert paid(world) == []
+        done = await (await enrolled(world, FINANCE_1)).approve(action)
+        assert (await client.get(action.id)).approvals == done.approvals
 
 
 async def test_a_signature_gives_no_standing(world):

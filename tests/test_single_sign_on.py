@@ -118,7 +118,8 @@ async def test_only_a_verified_address_links_and_only_once(world, provider):
         await refused(SignInRefused, provider.sign_in(**FIRST | {"email_verified": word}))
     provider.info = {"email": "other@example.com", "email_verified": True}
     await refused(SignInRefused, provider.sign_in(email=FIRST["email"]))
-    assert (await provider.person(**FIRST)).name == "finance-1"
+    provider.info = FIRST
+    assert (await provider.person(email=FIRST["email"])).name == "finance-1"
 
     problem = await refused(SignInRefused, provider.sign_in("2", **FIRST), "already in use")
     assert problem.extra["subject"] == "2"

@@ -11,9 +11,6 @@ from draftgate.core.commands import Approve, Authorize
 from draftgate.core.passkeys import Signature, Unsound
 from draftgate.core.steps import Stepped, authorize
 from draftgate.errors import ApprovalMismatch, PasskeyRefused, PasskeyRequired, RevealRequired
-from draftgate.languages import N_
-
-_SIGN_IT = N_("This must be signed with a passkey. Do it on the action's page in the inbox.")
 
 
 def require_digest(action: Action, digest: str) -> None:
@@ -37,7 +34,7 @@ def signature_of(action: Action, command: Authorize) -> Signature | None:
     if isinstance(command.signature, Unsound):
         raise PasskeyRefused(command.signature.why, action_id=action.id)
     if command.signature is None and access.must_sign(command.by, type(command), action):
-        raise PasskeyRequired(_SIGN_IT, action_id=action.id)
+        raise PasskeyRequired(action_id=action.id)
     return command.signature
 
 

@@ -83,7 +83,7 @@ class Provider:
             signed = self._verified(token, await _get(metadata["jwks_uri"]), attempt)
             sources = [signed, *await self._user_info(metadata, token, signed)]
             # An address counts as verified only by the word that came with it.
-            mailed = next((one for one in sources if "email" in one), {})
+            mailed = next((one for one in sources if "email_verified" in one), {})
             email = mailed.get("email") if mailed.get("email_verified") is True else None
             groups = next((found for one in sources if (found := self._groups_in(one))), [])
             return Claims(
@@ -113,7 +113,7 @@ class Provider:
     ) -> list[JsonObject]:
         """Some providers keep the ID token small, and say the rest only here."""
         has_groups = not self._settings.groups or self._groups_in(signed) is not None
-        if ("email" in signed and has_groups) or "userinfo_endpoint" not in metadata:
+        if ("email_verified" in signed and has_groups) or "userinfo_endpoint" not in metadata:
             return []
         bearer = {"Authorization": f"Bearer {token['access_token']}"}
         info = await _get(check_secure(metadata["userinfo_endpoint"]), bearer)

@@ -1,0 +1,53 @@
+"""Chromium at the size of a phone, with JavaScript and a virtual authenticator."""
+
+import shutil
+from contextlib import asynccontextmanager
+
+import pytest
+from playwright.async_api import async_playwright
+from test_inbox_browser import QUIET
+
+AUTHENTICATOR = {
+    "protocol": "ctap2",
+    "transport": "internal",
+    "hasResidentKey": True,
+    "hasUserVerification": True,
+    "isUserVerified": True,
+    "automaticPresenceSimulation": True,
+}
+
+
+@asynccontextmanager
+async def phones():
+    """Yields a function that gives a page on a new device."""
+    if (chromium := shutil.which("chromium") or shutil.which("google-chrome")) is None:
+        pytest.skip("Chromium was left out: it is not on PATH")
+
+    async def phone(**options):
+        page = await browser.new_page(viewport={"width": 390, "height": 844}, **options)
+        page.set_default_timeout(20_000)
+        page.devtools = await page.context.new_cdp_session(page)
+        await page.devtools.send("WebAuthn.enable")
+        await plug_in(page)
+        return page
+
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        try:
+            yield phone
+        finally:
+            await browser.close()
+
+
+async def plug_in(page):
+    """An empty authenticator, in place of the last."""
+    if hasattr(page, "authenticator"):
+        await page.devtools.send("WebAuthn.removeVirtualAuthenticator", page.authenticator)
+    options = {"options": AUTHENTICATOR}
+    page.authenticator = await page.devtools.send("WebAuthn.addVirtualAuthenticator", options)
+
+
+async def press(page, name, role="button"):
+    """And wait for the page that it leads to."""
+    async with page.expect_navigation():
+        await page.get_by_role(role, name=name, exact=True).click()
