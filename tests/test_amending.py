@@ -198,7 +198,7 @@ async def test_an_editor_goes_on_seeing_what_other_people_must_now_decide(world)
     )
     new = await amend(world, await world.propose("mail.send", {"to": "a"}), to="b")
     [listed, _] = (await world.gateway.actions(FINANCE_1)).items
-    assert (listed.id, listed.can) == (new.id, ["amend"])
+    assert (listed.id, listed.can) == (new.id, [])
     await refused(errors.NotFound, world.get(new, FINANCE_2))
 
 

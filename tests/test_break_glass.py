@@ -6,7 +6,7 @@ import pytest
 from controlled import ON_CALL, at_rest, budget, paid, refund, refused, rules, swept
 from world import ADMIN, AGENT, AUDITOR, CLERK, FINANCE_1, FINANCE_2
 
-from draftgate import Caller, errors
+from draftgate import Caller, Refused, errors
 
 GLASS = 'break_glass = ["sre"]'
 
@@ -141,3 +141,23 @@ async def test_racing_a_rejection_on_another_node_has_one_winner(world):
             ended = await at_rest(world, action)
             assert len(world.shop.writes) - before == (ended.break_glass is not None)
             assert ended.state == ("completed" if ended.break_glass else "denied")
+
+
+async def test_a_retry_does_not_outlive_the_rejection_of_an_identical_action(world):
+    world.shop.faults["write"] = Refused("busy")
+    failed = await break_glass(world, await refund(world, 500))
+    world.shop.faults.clear()
+    await world.gateway.reject(FINANCE_1, (await world.propose("refund", failed.input)).id)
+    await refused(errors.ApprovalDenied, world.gateway.retry(AGENT, failed.id), "finance-1")
+    assert ((await at_rest(world, failed)).state, paid(world)) == ("failed", [])
+
+
+async def test_one_vote_of_two_does_not_make_it_outlive_a_rejection(world):
+    await world.restart(rules(GLASS, GLASS))
+    action = await refund(world, 5000, execute="manual")
+    twin = await world.propose("refund", action.input)
+    await world.approve(action, wait=0)
+    await break_glass(world, action)
+    await world.gateway.reject(FINANCE_2, twin.id)
+    await refused(errors.ApprovalDenied, world.execute(action))
+    assert paid(world) == []

@@ -252,3 +252,17 @@ def test_a_ledger_never_counts_less_than_the_window_holds_and_stays_small(entrie
 def test_a_broken_budget_stops_the_load(lone, old, new, message):
     with pytest.raises(errors.ConfigError, match=message):
         Gateway(Config.parse(budget().replace(old, new)), tools=lone.shop.tools())
+
+
+async def test_an_action_from_before_a_longer_window_erases_nothing(world):
+    weekly = rules('expires_in = "1d"', more=budget(400, "deny").replace('"1d"', '"7d"'))
+    await world.restart(weekly.replace('"7d"', '"1h"'))
+    old = await refund(world, 101)
+    await world.restart(weekly)
+    for _ in range(2):
+        await refund(world, 100)
+    world.clock.advance(hours=4)
+    await world.gateway.cancel(AGENT, old.id)
+    for _ in range(4):
+        await refund(world, 100)
+    assert paid(world) == [100] * 4

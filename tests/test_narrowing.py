@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from api import api_of, refusal
 from controlled import at_rest, paid, refund, refused, rules, swept
+from undoable import with_undo
 from world import ADMIN, AGENT, CLERK, FINANCE_1
 
 from draftgate import Call, errors, tool
@@ -27,8 +28,10 @@ async def test_a_preview_only_tool_is_never_run_and_a_person_marks_it_done(world
     await refused(errors.PreviewOnly, world.execute(action))
     await refused(errors.Forbidden, world.gateway.mark_done(AGENT, action.id))
 
-    await world.restart(rules())  # they approved doing it by hand, and may be about to
-    assert (await swept(world, action)).state == "approved"
+    await world.restart(rules())  # they may be doing it by hand at this moment
+    assert (await swept(world, action)).code == "policy_changed"
+    repeat = await world.propose("refund", action.input)
+    assert (repeat.state, repeat.rules) == ("pending", ["likely duplicate"])
     world.clock.advance(hours=1)
     done = await world.gateway.mark_done(FINANCE_1, action.id, note="Paid at the till.")
     assert (done.state, done.undoable, paid(world)) == ("executed", False, [])
@@ -195,3 +198,27 @@ async def test_a_host_names_the_person_who_is_then_the_requester(world):
             assert refusal(await propose(who, headers, **more)) == expected
         assert (await api.decide("finance-2", "approve", action)).json()["state"] == "completed"
     assert [write.requester for write in world.shop.writes] == ["李明"]
+
+
+@pytest.mark.parametrize("code", ["authority_lost", "policy_changed"])
+async def test_an_approval_to_act_on_by_hand_is_checked_when_it_is_looked_at(world, code):
+    await world.restart(rules('delay = "1h"', more='[tool.refund]\nmode = "preview_only"'))
+    action = await refund(world, 500)
+    assert (await world.approve(action, wait=0)).state == "approved"
+    if code == "authority_lost":
+        await world.gateway.people.disable("finance-1")
+    else:
+        await world.restart(rules(more='[tool.refund]\nmode = "disabled"'))
+    assert (await world.get(action)).code == code
+    # If it was done in the meantime, that must still go on record.
+    assert (await world.gateway.mark_done(ADMIN, action.id)).state == "executed"
+
+
+async def test_pausing_a_tool_holds_its_undo(world):
+    await with_undo(world)
+    done = await refund(world, 100)
+    await world.gateway.pause(ADMIN, tool="refund")
+    undo = await world.gateway.undo(CLERK, done.id)
+    assert (await world.approve(undo, wait=0)).paused
+    await refused(errors.Forbidden, world.gateway.resume(CLERK))
+    assert world.sql("SELECT actor FROM events WHERE type = 'pause_refused'") == [("clerk",)]

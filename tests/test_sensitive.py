@@ -2,15 +2,17 @@
 
 import logging
 from dataclasses import asdict
+from typing import Annotated
 
 import pytest
-from controlled import at_rest, refused
+from controlled import amend, at_rest, refused
 from pydantic import BaseModel
 from world import ADMIN, AGENT, AUDITOR, CLERK, FINANCE_1
 
 from draftgate import Change, Draft, Refused, Sensitive, errors, tool
 from draftgate.core.masking import Masks
 from draftgate.states import MASK
+from draftgate.testing import check_tool
 
 SECRET, OLD = 'dummy "s3cret" ü', "old-dummy-value"
 INPUT = {"user": "u-1", "password": SECRET}
@@ -58,7 +60,7 @@ async def test_the_tool_gets_it_and_no_view_error_event_or_log_has_it(world, wri
     gateway = world.gateway
     action = await world.propose("set_password", INPUT, rationale=f"Use {SECRET}", call_id="1")
     assert (action.params, action.masked) == ({"user": "u-1", "password": MASK}, ["password"])
-    assert action.summary == f"Set the password of u-1 to {MASK}"
+    assert (await world.get(action, FINANCE_1)).summary == f"Set the password of u-1 to {MASK}"
     other = INPUT | {"password": f"{SECRET}!"}
     seen = [
         await gateway.preview(FINANCE_1, "set_password", INPUT),
@@ -118,12 +120,11 @@ async def test_an_agent_cannot_hide_another_parameter_behind_it(world, written):
 async def test_input_copied_from_a_masked_view_keeps_the_value(world, written):
     action = await world.propose("set_password", INPUT, execute="manual")
 
-    def amend(**changes):
-        return world.gateway.amend(CLERK, action.id, action.input | changes, digest=action.digest)
-
-    await refused(errors.InvalidInput, amend(password=f"{MASK}x"), "part of it is masked")
-    new = await amend(user="u-2")
-    assert (await amend(user="u-2")).id == new.id
+    await refused(
+        errors.InvalidInput, amend(world, action, password=f"{MASK}x"), "part of it is masked"
+    )
+    new = await amend(world, action, CLERK, user="u-2")
+    assert (await amend(world, action, CLERK, user="u-2")).id == new.id
     await world.approve(new)
     await world.execute(new)
     assert written == [("u-2", SECRET)]
@@ -183,3 +184,78 @@ async def test_fields_are_marked_at_any_depth_or_by_the_config(lone):
 )
 def test_it_is_masked_as_a_tool_would_write_it(secret, text, shown):
     assert Masks(["p"], {"p": secret}).text(text) == shown
+
+
+@tool(version="1")
+def settle(invoice: str, code: Annotated[str, Sensitive], files: dict[str, str]):
+    pass
+
+
+@settle.draft
+def draft_settle(invoice: str, code: Annotated[str, Sensitive], files: dict[str, str]):
+    return Draft(
+        {"invoice": invoice, "code": code, "files": files},
+        summary="Pay 90,000 EUR",
+        sends_to=["payee@example.com"],
+        changes=[Change("account", "old-account", "new-account")],
+    )
+
+
+@pytest.mark.parametrize(
+    ("code", "files", "hidden"),
+    [
+        ("dummy", {}, []),
+        ("payee@example.com", {}, ["sends_to"]),
+        ("0,000", {}, ["summary"]),
+        ("old-account", {}, ["changes"]),
+        ("dummy", {"code": "anything at all"}, ["files"]),
+    ],
+)
+async def test_nor_what_the_draft_looked_up(lone, code, files, hidden):
+    await lone.restart(RULE, [settle])
+    action = await lone.propose("settle", {"invoice": "I-7", "code": code, "files": files})
+    assert (await lone.get(action, FINANCE_1)).must_reveal == hidden
+
+
+async def test_the_masks_do_not_tell_an_agent_which_guess_is_the_targets_secret(lone):
+    @tool(version="1")
+    def set_pin(pin: Sensitive[str], memo: str):
+        pass
+
+    @set_pin.draft
+    def draft(pin: Sensitive[str], memo: str):
+        return Draft({"pin": pin, "memo": memo}, memo, changes=[Change("pin", "7391", pin)])
+
+    await lone.restart(RULE, [set_pin])
+    input = {"pin": "dummy", "memo": "7390 7391 7392"}
+    action = await lone.propose("set_pin", input, rationale=input["memo"])
+    assert action.input["memo"] == action.rationale == input["memo"]
+    for view in (action, await lone.gateway.preview(AGENT, "set_pin", input)):
+        assert (view.params["memo"], view.summary) == (input["memo"], MASK)
+
+
+async def test_an_amendment_keeps_the_replaced_value_masked(lone):
+    @tool(version="1")
+    def connect(address: str):
+        pass
+
+    @connect.draft
+    def draft(password: Sensitive[str]):
+        return Draft({"address": f"db://app:{password}@host"})
+
+    await lone.restart(RULE, [connect])
+    action = await lone.propose("connect", {"password": OLD}, rationale=f"Use {OLD}")
+    for password in ("second-dummy", "third-dummy"):
+        action = await amend(lone, action, password=password)
+    assert "dummy" not in repr(action)
+
+
+def test_a_sign_off_report_masks_its_sample(tmp_path):
+    done = []
+
+    @tool(version="1")
+    def set_password(user: str, password: Sensitive[str]):
+        done.append(user)
+
+    check_tool(set_password, INPUT, count=lambda: len(done), report=tmp_path / "report.md")
+    assert "u-1" in (report := (tmp_path / "report.md").read_text()) and not has_secret(report)

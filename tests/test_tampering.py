@@ -1,7 +1,7 @@
 """Someone edits the database, without the gateway's key."""
 
 import pytest
-from controlled import paid, refund, rules
+from controlled import budget, paid, refund, rules
 from world import ADMIN, AGENT, FINANCE_1, INTERN
 
 from draftgate import errors
@@ -110,3 +110,15 @@ async def test_an_edited_grant_covers_nothing(world):
     edit(world, "grants", "document", b'"uses":1', b'"uses":9')
     assert (await refund(world, 500)).state == "pending"
     assert paid(world) == [500]
+
+
+async def test_a_damaged_budget_is_spent_and_a_damaged_pause_holds(world):
+    await world.restart(rules(more=budget(100, "deny")))
+    await refund(world, 10)
+    await world.gateway.pause(ADMIN, tool="mail.send")
+    for table in ("ledgers", "pauses"):
+        world.sql(f"UPDATE {table} SET mac = 'x'")
+    assert (await refund(world, 10)).code == "policy_denied"
+    assert (await refund(world, 10, owner="intern")).paused
+    assert paid(world) == [10]
+    assert await world.gateway.resume(ADMIN) == []

@@ -168,3 +168,9 @@ async def test_a_veto_that_races_the_start_on_another_node_is_told_the_truth(wor
             await other.drain()
             was_too_late = isinstance(answers[1], errors.AlreadyDecided)
             assert len(world.shop.writes) - before == was_too_late
+
+
+async def test_nobody_is_asked_for_what_two_rules_would_never_let_start(world):
+    await world.restart(rules('delay = "1h"', 'use_within = "10m"'))
+    denied = await refund(world, 5000)
+    assert (denied.code, denied.rules) == ("policy_denied", ["large"])

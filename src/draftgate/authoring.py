@@ -3,7 +3,17 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Annotated, Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Generic,
+    ParamSpec,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
+)
 
 from draftgate.states import Effect, Risk
 
@@ -14,14 +24,22 @@ Seconds = float | str | timedelta
 """A number of seconds, or a duration such as "30s"."""
 
 
-class _Marked:
-    @classmethod
-    def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> Any:
-        return handler(schema) | {"x-sensitive": True}
+if TYPE_CHECKING:
+    Sensitive = Annotated[R, ...]
+else:
 
+    class Sensitive:
+        """As in `pin: Sensitive[str]`: the tool gets the value, and whoever reads about it a mask.
 
-Sensitive = Annotated[R, _Marked]
-"""As in `pin: Sensitive[str]`: the tool gets the value, and whoever reads the action a mask."""
+        It works in `Annotated[str, Sensitive]` too, where an alias would silently mark nothing.
+        """
+
+        def __class_getitem__(cls, kind):
+            return Annotated[kind, cls]
+
+        @classmethod
+        def __get_pydantic_json_schema__(cls, schema, handler):
+            return handler(schema) | {"x-sensitive": True}
 
 
 class Refused(Exception):

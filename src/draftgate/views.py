@@ -179,8 +179,8 @@ class ActionView:
     masked: list[str]
     """The parameters that are masked, in whole or in part, as sensitive."""
     must_reveal: list[str]
-    """Those that are masked only because they hold a sensitive value's text. This caller cannot
-    approve until they have revealed them."""
+    """Where a mask may stand for something else: parameters, `sends_to`, `summary` or `changes`.
+    This person cannot approve until they have revealed them."""
     rules: list[str]
     """The rules that decided."""
     repeats: str | None

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from draftgate.contract.authority import has_glass, has_grants
-from draftgate.core import access, commands, reconciling, steps
+from draftgate.core import access, commands, controls, reconciling, steps
 from draftgate.core.action import Action, Terms
 from draftgate.core.policy import Policy
 from draftgate.core.transitions import TABLE, Step, as_of
@@ -28,6 +28,7 @@ _EFFECTS = {
 # What the gateway does by itself. A step that moves no action to another state is left out.
 _CAUSES: dict[Step, str] = {
     steps.start: "Everything is checked again, just before the tool is called",
+    controls.vet: "Someone looks at an approval that is to be acted on by hand",
     steps.finish: "The tool ends",
     steps.time_out: "The tool overruns its time limit. Only a read then fails",
     steps.reap: "The node that was running it is lost. Only a read then fails",
@@ -59,7 +60,7 @@ VOIDS = {
         "The requester or the agent is disabled. Or whoever authorized it is disabled or has lost "
         "the role, or their grant is revoked, or the passkey that they signed with is removed."
     ),
-    Code.APPROVAL_DENIED: "A person stops it, or rejects an identical action.",
+    Code.APPROVAL_DENIED: "A person stops it or, if it has no quorum, rejects an identical one.",
     Code.AMENDED: "A person changes its input. Its replacement starts with no votes.",
     Code.CANCELLED: "It is cancelled.",
     Code.RECORD_ALTERED: "Its record is changed outside the gateway.",
@@ -115,6 +116,7 @@ def _ruled_out(policy: Policy) -> set[type[commands.Command]]:
         commands.Amend: not policy.tool.undoes,
         commands.Undo: policy.tool.undoable,
         commands.MarkDone: policy.is_by_hand,
+        commands.Vet: policy.is_by_hand,
         commands.Execute: not policy.is_by_hand,
         commands.Start: not policy.is_by_hand,
     }

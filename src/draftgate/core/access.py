@@ -65,7 +65,8 @@ def is_on_call(actor: Actor, action: Action) -> bool:
 
 
 def is_reviewer(actor: Actor, action: Action) -> bool:
-    is_party = is_owner(actor, action) or (action.glass and action.glass.by == actor.name)
+    has_broken = action.glass and action.glass.by == actor.name
+    is_party = has_broken or is_owner(actor, action) or is_editor(actor, action)
     return not is_party and (is_approver(actor, action) or is_admin(actor, action))
 
 
@@ -94,7 +95,7 @@ _ANYONE_CONCERNED = (
 WHO_MAY: dict[type[Request], tuple[str, tuple[Standing, ...]]] = {
     Approve: ("a person whom its rules name", (may_vote,)),
     ApproveAlike: ("a person whom its rules name", (may_vote,)),
-    Amend: ("the requester in person or an approver", (is_requester, is_approver, is_editor)),
+    Amend: ("the requester in person or an approver", (is_requester, is_approver)),
     BreakGlass: ("a person with a role that its rules name for that", (is_on_call,)),
     Reveal: ("an approver", (is_approver, is_on_call)),
     CloseReview: ("an approver or an admin who had no part in it", (is_reviewer,)),

@@ -52,7 +52,7 @@ class Terms(Struct, frozen=True, kw_only=True):
     never: tuple[str, ...] = ()
     sensitive: tuple[str, ...] = ()
     obscured: tuple[str, ...] = ()
-    """Parameters that hold the text of a sensitive value, and so are masked as well."""
+    """Where a mask may stand for something other than a sensitive value."""
     input: JsonObject = {}
     rationale: str | None = None
     params: JsonObject = {}
@@ -81,6 +81,10 @@ class Terms(Struct, frozen=True, kw_only=True):
     edits: tuple[Edit, ...] = ()
     first_values: JsonObject = {}
     """What the edited parameters were when the call was made."""
+    earlier_required: tuple[Requirement, ...] = ()
+    """What was last required of an action that it replaces."""
+    earlier_secrets: JsonObject = {}
+    """Those of the actions that it replaces, whose texts it may still hold."""
     by_hand: bool = False
     execute: ExecuteMode = "manual"
     until_delivered: bool = False
@@ -100,11 +104,15 @@ class Terms(Struct, frozen=True, kw_only=True):
         return self.masks_with()
 
     def masks_with(self, *more: Any) -> Masks:
-        shown = (self.input, self.params, self.observed, self.facts, self.changes)
-        return Masks(self.sensitive, *shown, self.first_values, *more)
+        drafted = (self.params, self.observed, self.facts, self.changes)
+        return Masks(self.sensitive, self.input, self.earlier_secrets, *drafted, *more)
+
+    @property
+    def input_masks(self) -> Masks:
+        return Masks(self.sensitive, self.input, self.earlier_secrets)
 
     def unmasked(self, input: JsonObject) -> JsonObject:
-        return self.masks.restored(input, self.input) if self.sensitive else input
+        return self.input_masks.restored(input, self.input) if self.sensitive else input
 
     @property
     def subject(self) -> Subject:

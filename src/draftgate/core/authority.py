@@ -15,6 +15,13 @@ def unmet(action: Action) -> list[Requirement]:
     return _unmet(action, action.terms.required, action.approvers, glass.roles if glass else ())
 
 
+def is_voted_through(action: Action) -> bool:
+    """Whether people approved it, with no rule, grant or glass standing in for any of them."""
+    return bool(action.approvers) and not _unmet(
+        action, action.terms.required, action.approvers, ()
+    )
+
+
 def is_enough_alone(actor: Actor, action: Action) -> bool:
     return not quorum.unmet(
         action.terms.required, {actor.name: actor.roles}, action.terms.requester

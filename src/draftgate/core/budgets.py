@@ -7,7 +7,7 @@ was sent. In any other state it takes nothing.
 
 import math
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import MAX_PREC, Context, Decimal
 from functools import reduce
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from msgspec import Struct
 
 _EXACT = Context(prec=MAX_PREC)  # or reserving and releasing a huge amount would erase small ones
 _SLOTS = 100  # in a window
+_EVER = datetime.fromtimestamp(0, UTC)
 _MINUTE = timedelta(minutes=1)
 
 
@@ -64,7 +65,13 @@ class Ledger(Struct, frozen=True):
                 _add(after.spent, share.time, charge.window / _SLOTS, amount)
             elif share:
                 _add(after.reserved, share.time, _MINUTE, amount)
-        return Ledger(_since(after.reserved, now), _since(after.spent, now - charge.window))
+        # Only a new charge is sure to have the budget's present window.
+        spent = _since(after.spent, _EVER if old else now - charge.window)
+        return Ledger(_since(after.reserved, now), spent)
+
+
+_END = datetime(9000, 1, 1, tzinfo=UTC)
+EXHAUSTED = Ledger(spent={int(_END.timestamp()): Slot(_END, Decimal("Infinity"))})
 
 
 def total(amounts: Iterable[Decimal]) -> Decimal:

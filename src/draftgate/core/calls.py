@@ -92,7 +92,7 @@ def differences(action: Action, tool: str, run_id: str, input: JsonObject) -> li
         for name, (then, now) in pairs.items()
         if then != now
     ]
-    masks = {"approved": terms.masks, "given": masks_of(terms.sensitive, input)}
+    masks = {"approved": terms.input_masks, "given": masks_of(terms.sensitive, input)}
     for name in sorted(terms.input.keys() | input.keys()):
         sides = {"approved": terms.input, "given": input}
         values = {side: source[name] for side, source in sides.items() if name in source}

@@ -98,6 +98,8 @@ class Retry(Request):
     """Whether an identical action has happened, of which its approvers were not told."""
     over_budget: tuple[str, ...] = ()
     """The budgets that have no room for it now."""
+    rejection: str | None = None
+    """Who has rejected an identical action, if that still stands."""
 
 
 class Reopen(Request):
@@ -246,6 +248,10 @@ class Start(Report):
     grant: Grant | None = None
     passkeys: Mapping[str, Collection[str]] = field(default_factory=dict)
     """The ids of those that its signers still hold."""
+
+
+class Vet(Start):
+    """Check an approval that a person is to act on by hand. Nothing is drafted or started."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from draftgate.core import approving, authority, commands
 from draftgate.core.action import PAUSED, Action, BrokenGlass, Event, Vote
 from draftgate.core.amendments import MOST_EDITS
+from draftgate.core.recheck import objection_to_resending
 from draftgate.core.steps import IDLE, Stepped, authorize, end, noted
 from draftgate.errors import AlreadyDecided, DraftRefused, Forbidden, PasskeyRequired, ReviewOverdue
 from draftgate.states import Code, State
@@ -96,7 +97,7 @@ def withdraw(action: Action, command: commands.Withdraw, now: datetime) -> Stepp
 
 
 def mark_done(action: Action, command: commands.MarkDone, now: datetime) -> Stepped:
-    """Also after it has expired: what a person did must not be asked for again."""
+    """Also after it has lapsed: what a person did must not be asked for again."""
     if not (action.terms.by_hand and action.approved_at):
         raise Forbidden("Only an approved action of a preview-only tool is done by hand.")
     by = command.by.name
@@ -117,6 +118,13 @@ def reveal(action: Action, command: commands.Reveal, now: datetime) -> Stepped:
     by = command.by.name
     seen = replace(action, revealed_to=tuple(sorted({*action.revealed_to, by})))
     return seen, [Event("revealed", by)]
+
+
+def vet(action: Action, command: commands.Vet, now: datetime) -> Stepped:
+    if found := objection_to_resending(action, command, max(now, action.runs_at or now)):
+        code = Code.POLICY_CHANGED if found[0] is Code.POLICY_DENIED else found[0]
+        return end(action, State.INVALIDATED, code, now, error=found[1])
+    return action, []
 
 
 def hold(action: Action, command: commands.Hold, now: datetime) -> Stepped:

@@ -1,38 +1,35 @@
 """Hiding sensitive values from whoever reads about an action.
 
 A member with a sensitive name is masked at any depth. Its text is then masked wherever else it
-turns up, as in a summary or a diff. Since an agent chooses that text, it could hide another
-parameter so. `obscured` names those, and nobody approves until they have revealed them.
+turns up, as in a summary or a diff. A caller chooses that text, so there are two traps:
+
+- It could hide something else from the approvers. See `obscured`.
+- It could guess at a secret of the target's, and see which guess is masked. So a caller's own text
+  is masked only with the caller's own secrets.
 """
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote, quote_plus
 
 from draftgate.canonical import JsonObject, same
 from draftgate.core.drafts import Drafted
-from draftgate.core.lint import suggest
-from draftgate.core.schemas import referred_to
-from draftgate.errors import ConfigError, InvalidInput
+from draftgate.errors import InvalidInput
 from draftgate.states import MASK
 
 _MOST_SECRETS = 100  # each is searched for in all that is shown
+_IN_A_WORD = re.compile(rf"[a-z0-9][.,]?{MASK}|{MASK}[.,]?[a-z0-9]", re.IGNORECASE)
 _SHORT = 4  # below this many characters, a secret is masked only as a word of its own
 
 
 class Masks:
-    def __init__(self, names: Collection[str], *sources: Any, most: int | None = None) -> None:
+    def __init__(self, names: Collection[str], *sources: Any) -> None:
         """`sources` are JSON values that hold the secrets under those names."""
         self._names = frozenset(names)
-        secrets = {*self._secrets_in([*sources])} if names else set()
-        if most is not None and len(secrets) > most:
-            raise InvalidInput.at("input", f"it has over {most} sensitive values")
-        texts = sorted({text for one in secrets for text in _spellings(one)}, key=len, reverse=True)
-        self._long = [text for text in texts if len(text) >= _SHORT]
-        short = "|".join(re.escape(text) for text in texts if len(text) < _SHORT)
-        self._short = re.compile(rf"(?<!\w)(?:{short})(?!\w)", re.ASCII) if short else None
+        self.secrets = {*self._secrets_in([*sources])} if names else set()
 
     def text(self, text: str) -> str:
         for secret in self._long:
@@ -40,39 +37,43 @@ class Masks:
         return self._short.sub(MASK, text) if self._short else text
 
     def value(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return self.text(value)
-        if isinstance(value, list):
-            return list(map(self.value, value))
-        if not isinstance(value, dict):
-            return MASK if _is_number(value) and str(value) in self._long else value
-        masked: JsonObject = {}
-        for place, (name, member) in enumerate(self.members(value).items(), 1):
-            shown = self.text(name)
-            masked[shown if shown == name else f"{shown} ({place})"] = member
-        return masked
+        return self._value(value, self._table(value))
 
     def members(self, members: Mapping[str, Any]) -> JsonObject:
         """An object whose own names are a tool's, and stay."""
-        return {name: self.member(name, value) for name, value in members.items()}
+        table = self._table([*members.values()])
+        return {name: self._member(name, value, table) for name, value in members.items()}
 
     def member(self, name: str, value: Any) -> Any:
-        return MASK if name in self._names and value is not None else self.value(value)
+        return self.members({name: value})[name]
 
     def changes(self, changes: Sequence[JsonObject]) -> list[JsonObject]:
+        table = self._table([*changes])
         return [
-            {side: self.member(one["field"], one[side]) for side in ("after", "before")}
-            | {"field": self.text(one["field"])}
+            {side: self._member(one["field"], one[side], table) for side in ("after", "before")}
+            | {"field": table[one["field"]]}
             for one in changes
         ]
 
-    def masked(self, params: JsonObject) -> list[str]:
-        """The parameters that are not shown whole."""
-        return [name for name, one in params.items() if not same(one, self.member(name, one))]
+    def obscured(self, draft: Drafted, holders: Collection[str]) -> list[str]:
+        """Where a mask may stand for something other than the secret, such as the recipient.
 
-    def obscured(self, params: JsonObject) -> list[str]:
-        """Those of which more is masked than what is marked as sensitive."""
-        return self.masked(Masks(self._names).members(params))
+        `holders` are the parameters that are meant to have sensitive fields.
+        """
+        by_name = Masks(self._names)
+        meant = {
+            name: by_name.member(name, one) if name in holders else one
+            for name, one in draft.params.items()
+        }
+        changes = by_name.changes(draft.changes)
+        before, after = ([one[side] for one in changes] for side in ("before", "after"))
+        others = {
+            "sends_to": self.value(draft.sends_to) != draft.sends_to,
+            "summary": _cuts_a_word(self.text(draft.summary)),
+            "changes": self.value(before) != before or _cuts_a_word(self.value(after)),
+        }
+        hidden = differing(meant, self.members(meant))
+        return [*hidden, *(name for name, is_hidden in others.items() if is_hidden)]
 
     def restored(self, given: JsonObject, original: JsonObject) -> JsonObject:
         """Input that was copied from a masked view, with what is untouched put back."""
@@ -81,6 +82,43 @@ class Masks:
             name: _restored(one, shown.get(name), original.get(name), f"input.{name}")
             for name, one in given.items()
         }
+
+    def _table(self, value: Any) -> dict[str, str]:
+        """Each text in it, masked. They are searched as one, for there may be very many."""
+        texts = [*{*_texts(value)}]
+        joined = "\0".join(text.replace("\0", "\ufffd") for text in texts)
+        return dict(zip(texts, self.text(joined).split("\0"), strict=False))
+
+    def _value(self, value: Any, table: Mapping[str, str]) -> Any:
+        if isinstance(value, str):
+            return table[value]
+        if isinstance(value, list):
+            return [self._value(item, table) for item in value]
+        if not isinstance(value, dict):
+            return MASK if _is_number(value) and str(value) in self._long else value
+        return {
+            name if table[name] == name else f"{table[name]} ({place})": self._member(
+                name, member, table
+            )
+            for place, (name, member) in enumerate(value.items(), 1)
+        }
+
+    def _member(self, name: str, value: Any, table: Mapping[str, str]) -> Any:
+        return MASK if name in self._names and value is not None else self._value(value, table)
+
+    @cached_property
+    def _spellings(self) -> list[str]:
+        spellings = {text for secret in self.secrets for text in _spellings(secret)}
+        return sorted(spellings, key=len, reverse=True)  # one may be part of another
+
+    @cached_property
+    def _long(self) -> dict[str, None]:
+        return dict.fromkeys(text for text in self._spellings if len(text) >= _SHORT)
+
+    @cached_property
+    def _short(self) -> re.Pattern[str] | None:
+        short = "|".join(re.escape(text) for text in self._spellings if len(text) < _SHORT)
+        return re.compile(rf"(?<!\w)(?:{short})(?!\w)", re.ASCII) if short else None
 
     def _secrets_in(self, value: Any, is_secret: bool = False) -> Iterator[str | float]:
         match value:
@@ -98,40 +136,26 @@ class Masks:
 
 def masks_of(names: Collection[str], input: JsonObject, draft: Drafted | None = None) -> Masks:
     """Raises `InvalidInput` if there are too many secrets."""
-    drafted = (draft.params, draft.state, draft.facts, draft.changes) if draft else ()
-    return Masks(names, input, *drafted, most=_MOST_SECRETS)
+    sources = (input, *((draft.params, draft.state, draft.facts, draft.changes) if draft else ()))
+    if any(len(Masks(names, source).secrets) > _MOST_SECRETS for source in sources):
+        raise InvalidInput.at("input", f"it has over {_MOST_SECRETS} sensitive values")
+    return Masks(names, *sources)
 
 
-def sensitive_names(stated: Collection[str], *schemas: JsonObject) -> tuple[str, ...]:
-    """Those that are stated, and the properties that are, or are made of, `Sensitive` values."""
-    fields = [(*field, root) for root in schemas for field in _properties(root)]
-    names = {name for name, _, _ in fields}
-    if stray := min({*stated} - names, default=None):
-        raise ConfigError(f"sensitive: it has no field {stray!r}. {suggest(stray, names)}")
-    marked = {name for name, schema, root in fields if _is_marked(schema, root)}
-    return tuple(sorted({*stated, *marked}))
+def differing(whole: JsonObject, shown: JsonObject) -> list[str]:
+    return [name for name in whole if not same(whole[name], shown[name])]
 
 
-def _properties(schema: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(schema, dict) and isinstance(own := schema.get("properties"), dict):
-        yield from own.items()
-    for part in _parts(schema):
-        yield from _properties(part)
+def _cuts_a_word(masked: Any) -> bool:
+    return any(map(_IN_A_WORD.search, _texts(masked)))
 
 
-def _is_marked(schema: Any, root: JsonObject, followed: tuple[str, ...] = ()) -> bool:
-    match schema:
-        case {"x-sensitive": True}:
-            return True
-        case {"properties": _}:  # they are marked one by one
-            return False
-        case {"$ref": str(reference)} if reference not in followed:
-            return _is_marked(referred_to(reference, root), root, (*followed, reference))
-    return any(_is_marked(part, root, followed) for part in _parts(schema))
-
-
-def _parts(value: Any) -> Iterable[Any]:
-    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for part in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from _texts(part)
 
 
 def _restored(given: Any, shown: Any, original: Any, place: str) -> Any:

@@ -17,5 +17,6 @@ class Pause(Struct, frozen=True):
 
     def holds(self, action: Action) -> bool:
         terms = action.terms
-        is_named = self.tool in (None, terms.tool) and self.agent in (None, terms.agent)
+        undone = terms.tool.rpartition(".")[0] if terms.undoes else None
+        is_named = self.tool in (None, terms.tool, undone) and self.agent in (None, terms.agent)
         return is_named and not action.is_read

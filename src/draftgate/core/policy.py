@@ -190,6 +190,10 @@ class Policy:
             use_within=min((rule.use_within for rule in matched if rule.use_within), default=None),
             charges=charges,
         )
+        if verdict.delay and verdict.use_within and verdict.use_within <= verdict.delay:
+            hasty = next(rule for rule in matched if rule.use_within == verdict.use_within)
+            why = f'The use_within of rule "{hasty.name}" would end during another rule\'s delay.'
+            return self._deny(hasty, why)
         if not matched and self.tool.effect != "read":
             return self._for_a_person(verdict, DEFAULT_RULE)
         return self._for_a_person(verdict, BY_HAND_RULE) if self.is_by_hand else verdict

@@ -40,7 +40,9 @@ def objection(action: Action, fresh: Start, now: datetime) -> Objection | None:
     return _judged_again(action, fresh, draft, now)
 
 
-def objection_to_resending(action: Action, fresh: Conclude, now: datetime) -> Objection | None:
+def objection_to_resending(
+    action: Action, fresh: Start | Conclude, now: datetime
+) -> Objection | None:
     """All but 5, on the facts as they were: the first attempt may have changed the target."""
     return _lost_authority(action, fresh) or _judged_again(action, fresh, action.terms.subject, now)
 

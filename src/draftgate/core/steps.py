@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from draftgate.core import commands
+from draftgate.core import authority, commands
 from draftgate.core.action import (
     ERROR_HOLDS,
     UNKNOWN_HOLDS,
@@ -22,6 +22,7 @@ from draftgate.core.action import (
 from draftgate.core.recheck import drift, objection
 from draftgate.errors import (
     AlreadyDecided,
+    ApprovalDenied,
     ApprovalExpired,
     ApprovalMismatch,
     ApprovalRequired,
@@ -38,6 +39,7 @@ Stepped = tuple[Action, list[Event]]
 
 TIMED_OUT = "The tool did not answer in time."
 _CONTRADICTED = "The tool returned after the action was resolved as not having happened."
+_LAPSED = (State.EXPIRED, State.INVALIDATED)
 _LONGEST_BACK_OFF = 60  # seconds
 IDLE: dict[str, Any] = {
     "lease_until": None,
@@ -59,7 +61,9 @@ def end(
     **changes: Any,
 ) -> Stepped:
     """Bring an action to rest: no worker has it, and it waits for nothing."""
-    if State.UNKNOWN in (action.state, state) or (action.doubt and action.resends):
+    # A person may have acted on an approval that then lapses.
+    may_be_done = action.terms.by_hand and action.approved_at and state in _LAPSED
+    if may_be_done or State.UNKNOWN in (action.state, state) or (action.doubt and action.resends):
         action = _doubted(action, now + UNKNOWN_HOLDS)
     ended = replace(action, state=state, code=code, **IDLE | changes)
     return ended, [Event(state.value, actor, {"code": code} if code else {})]
@@ -151,6 +155,8 @@ def retry(action: Action, command: commands.Retry, now: datetime) -> Stepped:
         raise ApprovalExpired(action_id=action.id)
     if action.approved_at is None:  # it was restored
         raise ApprovalRequired("It was never approved. Propose it again.", action_id=action.id)
+    if command.rejection:
+        raise ApprovalDenied(command.rejection, action_id=action.id)
     if command.is_duplicate:
         raise StateChanged(
             "An identical action has happened, or may have. If this one is wanted too, propose it "
@@ -234,7 +240,7 @@ def leave_queue(action: Action, command: commands.Sweep, now: datetime) -> Stepp
 
 
 def echo(action: Action, command: commands.Echo, now: datetime) -> Stepped:
-    if action.state is State.APPROVED and action.approvers:  # they wanted this very one
+    if action.state is State.APPROVED and authority.is_voted_through(action):  # they wanted it
         return action, []
     return end(action, State.DENIED, Code.APPROVAL_DENIED, now, error=command.error)
 

@@ -51,6 +51,7 @@ from draftgate.core.commands import (
     Sweep,
     TimeOut,
     Undo,
+    Vet,
     Veto,
     Withdraw,
 )
@@ -83,6 +84,7 @@ TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
     (APPROVED, Veto): (steps.reject, {DENIED}),
     (APPROVED, Echo): (steps.echo, {DENIED}),
     (APPROVED, MarkDone): (controls.mark_done, {EXECUTED}),
+    (APPROVED, Vet): (controls.vet, {INVALIDATED}),
     (APPROVED, Hold): (controls.hold, set()),
     (APPROVED, Execute): (steps.execute, set()),
     (APPROVED, Cancel): (steps.cancel, {CANCELLED}),
@@ -120,6 +122,7 @@ TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
     (EXECUTED, Sweep): (steps.forget, set()),
     (COMPLETED, Sweep): (steps.forget, set()),
     (State.EXPIRED, MarkDone): (controls.mark_done, {EXECUTED}),
+    (INVALIDATED, MarkDone): (controls.mark_done, {EXECUTED}),
     (DENIED, Reopen): (steps.reopen, set()),
     (EXECUTED, Deliver): (steps.deliver, set()),
     (COMPLETED, Deliver): (steps.deliver, set()),

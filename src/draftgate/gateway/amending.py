@@ -13,8 +13,10 @@ from draftgate.core import calls
 from draftgate.core.action import Action, Event, Terms
 from draftgate.core.amendments import Edit, barring, edit_between, keeping_passkeys
 from draftgate.core.commands import Amend
-from draftgate.core.people import Actor, Caller
-from draftgate.core.policy import Verdict
+from draftgate.core.masking import Masks
+from draftgate.core.people import Actor, Caller, fold
+from draftgate.core.policy import DEFAULT_RULE, Verdict
+from draftgate.core.quorum import Requirement
 from draftgate.core.transitions import begin
 from draftgate.errors import (
     ApprovalDenied,
@@ -25,11 +27,12 @@ from draftgate.errors import (
     Unauthenticated,
 )
 from draftgate.gateway.applying import apply, stored
-from draftgate.gateway.candidates import Candidate, Proposed, terms_of, with_obscured
+from draftgate.gateway.candidates import Candidate, Proposed, terms_of
 from draftgate.gateway.executor import Executor
 from draftgate.gateway.judging import judge, refuse_while_unknown, twins_of
 from draftgate.gateway.nodes import ThisNode
 from draftgate.gateway.proposals import Answer, Proposals, answering
+from draftgate.gateway.strikes import echo_of_strikes
 from draftgate.identity import actor_of
 from draftgate.store import Store
 from draftgate.store.batch import Batch
@@ -97,10 +100,13 @@ class Amendments:
         if rejected := calls.standing_rejection(twins, old.requester, old.run_id, batch.now):
             by = rejected.votes[-1].by
             raise ApprovalDenied(f"{by} has rejected those values. The action is as it was.")
+        if struck := echo_of_strikes(batch, candidate.strikes):
+            raise ApprovalDenied(f"{struck.error} The action is as it was.")
         refuse_while_unknown(batch, twins, editor)
 
         edits = (*old.edits, edit := edit_between(editor.name, old.params, draft.params))
-        verdict = _without_borrowed_standing(batch, candidate, judged.verdict, old, edits)
+        asked = old.required or old.earlier_required
+        verdict = _without_borrowed_standing(batch, candidate, judged.verdict, asked, edits)
         verdict = keeping_passkeys(verdict, old.required)
         verdict = replace(verdict, required=barring(verdict.required, edits))
         terms = terms_of(
@@ -108,14 +114,15 @@ class Amendments:
         )
         is_first = set(edit.changed).difference(*(one.changed for one in old.edits))
         first_values = {name: old.params[name] for name in is_first if name in old.params}
-        terms = structs.replace(
+        return structs.replace(
             terms,
             call_id=old.call_id,
             replaces=old.id,
             edits=edits,
             first_values=old.first_values | first_values,
-        )
-        return with_obscured(terms), verdict
+            earlier_required=asked,
+            earlier_secrets=_secrets_of(old),
+        ), verdict
 
 
 def _open_or_made(batch: Batch, asked: Amendment) -> Answer:
@@ -129,16 +136,32 @@ def _open_or_made(batch: Batch, asked: Amendment) -> Answer:
 
 
 def _without_borrowed_standing(
-    batch: Batch, candidate: Candidate, verdict: Verdict, old: Terms, edits: tuple[Edit, ...]
+    batch: Batch,
+    candidate: Candidate,
+    verdict: Verdict,
+    asked: tuple[Requirement, ...],
+    edits: tuple[Edit, ...],
 ) -> Verdict:
-    """An author's values skip review only if the author could have proposed them unreviewed."""
-    asked = barring(old.required, edits)
-    name = edits[-1].by
-    if verdict.decision != "allow" or not any(name in need.authors for need in asked):
+    """Values skip review only if each of their authors could have proposed them unreviewed."""
+    policy = candidate.served.policy
+
+    def could_propose(name: str) -> bool:
+        author = batch.principals.get(fold(name))
+        if author is None or not author.active:
+            return False
+        own = policy.judge(candidate.draft, batch.tenant, author, None, batch.now)
+        return own.decision == "allow"
+
+    asked = barring(asked or [Requirement(DEFAULT_RULE, policy.default_approvers)], edits)
+    authors = {name for need in asked for name in need.authors}
+    if verdict.decision != "allow" or all(map(could_propose, authors)):
         return verdict
-    author = actor_of(batch, Caller(name, tenant=batch.tenant)).principal
-    own = candidate.served.policy.judge(candidate.draft, batch.tenant, author, None, batch.now)
-    return verdict if own.decision == "allow" or name == old.requester else verdict.asking(*asked)
+    return verdict.asking(*asked)
+
+
+def _secrets_of(terms: Terms) -> JsonObject:
+    secrets = Masks(terms.sensitive, terms.input, terms.params, terms.earlier_secrets).secrets
+    return {terms.sensitive[0]: sorted(secrets, key=str)} if secrets else {}
 
 
 def _caller(terms: Terms) -> Caller:

@@ -99,8 +99,11 @@ class Answering(Lifecycle):
         """Only the writer may say "expired": its intent may be committing at this very moment."""
 
         def job(batch: Batch) -> Action:
-            return apply(batch, stored(batch, action.id), Look())
+            looked = apply(batch, stored(batch, action.id), Look())
+            return self._executor.vet(batch, looked) if looked.terms.by_hand else looked
 
-        if (judged := as_of(action, self.clock())).state is State.EXPIRED and judged is not action:
+        judged = as_of(action, self.clock())
+        has_expired = judged.state is State.EXPIRED and judged is not action
+        if has_expired or (action.terms.by_hand and judged.state is State.APPROVED):
             return await self.store.write(action.terms.tenant, job, actions=[action.id])
         return judged

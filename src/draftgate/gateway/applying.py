@@ -5,9 +5,11 @@ from dataclasses import replace
 from draftgate.core.action import Action
 from draftgate.core.calls import NEVER_RAN, echo_of, is_doubted, standing_rejection
 from draftgate.core.commands import (
+    Amend,
     BreakGlass,
     Command,
     Conclude,
+    Echo,
     Link,
     Retry,
     Start,
@@ -35,8 +37,9 @@ def apply(batch: Batch, action: Action, command: Command) -> Action:
     if result.refusal:
         raise result.refusal
     after = result.action
-    if after.has_made_grant and isinstance(command, Withdraw | Veto):
+    if after.has_made_grant and isinstance(command, Withdraw | Veto | Amend):
         grants.take_back(batch, after, command.by)
+    is_unapproved = action.state is State.APPROVED and after.state is State.PENDING
     if after.state in _HAPPENED and action.state not in _HAPPENED:
         _supersede_twins(batch, action, after)
     elif after.rejection and not action.rejection:
@@ -46,12 +49,9 @@ def apply(batch: Batch, action: Action, command: Command) -> Action:
                 apply(batch, twin, echo_of(after))
     elif after.reopened and not action.reopened:
         strikes.recount(batch, after)
-    elif after.state is State.PENDING and action.state is State.APPROVED:
+    elif is_unapproved and (echo := _standing_echo(batch, after)):
         # Its approval was all that kept an identical action's rejection from answering it.
-        terms = after.terms
-        twins = twins_of(batch, terms.fingerprint)
-        if rejected := standing_rejection(twins, terms.requester, terms.run_id, batch.now):
-            return apply(batch, after, echo_of(rejected))
+        return apply(batch, after, echo)
     has_run = after.state not in NEVER_RAN
     is_turned = has_run is (action.state in NEVER_RAN)
     if is_turned and after.terms.undoes and (original := batch.actions.get(after.terms.undoes)):
@@ -75,12 +75,21 @@ def _informed(batch: Batch, action: Action, command: Command) -> Command:
     """The command, with what its step must know of other rows."""
     if isinstance(command, Retry):
         over = tuple(one.budget for one in action.terms.charges if one.exceeds(batch.taken(one)))
-        return replace(command, is_duplicate=_is_duplicate(batch, action), over_budget=over)
+        echo, is_duplicate = _standing_echo(batch, action), _is_duplicate(batch, action)
+        rejection = action.terms.masks.text(echo.error) if echo else None
+        return replace(command, is_duplicate=is_duplicate, over_budget=over, rejection=rejection)
     if isinstance(command, BreakGlass):
         return replace(command, overdue=_overdue_review(batch, command.by.name))
     if isinstance(command, Start | Conclude) and action.signers:
         return replace(command, passkeys=passkeys_behind(batch, action))
     return command
+
+
+def _standing_echo(batch: Batch, action: Action) -> Echo | None:
+    terms = action.terms
+    twins = twins_of(batch, terms.fingerprint)
+    rejected = standing_rejection(twins, terms.requester, terms.run_id, batch.now)
+    return echo_of(rejected) if rejected else None
 
 
 def _overdue_review(batch: Batch, name: str) -> str | None:

@@ -4,12 +4,12 @@ import secrets
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from msgspec import structs
-
 from draftgate.canonical import JsonObject, same
 from draftgate.core.action import GrantUse, Terms
-from draftgate.core.drafts import Drafted
+from draftgate.core.drafts import Drafted, ToolSpec
+from draftgate.core.masking import Masks
 from draftgate.core.people import Actor, Caller
+from draftgate.core.sensitivity import holders
 from draftgate.gateway.executor import EarlyRead
 from draftgate.gateway.judging import Judged
 from draftgate.states import ExecuteMode
@@ -64,7 +64,7 @@ def terms_of(candidate: Candidate, actor: Actor, judged: Judged, at: int) -> Ter
         "facts": (drafted.typed_facts, drafted.facts),
     }
     noise = secrets.token_hex(40)
-    terms = Terms(
+    return Terms(
         # Ids sort by age, which is the order of lists and of queues.
         id=f"act_{at:016x}{noise[:16]}",
         tenant=call.caller.tenant,
@@ -86,6 +86,7 @@ def terms_of(candidate: Candidate, actor: Actor, judged: Judged, at: int) -> Ter
         worst_case=spec.worst_case,
         never=spec.never,
         sensitive=spec.sensitive,
+        obscured=_obscured(spec, call.input, drafted) if spec.sensitive else (),
         input=call.input,
         rationale=call.rationale,
         params=drafted.params,
@@ -116,10 +117,8 @@ def terms_of(candidate: Candidate, actor: Actor, judged: Judged, at: int) -> Ter
         expires_at=candidate.time + verdict.lifetime,
         salt=noise[48:],
     )
-    return with_obscured(terms)
 
 
-def with_obscured(terms: Terms) -> Terms:
-    if not terms.sensitive:
-        return terms
-    return structs.replace(terms, obscured=tuple(terms.masks.obscured(terms.params)))
+def _obscured(tool: ToolSpec, input: JsonObject, draft: Drafted) -> tuple[str, ...]:
+    chosen = Masks(tool.sensitive, input, draft.params)
+    return (*chosen.obscured(draft, holders(tool.sensitive, tool.params_schema)),)

@@ -31,6 +31,7 @@ from draftgate.core.commands import (
     Start,
     Sweep,
     TimeOut,
+    Vet,
 )
 from draftgate.core.drafts import Drafted
 from draftgate.errors import DraftRefused, InvalidInput, Unavailable
@@ -142,6 +143,16 @@ class Executor:
             apply(batch, action, Renew(action.attempt, batch.now + self._lease))
         else:
             self.advance(batch, apply(batch, action, Sweep()))
+
+    def vet(self, batch: Batch, action: Action) -> Action:
+        """No worker starts what is done by hand, so it is checked whenever someone looks at it."""
+        upstream, served = action.terms.upstream, self._served(action)
+        if not self._node.has_active_rules(batch) or (
+            upstream and self._catalog.is_unheard(upstream)
+        ):
+            return action
+        policy, people = served.policy if served else None, people_behind(batch, action)
+        return apply(batch, action, Vet(action.attempt, policy, "", people, batch.now))
 
     def _start(self, batch: Batch, action: Action, attempt: int, fresh: Drafted | str) -> Action:
         if attempt == action.attempt and is_held(batch, action):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from functools import cache, partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -58,13 +59,14 @@ def covering(
     tool, requester = policy.tool, actor.requester.name
     versions = (tool.upstream, tool.version, policy.version)
     starts_at = batch.now + (verdict.delay or timedelta())
+    alike = cache(partial(likeness, versions, draft.params))
     covers = (
         grant
         for grant in batch.grants.get(_key(requester, actor.agent, tool.name)) or ()
         if grant.used < grant.uses
         and starts_at < grant.expires_at
         and grant.meets(verdict.required, batch.principals.get(fold(grant.by)), requester)
-        and grant.likeness == likeness(versions, draft.params, grant.vary)
+        and grant.likeness == alike(grant.vary)
     )
     return min(covers, key=lambda grant: grant.expires_at, default=None)
 
@@ -89,6 +91,7 @@ def revoke(batch: Batch, actor: Actor, grant_id: str) -> tuple[Grant, Action]:
     if action is None or grant is None:
         raise NotFound("There is no such grant, or it has ended, or you may not see it.")
     if not may_revoke(actor, action):
+        batch.record([Event("revoke_refused", actor.name, {"code": Forbidden.code})], action)
         raise Forbidden("Only an approver, the requester in person or an admin may revoke it.")
     return _revoke(batch, grant, action, actor), action
 
@@ -96,7 +99,7 @@ def revoke(batch: Batch, actor: Actor, grant_id: str) -> tuple[Grant, Action]:
 def take_back(batch: Batch, action: Action, actor: Actor) -> None:
     """A grant falls with the approval that made it."""
     grant = made_from(batch, action)
-    if grant and (action.rejection or grant.by not in action.approvers):
+    if grant and (action.rejection or action.replaced_by or grant.by not in action.approvers):
         _revoke(batch, grant, action, actor)
 
 

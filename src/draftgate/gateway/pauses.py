@@ -107,6 +107,7 @@ def _free(batch: Batch, after: str) -> list[str]:
 def _admin(batch: Batch, caller: Caller | None) -> str | None:
     actor = caller and actor_of(batch, caller)
     if actor and ADMIN not in actor.roles:
+        batch.record([Event("pause_refused", actor.name, {"code": Forbidden.code})])
         raise Forbidden("Only an admin may pause or resume writes.")
     return actor.name if actor else None
 

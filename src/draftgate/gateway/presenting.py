@@ -12,7 +12,6 @@ from draftgate.canonical import JsonObject, copy
 from draftgate.core.action import PAUSED, Action, Terms
 from draftgate.core.drafts import Drafted
 from draftgate.core.grants import Grant
-from draftgate.core.masking import Masks, masks_of
 from draftgate.core.passkeys import Signature
 from draftgate.core.people import ADMIN, Actor, fold
 from draftgate.core.policy import Policy
@@ -20,6 +19,7 @@ from draftgate.core.quorum import Requirement, count
 from draftgate.core.transitions import open_to
 from draftgate.gateway.grants import may_revoke
 from draftgate.gateway.judging import Judged
+from draftgate.gateway.masking import mask_action, mask_preview
 from draftgate.states import Code
 from draftgate.store.batch import Batch
 from draftgate.tools.catalog import Served
@@ -40,7 +40,7 @@ from draftgate.views import (
 def action_view(action: Action, actor: Actor, now: datetime, base_url: str) -> ActionView:
     view = revealed_view(action, actor, now, base_url)
     if action.terms.sensitive:
-        _mask_action(view, action.terms.masks_with(action.drift), actor)
+        mask_action(view, action, actor)
     return view
 
 
@@ -77,7 +77,7 @@ def revealed_view(action: Action, actor: Actor, now: datetime, base_url: str) ->
         observed=None if actor.agent else terms.observed,
         drift=None if actor.agent else copy(action.drift),
         masked=[],
-        must_reveal=list(action.obscured_from(actor.name)),
+        must_reveal=[] if actor.agent else list(action.obscured_from(actor.name)),
         rules=list(terms.rules),
         repeats=None if actor.agent else terms.repeats,
         required=list(map(_requirement, terms.required, counted)),
@@ -149,7 +149,7 @@ def preview_view(
         state=None if actor.agent else draft.state,
     )
     if tool.sensitive:
-        _mask_draft(view, masks_of(tool.sensitive, input, draft), "state")
+        mask_preview(view, tool.sensitive, input, draft, actor)
     return view
 
 
@@ -196,29 +196,6 @@ def grant_view(batch: Batch, grant: Grant, source: Action, actor: Actor) -> Gran
         revoked_by=grant.revoked_by,
         can_revoke=grant.revoked_by is None and may_revoke(actor, source),
     )
-
-
-def _mask_action(view: ActionView, masks: Masks, actor: Actor) -> None:
-    view.masked = masks.masked(view.params or {})
-    view.input, view.drift = masks.members(view.input), view.drift and masks.changes(view.drift)
-    _mask_draft(view, masks, "observed", "rationale", "evidence", "diagnosis")
-    # What a tool returns is its own word to the agent, and may have to fit an output schema.
-    view.result = view.result if actor.agent else masks.value(view.result)
-    for vote in view.approvals:
-        vote.note = masks.value(vote.note)
-    for note in view.notes:
-        note.text = masks.text(note.text)
-    if glass := view.break_glass:
-        glass.reason = masks.text(glass.reason)
-    if edit := view.amendment:
-        edit.before, edit.after = masks.members(edit.before), masks.members(edit.after)
-
-
-def _mask_draft(view: ActionView | Preview, masks: Masks, *others: str) -> None:
-    view.params = view.params and masks.members(view.params)
-    for name in ("summary", "scope", "sends_to", "facts", "error", *others):
-        setattr(view, name, masks.value(getattr(view, name)))
-    view.changes = view.changes and masks.changes(view.changes)
 
 
 def _amendment(terms: Terms) -> AmendmentView:

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, func, insert, select
 from draftgate.canonical import encode
 from draftgate.core.action import Action, Event
 from draftgate.core.allowance import Allowance
-from draftgate.core.budgets import Charge, Ledger
+from draftgate.core.budgets import EXHAUSTED, Charge, Ledger
 from draftgate.core.grants import Grant
 from draftgate.core.nodes import ActiveRules, Node
 from draftgate.core.passkeys import Keyring
@@ -64,9 +64,10 @@ class Batch:
         self.links = Documents(place, schema.links, Link)
         self.keyrings = Documents(place, schema.keyrings, Keyring)
         self.allowances = Documents(place, schema.allowances, Allowance)
-        self.ledgers = Documents(place, schema.ledgers, Ledger)
+        self.ledgers = Documents(place, schema.ledgers, Ledger, EXHAUSTED)
         self.grants = Documents(place, schema.grants, tuple[Grant, ...])
-        self.pauses = Documents(place, schema.pauses, tuple[Pause, ...])
+        stop = Pause(None, None, None, "The record of pauses was changed outside the gateway.", now)
+        self.pauses = Documents(place, schema.pauses, tuple[Pause, ...], (stop,))
         self.outbox = Outbox(place)
         shared = Place(connection, key, NO_TENANT)
         self.nodes = Documents(shared, schema.nodes, Node)

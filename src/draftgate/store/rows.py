@@ -131,11 +131,13 @@ class Pointers(Rows[str]):
 
 
 class Documents(Rows[T]):
-    """JSON documents under a MAC. One that fails it counts as absent."""
+    """JSON documents under a MAC. One that fails it counts as `if_altered`, or as absent."""
 
-    def __init__(self, place: Place, table: Table, kind: type[T]) -> None:
+    def __init__(
+        self, place: Place, table: Table, kind: type[T], if_altered: T | None = None
+    ) -> None:
         super().__init__(place, table)
-        self._kind = kind
+        self._kind, self._if_altered = kind, if_altered
 
     def _encode(self, key: str, value: T) -> dict[str, Any]:
         document = msgspec.json.encode(value)
@@ -146,8 +148,10 @@ class Documents(Rows[T]):
         tenant, key, document, mac = row
         if self.place.key.verifies(mac, self._table.name, tenant, key, document):
             return msgspec.json.decode(document, type=self._kind)
-        log.error("A row of %s was changed outside the gateway, and is ignored.", self._table.name)
-        return None
+        log.error(
+            "A row of %s was changed outside the gateway, and is distrusted.", self._table.name
+        )
+        return self._if_altered
 
 
 class _Statements(NamedTuple):

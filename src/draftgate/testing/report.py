@@ -1,7 +1,7 @@
 """What the checks found, for a program, for a reader and for a failing test."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -13,6 +13,7 @@ from draftgate.canonical import JsonObject
 from draftgate.contract.markdown import block, code, json_block, page, table
 from draftgate.contract.spelling import definition_digest
 from draftgate.core.drafts import ToolSpec
+from draftgate.core.masking import Masks
 from draftgate.display import exact_json, visible
 
 _METHOD = (
@@ -47,6 +48,7 @@ class Report:
 
     @classmethod
     def of(cls, tool: ToolSpec, input: JsonObject, findings: list[Finding]) -> Self:
+        masks = Masks(tool.sensitive, input)
         return cls(
             tool=tool.name,
             tool_version=definition_digest(tool) or tool.version,
@@ -54,8 +56,8 @@ class Report:
             checked_at=datetime.now(UTC).replace(microsecond=0),
             draftgate_version=metadata.version("draftgate"),
             method=_METHOD,
-            input=input,
-            findings=findings,
+            input=masks.members(input),
+            findings=[replace(one, detail=masks.value(one.detail)) for one in findings],
         )
 
     @property

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from draftgate.authoring import Call, Proposal, ToolDefinition
 from draftgate.canonical import JsonObject, digest, encode, plain, same
 from draftgate.core.drafts import Drafted, ToolSpec
-from draftgate.core.masking import sensitive_names
+from draftgate.core.sensitivity import sensitive_names
 from draftgate.errors import ConfigError, DraftRefused, InvalidInput
 from draftgate.tools.drafts import NO_DRAFT, assemble, from_step
 from draftgate.tools.line import Line

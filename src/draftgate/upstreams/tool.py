@@ -10,7 +10,7 @@ from mcp import MCPError
 from draftgate.authoring import Call, Proposal, Refused
 from draftgate.canonical import JsonObject, copy, digest, encode, same
 from draftgate.core.drafts import Drafted, ToolSpec
-from draftgate.core.masking import sensitive_names
+from draftgate.core.sensitivity import sensitive_names
 from draftgate.errors import DraftRefused
 from draftgate.packing import PackedTool, Upstream
 from draftgate.tools import ErrorAnswer
