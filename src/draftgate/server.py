@@ -17,7 +17,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.loops.auto import auto_loop_factory
 
-from draftgate import api, mcp, web
+from draftgate import api, mcp, slack, web
 from draftgate.api.problems import DOCUMENTED
 from draftgate.errors import ConfigError, DraftgateError, Unavailable
 from draftgate.gateway import Gateway
@@ -46,7 +46,7 @@ def create_app(gateway: Gateway) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "operation_spans": False},
     )
     app.state.gateway = gateway
-    app.router.routes += mcp.routes(gateway)
+    app.router.routes += [*mcp.routes(gateway), *slack.routes(gateway)]
     for router in (*api.ROUTERS, web.router):
         app.include_router(router)
 
@@ -112,6 +112,7 @@ async def serve(
                 async with server.until_signal():
                     await opened.enter_async_context(gateway)
                     await gateway.store.set(URL_SETTING, gateway.url)
+                    await opened.enter_async_context(slack.listening(gateway))
                 if not server.should_exit:
                     await server.serve([listener])
 

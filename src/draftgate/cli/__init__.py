@@ -18,6 +18,7 @@ from draftgate.cli.grants import app as grants
 from draftgate.cli.options import takes_config
 from draftgate.cli.pauses import list_pauses, pause, resume
 from draftgate.cli.policy import app as policy
+from draftgate.cli.slack import app as slack
 from draftgate.display import visible
 from draftgate.errors import ConfigError, DraftgateError, Problem
 
@@ -60,6 +61,7 @@ app.command("pauses", rich_help_panel="Stop writes")(list_pauses)
 app.command(rich_help_panel="Manage access")(contract)
 app.add_typer(policy, name="policy", rich_help_panel="Manage access")
 app.add_typer(users.app, name="user", rich_help_panel="Manage access")
+app.add_typer(slack, name="slack", rich_help_panel="Manage access")
 app.add_typer(tokens.app, name="token", rich_help_panel="Manage access")
 
 

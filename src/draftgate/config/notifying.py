@@ -1,7 +1,9 @@
 """`[channels.NAME]`: where notices go. `${NAME}` in a credential is filled in on opening."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Annotated, ClassVar, Literal, Self, get_args
+from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
@@ -16,6 +18,8 @@ Topic = Literal["requested", "reminder", "glass_broken", "unknown", "outcome"]
 
 Credential = Annotated[str, Field(min_length=1, repr=False)]
 Names = Annotated[list[str], Field(min_length=1)]
+
+SLACK_TEAM = "[TE][A-Z0-9]{2,30}"
 
 
 class ChannelSettings(Section):
@@ -36,6 +40,35 @@ class ChannelSettings(Section):
 class SlackWebhookSettings(ChannelSettings):
     type: Literal["slack_webhook"]
     url: Credential
+
+
+class SlackAppSettings(ChannelSettings):
+    edits: ClassVar[bool] = True
+
+    type: Literal["slack_app"]
+    team: str
+    channel: str
+    bot_token: Credential
+    app_token: str | None = Field(default=None, repr=False)
+    signing_secret: str | None = Field(default=None, repr=False)
+    api_url: str = "https://slack.com/api/"
+    hooks_url: str = "https://hooks.slack.com"
+    # The request's own message shows the outcome.
+    notices: list[Topic] = [one for one in get_args(Topic) if one != "outcome"]
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        if not re.fullmatch(SLACK_TEAM, self.team):
+            raise ValueError("team must be the workspace's id, as in T0123ABCD")
+        if not re.fullmatch("[CG][A-Z0-9]{2,30}", self.channel):
+            raise ValueError("channel must be the channel's id, as in C0123ABCD, and not its name")
+        if bool(self.app_token) == bool(self.signing_secret):
+            raise ValueError("give either app_token, for Socket Mode, or signing_secret, for HTTP")
+        for url in map(urlsplit, (self.api_url, self.hooks_url)):
+            schemes = ("https", "http") if url.hostname in LOOPBACK else ("https",)
+            if url.scheme not in schemes or not url.hostname or url.username:
+                raise ValueError("api_url and hooks_url must be https:// and then a host")
+        return self
 
 
 class WebhookSettings(ChannelSettings):
@@ -70,7 +103,7 @@ class AppriseSettings(ChannelSettings):
 
 
 AnyChannel = Annotated[
-    SlackWebhookSettings | WebhookSettings | MailSettings | AppriseSettings,
+    SlackWebhookSettings | SlackAppSettings | WebhookSettings | MailSettings | AppriseSettings,
     Field(discriminator="type"),
 ]
 TYPES: dict[str, type[ChannelSettings]] = {

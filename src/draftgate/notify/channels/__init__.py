@@ -8,6 +8,7 @@ from draftgate.errors import ConfigError
 from draftgate.notify.channel import Channel
 
 _NEEDS_APPRISE = "Apprise needs its extra. In draftgate's folder, run: pip install '.[apprise]'"
+_NEEDS_SLACK = "The Slack app needs its extra. In draftgate's folder, run: pip install '.[slack]'"
 
 
 def open_channel(config: Config, name: str) -> Channel:
@@ -19,6 +20,12 @@ def open_channel(config: Config, name: str) -> Channel:
                 from draftgate.notify.channels.slack_webhook import SlackWebhook
 
                 return SlackWebhook(fill(settings.url))
+            case notifying.SlackAppSettings():
+                if not (find_spec("slack_sdk") and find_spec("aiohttp")):
+                    raise ConfigError(_NEEDS_SLACK)
+                from draftgate.notify.channels.slack_app import SlackApp
+
+                return SlackApp(name, settings, fill)
             case notifying.WebhookSettings():
                 from draftgate.notify.channels.webhook import Webhook
 
