@@ -1,4 +1,7 @@
-"""A Slack on loopback. It refuses what Slack would, and answers 429 when a test says so."""
+"""A Slack on loopback. It refuses what Slack would, and answers 429 when a test says so.
+
+`slack_workspace` adds what an app needs: the Web API, clicks and Socket Mode.
+"""
 
 import html
 import json
@@ -45,11 +48,14 @@ class Slack:
     def rate_limit(self, seconds: int) -> None:
         """Answer the next request with 429."""
         headers = {"Retry-After": str(seconds)}
-        self._scripted.append(web.Response(status=429, text="rate_limited", headers=headers))
+        self._scripted.append(self._too_many(headers))
 
     def fail(self, status: int, code: str) -> None:
         """Answer the next request with this error."""
         self._scripted.append(web.Response(status=status, text=code))
+
+    def _too_many(self, headers: dict[str, str]) -> web.Response:
+        return web.Response(status=429, text="rate_limited", headers=headers)
 
     async def _hook(self, request: web.Request) -> web.Response:
         self.requests += 1
@@ -107,6 +113,8 @@ def _block_faults(block: Json) -> Iterator[str]:
     for element in block.get("elements", []):
         if element["type"] == "button":
             yield from _over("button", element["text"]["text"], _BUTTON)
+            if element["text"]["type"] != "plain_text":
+                yield "a button that is not plain_text"
             yield from _over("button value", element.get("value", ""), _VALUE)
 
 
