@@ -81,7 +81,13 @@ async def test_a_diff_comes_first_and_the_whole_text_is_folded(world, visit):
 async def test_a_parameter_that_is_not_quite_the_new_text_stays_in_the_open(world, visit):
     action = await propose_changes(world, ("limits.py", SOURCE, EDITED), content=EDITED + " ")
     page = await (await visit("finance-1")).open(action)
-    assert EDITED in page.text.partition("<details")[0]
+    assert EDITED in page.text.partition("<main")[2].partition("<details")[0]
+
+
+async def test_a_long_diff_loses_no_line_between_its_stretches(world, visit):
+    action = await propose_changes(world, ("limits.py", None, SOURCE))
+    page = await (await visit("finance-1")).open(action)
+    assert re.findall("<code>(limit_.*?)</code>", page.text) == SOURCE.splitlines()
 
 
 async def test_content_cannot_pass_for_a_part_of_the_diff(world, visit):
@@ -96,7 +102,7 @@ async def test_nested_texts_read_as_text_however_long_or_deep(world, visit):
     edits = [{"oldText": SOURCE, "newText": EDITED}, {"a": {"b": {"c": "deep\ndown"}}}]
     action = await propose_changes(world, edits=edits)
     page = await (await visit("finance-1")).open(action)
-    in_the_open = page.text.partition("<details")[0]
+    in_the_open = page.text.partition("<main")[2].partition("<details")[0]
     assert SOURCE in in_the_open and EDITED in in_the_open and "deep\ndown" in in_the_open
 
 
@@ -142,7 +148,7 @@ async def test_an_upstreams_answer_is_shown_block_by_block(world, visit):
         "Textone <b>two Imageimage/png, 3,001 bytes Resourcefile:///a, 3 bytes "
         "Linkfile:///b Structuredrows2"
     )
-    assert "of the MCP server books" in words(page) and "Done, not verified" in words(page)
+    assert "MCP serverbooks" in words(page) and "Done, not verified" in words(page)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """An action's changes as HTML."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from draftgate.web.markup import RTL
 _MOST_LINES = 500_000
 _PHONE_COLUMNS = 30
 _MOST_HIGHLIGHTS = 5_000
+_STRETCH = 200  # lines
 
 _SIGNS = {"same": " ", "removed": "\N{MINUS SIGN}", "added": "+"}
 _MARKS = {"removed": "del", "added": "ins"}
@@ -55,6 +56,16 @@ def _height(row: Row) -> int:
     return 1 + sum(text.count("\n") + len(text) // _PHONE_COLUMNS for _, text in row.pieces)
 
 
+def _stretches(rows: list[Row]) -> Iterator[list[Row]]:
+    """A browser lays each out only as it comes into view, so that a long diff opens at once."""
+    start = height = 0
+    for end, row in enumerate(rows, 1):
+        height += _height(row)
+        if height >= _STRETCH or end == len(rows):
+            yield rows[start:end]
+            start, height = end, 0
+
+
 def _height_as_values(change: Mapping[str, Any]) -> int:
     data = encode(change)
     return data.count(rb"\n") + len(data) // _PHONE_COLUMNS
@@ -70,7 +81,8 @@ class _Writer:
         if not rows:
             return Markup()
         width = " wide" if any((row.number or 0) > 9_999 for row in rows) else ""
-        return Markup(f'<div class="lines{width}">{"".join(map(self._row, rows))}</div>')
+        parts = (f"<div>{''.join(map(self._row, part))}</div>" for part in _stretches(rows))
+        return Markup(f'<div class="lines{width}">{"".join(parts)}</div>')
 
     def _row(self, row: Row) -> str:
         tags = {"marked": _MARKS.get(row.kind), "skipped": "small"}
