@@ -10,6 +10,7 @@ from markupsafe import Markup
 from draftgate.canonical import encode
 from draftgate.display import SPELLED, exact_json, has_lines, visible
 from draftgate.languages import spoken
+from draftgate.sheet import short_first
 
 # Past these a table stops helping, and indentation could multiply a page's size. Nothing is cut.
 _DEEPEST_TABLE = 3
@@ -59,13 +60,8 @@ def value(data: Any, depth: int = 0) -> Markup:
         items = (Markup("<li>{}</li>").format(value(item, depth + 1)) for item in data)
         return Markup('<ol class="items">{}</ol>').format(Markup().join(items))
     row = Markup("<div><dt>{}</dt><dd>{}</dd></div>")
-    rows = (row.format(line(key), value(member, depth + 1)) for key, member in members(data))
+    rows = (row.format(line(key), value(member, depth + 1)) for key, member in short_first(data))
     return Markup('<dl class="members">{}</dl>').format(Markup().join(rows))
-
-
-def members(data: dict[str, Any]) -> list[tuple[str, Any]]:
-    """Short values first, so that a long body cannot push a recipient out of sight."""
-    return sorted(data.items(), key=lambda member: max(len(encode(member[1])), _LONGEST_INLINE))
 
 
 def is_brief(data: Any) -> bool:

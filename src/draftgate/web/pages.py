@@ -13,7 +13,6 @@ from fastapi.routing import APIRoute
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from draftgate import languages
-from draftgate.canonical import same
 from draftgate.core.grants import source_of
 from draftgate.diffs import first_changed_line, repeated_texts
 from draftgate.display import result_parts, visible
@@ -68,7 +67,6 @@ _templates.filters.update(
     line=markup.line,
     text=markup.text,
     value=markup.value,
-    members=markup.members,
     json=markup.json,
     time=markup.time,
     spelled=markup.spelled,
@@ -80,7 +78,7 @@ _templates.filters.update(
     source_of=source_of,
     visible=visible,
 )
-_templates.tests.update(same=same, contains=contains, brief=markup.is_brief)
+_templates.tests.update(contains=contains, brief=markup.is_brief)
 
 # Large pages take turns. Together they would starve the event loop, and fill the shared threads.
 _large_pages = ThreadPoolExecutor(1, "draftgate-pages")
