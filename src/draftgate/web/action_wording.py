@@ -56,6 +56,7 @@ _RESULT_LABELS = (
     *(N_("Audio"), N_("Resource"), N_("Link"), N_("Other")),
 )
 
+_RECENTLY = timedelta(days=1)
 _HEADLINE = 140  # columns: four lines on a phone
 _UNFINISHED_WORD = re.compile(r"[!-~]+$")
 
@@ -159,8 +160,27 @@ def headline(summary: str) -> str:
     for index, character in enumerate(summary):
         room -= 2 if east_asian_width(character) in "WF" else len(visible(character))
         if room < 0:
-            return _UNFINISHED_WORD.sub("", summary[:index]).rstrip() + " …"
+            start = summary[:index]
+            kept = _UNFINISHED_WORD.sub("", start) or start.rstrip("0123456789.,")
+            return kept.rstrip() + " …"
     return summary
+
+
+def rejection(
+    action: ActionView, rejections: list[ActionView], now: datetime
+) -> tuple[str, datetime] | None:
+    """The tone and time of one that earns a place on the first screen.
+
+    A warning on everything that its requester asks for afterwards would soon go unread.
+    """
+    scope = set(action.scope or ())
+    close = [
+        one for one in rejections if scope & {*(one.scope or ())} or one.params == action.params
+    ]
+    recent = [one for one in rejections if now - one.created_at < _RECENTLY]
+    if not (close or recent):
+        return None
+    return "warn" if close else "plain", max(one.created_at for one in close or recent)
 
 
 def leeway(need: RequirementView, reader: str) -> str:
