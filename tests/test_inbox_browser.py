@@ -99,7 +99,9 @@ async def test_two_people_share_a_browser_under_a_prefix_and_watch_it_run(world,
         await press(page, "Approve")
         await expect(page.get_by_role("status")).to_contain_text("Running")
         write.opened.set()
-        await expect(page.get_by_role("status")).to_contain_text("Done", timeout=15_000)
+        await world.gateway.drain()
+        await page.get_by_role("link", name="Check again").click()
+        await expect(page.get_by_role("status")).to_contain_text("Done")
 
         await press(page, "Sign out")
         await expect(page.get_by_role("heading")).to_have_text("You are signed out")
