@@ -23,7 +23,12 @@ function show() {
   const row = focused.closest("[data-row]");
   const onwards = row ? had.slice(had.indexOf(row)).map(placeOf) : [];
   const losesFocus = focused === button || lists.contains(focused);
+  const fresh = byPlace(latest);
+  const pushedOn = had
+    .filter((one) => selection.has(one.dataset.row) && !fresh.has(placeOf(one)) && !hasLeft(one))
+    .map((one) => [one.closest("section").id, one]);
   lists.replaceChildren(...document.importNode(latest, true).children);
+  for (const [section, one] of pushedOn) lists.querySelector(`#${section} .rows`)?.append(one);
   for (const box of lists.querySelectorAll("input[name=id]")) box.checked = selection.has(box.value);
   if (losesFocus) {
     // The row that had the focus or, if it has left, the next one that stayed.

@@ -56,7 +56,7 @@ async def home(visit: Visit) -> Response:
         for name in ("reviews", "unknown", "waiting", "glass", "approved")
         if found[name].items or name == "waiting"
     ]
-    return await _page(visit, "waiting", LISTS["waiting"].title, sections, found, target="waiting")
+    return await _page(visit, "waiting", N_("Inbox"), sections, found, target="waiting")
 
 
 @router.api_route("/lists/attention", methods=READ)
