@@ -6,6 +6,7 @@ differently. Compare values with `same`, because in Python `1 == True`.
 
 import math
 import re
+import unicodedata
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -44,6 +45,11 @@ def encode(value: Any) -> bytes:
 
 def digest(data: bytes) -> str:
     return "sha256:" + sha256(data).hexdigest()
+
+
+def fold(name: str) -> str:
+    """The form in which names are compared, so that two spellings are never two approvers."""
+    return name.lower() if name.isascii() else unicodedata.normalize("NFKC", name).casefold()
 
 
 def same(one: Any, other: Any) -> bool:

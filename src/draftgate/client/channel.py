@@ -13,10 +13,9 @@ import httpx2
 
 from draftgate.client import wire
 from draftgate.errors import ConfigError, InvalidInput, Unauthenticated, Unavailable
-from draftgate.states import DEFAULT_PORT, ON_BEHALF_OF
+from draftgate.states import DEFAULT_PORT, LOOPBACK, ON_BEHALF_OF
 
 DEFAULT_URL = f"http://localhost:{DEFAULT_PORT}"
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _CONNECT_SECONDS = 5
 
 
@@ -43,7 +42,7 @@ class Channel(ABC):
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
             verify=options.get("verify", True),
             # A proxy named in the environment has no business with a token for this host.
-            trust_env=base.host not in _LOOPBACK,
+            trust_env=base.host not in LOOPBACK,
             # Each wait holds a connection, and must never starve the request that would end it.
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=64),
         )

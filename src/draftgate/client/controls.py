@@ -1,11 +1,11 @@
 """What reaches beyond one action: standing grants, and pauses."""
 
-import unicodedata
 from collections.abc import Sequence
 from datetime import timedelta
 
 from pydantic import TypeAdapter
 
+from draftgate.canonical import fold
 from draftgate.client import wire
 from draftgate.client.reading import Reading, digest_of, path_of
 from draftgate.errors import NotFound
@@ -71,16 +71,11 @@ class Controls(Reading):
 
         async def paused_anew() -> Page[PauseView] | None:
             now = await self.pauses()
-            new = ((one.tool, _folded(one.agent)) for one in now if one not in earlier)
-            return Page(now, None) if (tool, _folded(agent)) in new else None
+            new = ((one.tool, one.agent and fold(one.agent)) for one in now if one not in earlier)
+            return Page(now, None) if (tool, agent and fold(agent)) in new else None
 
         return (await self._ask(_PAUSES, "resume", body, paused_anew)).items
 
     async def pauses(self) -> list[PauseView]:
         """The pauses that stand in this person's tenant."""
         return (await self._ask(_PAUSES, "pauses")).items
-
-
-def _folded(name: str | None) -> str | None:
-    """The gateway takes a name in any case, and gives it back as it was first written."""
-    return name and unicodedata.normalize("NFKC", name).casefold()

@@ -7,13 +7,12 @@ from pydantic import AfterValidator, Field, model_validator
 
 from draftgate.config.sections import Section
 from draftgate.core.people import DEFAULT_TENANT, check_held_role, check_tenant
-
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+from draftgate.states import LOOPBACK
 
 
 def check_secure(url: str) -> str:
     parts = urlsplit(url)
-    is_local = parts.scheme == "http" and parts.hostname in _LOOPBACK
+    is_local = parts.scheme == "http" and parts.hostname in LOOPBACK
     if not (is_local or (parts.scheme == "https" and parts.hostname)):
         raise ValueError(f"{url!r} must start with https://")
     return url

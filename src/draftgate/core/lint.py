@@ -11,10 +11,9 @@ from typing import Literal
 
 from cel_expr_python import cel
 
-from draftgate.canonical import JsonObject
+from draftgate.canonical import JsonObject, fold
 from draftgate.core.conditions import VARIABLES, ConditionError, compile_errors, environment
 from draftgate.core.drafts import ToolSpec
-from draftgate.core.people import fold
 from draftgate.core.schemas import MIXED_NUMBER, is_closed, resolve
 
 Gives = Literal["a boolean", "a number"] | None

@@ -1,10 +1,11 @@
 """Who is asking: people, agents, and the names that they go by."""
 
 import re
-import unicodedata
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
+
+from draftgate.canonical import fold
 
 DEFAULT_TENANT = "default"
 ADMIN = "admin"
@@ -115,11 +116,6 @@ def any_of(tools: tuple[str, ...]) -> str:
     """A regular expression that Python and PostgreSQL read alike."""
     patterns = (".*".join(map(re.escape, re.split(r"\*+", tool))) for tool in tools)
     return f"^({'|'.join(patterns)})$"
-
-
-def fold(name: str) -> str:
-    """The form in which names are compared, so that two spellings are never two approvers."""
-    return name.lower() if name.isascii() else unicodedata.normalize("NFKC", name).casefold()
 
 
 def check_name(name: str) -> str:

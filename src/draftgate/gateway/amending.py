@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from draftgate.canonical import JsonObject, same
+from draftgate.canonical import JsonObject, fold, same
 from draftgate.core import calls
 from draftgate.core.action import Action, Event, Terms
 from draftgate.core.amendments import Edit, barring, edit_between, keeping_passkeys
 from draftgate.core.commands import Amend
 from draftgate.core.masking import Masks
-from draftgate.core.people import Actor, Caller, fold
+from draftgate.core.people import Actor, Caller
 from draftgate.core.policy import DEFAULT_RULE, Verdict
 from draftgate.core.quorum import Requirement
 from draftgate.core.transitions import begin

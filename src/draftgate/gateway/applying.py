@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from draftgate.canonical import fold
 from draftgate.core.action import Action
 from draftgate.core.calls import NEVER_RAN, echo_of, is_doubted, standing_rejection
 from draftgate.core.commands import (
@@ -17,7 +18,7 @@ from draftgate.core.commands import (
     Veto,
     Withdraw,
 )
-from draftgate.core.people import Principal, fold
+from draftgate.core.people import Principal
 from draftgate.core.transitions import transition
 from draftgate.errors import NotFound
 from draftgate.gateway import grants, strikes

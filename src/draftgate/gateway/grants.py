@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from draftgate.canonical import fold
 from draftgate.core import access
 from draftgate.core.action import Action, Event, Terms
 from draftgate.core.drafts import Drafted
 from draftgate.core.grants import Grant, likeness, source_of
 from draftgate.core.lint import suggest
-from draftgate.core.people import Actor, fold
+from draftgate.core.people import Actor
 from draftgate.core.policy import Policy, Verdict
 from draftgate.errors import Forbidden, InvalidInput, NotFound
 from draftgate.store.batch import Batch

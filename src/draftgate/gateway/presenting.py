@@ -8,12 +8,12 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from draftgate.canonical import JsonObject, copy
+from draftgate.canonical import JsonObject, copy, fold
 from draftgate.core.action import PAUSED, Action, Terms
 from draftgate.core.drafts import Drafted
 from draftgate.core.grants import Grant
 from draftgate.core.passkeys import Signature
-from draftgate.core.people import ADMIN, Actor, fold
+from draftgate.core.people import ADMIN, Actor
 from draftgate.core.policy import Policy
 from draftgate.core.quorum import Requirement, count
 from draftgate.core.transitions import open_to

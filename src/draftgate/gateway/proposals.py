@@ -17,7 +17,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from draftgate.authoring import Proposal
-from draftgate.canonical import JsonObject, encode, same
+from draftgate.canonical import JsonObject, encode, fold, same
 from draftgate.config import Config
 from draftgate.core import calls
 from draftgate.core.access import is_owner, may_see
@@ -26,7 +26,7 @@ from draftgate.core.allowance import Allowance
 from draftgate.core.commands import Echo, Undo
 from draftgate.core.drafts import Drafted
 from draftgate.core.lint import suggest
-from draftgate.core.people import Actor, Identified, fold
+from draftgate.core.people import Actor, Identified
 from draftgate.core.policy import Policy
 from draftgate.core.transitions import as_of, begin
 from draftgate.errors import (

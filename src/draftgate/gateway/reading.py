@@ -3,11 +3,12 @@
 from dataclasses import replace
 from typing import get_args
 
+from draftgate.canonical import fold
 from draftgate.core.action import Action
 from draftgate.core.commands import (
     Reveal,
 )
-from draftgate.core.people import Actor, Caller, fold
+from draftgate.core.people import Actor, Caller
 from draftgate.errors import Forbidden
 from draftgate.gateway import intake, listing
 from draftgate.gateway.answering import Answering

@@ -11,11 +11,10 @@ from draftgate.config.notifying import SLACK_TEAM, SlackAppSettings
 from draftgate.core.people import Account, check_email, check_tenant
 from draftgate.errors import InvalidInput
 from draftgate.identity import links
-from draftgate.identity.people import checked, known
+from draftgate.identity.people import checked
 from draftgate.notify.channel import guarded
 from draftgate.notify.channels import open_channel
 from draftgate.store import Store
-from draftgate.store.batch import Batch
 
 _MEMBER = re.compile(r"[UW][A-Z0-9]{2,30}")
 
@@ -47,14 +46,8 @@ async def find_account(config: Config, tenant: str, given: str, team: str | None
 
 async def set_account(store: Store, tenant: str, name: str, account: Account | None) -> None:
     """Make it the person's one account in its workspace or, with None, leave them none in any."""
-
-    def job(batch: Batch) -> None:
-        person = known(batch, name)
-        if account:
-            links.link(batch, account, person)
-        for other in links.accounts_of(batch, person.name):
-            is_displaced = account is None or (other.issuer == account.issuer and other != account)
-            if other.service == "slack" and is_displaced:
-                links.unlink(batch, other)
-
-    await store.write(checked("tenant", check_tenant, tenant), job)
+    place = account[:2] if account else ("slack",)
+    await store.write(
+        checked("tenant", check_tenant, tenant),
+        lambda batch: links.keep_only(batch, name, place, account),
+    )

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from draftgate.canonical import fold
 from draftgate.core.action import Action
 from draftgate.core.commands import Echo
-from draftgate.core.people import fold
 from draftgate.store.batch import Batch
 from draftgate.store.key import Key
 

@@ -11,8 +11,9 @@ without an address, a second name, and so a second vote.
 from dataclasses import replace
 from typing import NamedTuple
 
+from draftgate.canonical import fold
 from draftgate.config.sign_in import SignIn
-from draftgate.core.people import Account, Principal, check_email, check_name, fold, is_same_email
+from draftgate.core.people import Account, Principal, check_email, check_name, is_same_email
 from draftgate.errors import SignInRefused
 from draftgate.identity import links, people
 from draftgate.languages import N_

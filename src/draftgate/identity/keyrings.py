@@ -4,10 +4,9 @@ import re
 
 from msgspec.structs import replace
 
-from draftgate.canonical import JsonObject
+from draftgate.canonical import JsonObject, fold
 from draftgate.core.action import Event
 from draftgate.core.passkeys import Keyring, Passkey, Signature, Statement
-from draftgate.core.people import fold
 from draftgate.errors import InvalidInput, NotFound, PasskeyRefused, PasskeyRequired
 from draftgate.identity import challenges
 from draftgate.languages import N_

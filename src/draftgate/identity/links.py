@@ -1,6 +1,6 @@
 """Which person an account elsewhere belongs to, as with a sign-in provider or in a chat."""
 
-from draftgate.canonical import encode
+from draftgate.canonical import encode, fold
 from draftgate.core.action import Event
 from draftgate.core.people import (
     DEFAULT_TENANT,
@@ -9,7 +9,6 @@ from draftgate.core.people import (
     Principal,
     check_subject,
     check_tenant,
-    fold,
 )
 from draftgate.errors import InvalidInput
 from draftgate.identity.people import checked, known
@@ -37,12 +36,8 @@ class Accounts:
             checked("subject", check_subject, subject)
 
         def job(batch: Batch) -> None:
-            person = known(batch, name)
-            if subject is not None:
-                link(batch, Account("oidc", issuer, subject), person)
-            for account in accounts_of(batch, person.name):
-                if account[:2] == ("oidc", issuer) and account.subject != subject:
-                    unlink(batch, account)
+            kept = None if subject is None else Account("oidc", issuer, subject)
+            keep_only(batch, name, ("oidc", issuer), kept)
 
         await self._store.write(checked("tenant", check_tenant, tenant), job)
 
@@ -69,6 +64,16 @@ def link(batch: Batch, account: Account, person: Principal, by: str | None = Non
         batch.record([Event("account_linked", by, {"name": person.name, **account._asdict()})])
     elif holder.name != person.name:
         raise InvalidInput.at("account", f"it is linked to {holder.name}. Unlink it first")
+
+
+def keep_only(batch: Batch, name: str, place: tuple[str, ...], kept: Account | None) -> None:
+    """`place` is a service, or a service and an issuer. The person's other accounts there go."""
+    person = known(batch, name)
+    if kept:
+        link(batch, kept, person)
+    for account in accounts_of(batch, person.name):
+        if account[: len(place)] == place and account != kept:
+            unlink(batch, account)
 
 
 def unlink(batch: Batch, account: Account, by: str | None = None) -> None:

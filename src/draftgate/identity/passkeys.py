@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-from draftgate.canonical import JsonObject, plain
+from draftgate.canonical import JsonObject, fold, plain
 from draftgate.config.sign_in import SignIn
 from draftgate.core.action import Event
 from draftgate.core.passkeys import Passkey, Purpose, Statement
-from draftgate.core.people import DEFAULT_TENANT, Caller, Principal, Token, check_tenant, fold
+from draftgate.core.people import DEFAULT_TENANT, Caller, Principal, Token, check_tenant
 from draftgate.errors import Forbidden, InvalidInput, Problem, SignInRefused
 from draftgate.identity import challenges, keyrings, tokens
 from draftgate.identity.links import has_account_at

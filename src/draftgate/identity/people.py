@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TypeVar
 
+from draftgate.canonical import fold
 from draftgate.core.action import Event
 from draftgate.core.people import (
     ADMIN,
@@ -15,7 +16,6 @@ from draftgate.core.people import (
     check_held_role,
     check_name,
     check_tenant,
-    fold,
 )
 from draftgate.errors import Forbidden, InvalidInput, NotFound, Unauthenticated
 from draftgate.languages import N_

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
+from draftgate.canonical import fold
 from draftgate.core.action import Event
 from draftgate.core.durations import parse_duration
 from draftgate.core.people import (
@@ -21,7 +22,6 @@ from draftgate.core.people import (
     TokenKind,
     check_name,
     check_tenant,
-    fold,
 )
 from draftgate.errors import Forbidden, InvalidInput, NotFound, Unauthenticated
 from draftgate.identity.people import actor_of, checked, enrol, known, principal_keys

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
+from draftgate.canonical import fold
 from draftgate.config.notifying import ChannelSettings
 from draftgate.core.action import Action
-from draftgate.core.people import Actor, Principal, fold
+from draftgate.core.people import Actor, Principal
 from draftgate.core.transitions import as_of
 from draftgate.languages import speaking
 from draftgate.notify import wording

@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 from sqlalchemy import Connection, func, insert, select
 
-from draftgate.canonical import encode
+from draftgate.canonical import encode, fold
 from draftgate.core.action import Action, Event
 from draftgate.core.allowance import Allowance
 from draftgate.core.budgets import EXHAUSTED, Charge, Ledger
@@ -16,7 +16,7 @@ from draftgate.core.grants import Grant
 from draftgate.core.nodes import ActiveRules, Node
 from draftgate.core.passkeys import Keyring
 from draftgate.core.pauses import Pause
-from draftgate.core.people import Link, Principal, Token, fold
+from draftgate.core.people import Link, Principal, Token
 from draftgate.core.transitions import Transition
 from draftgate.states import State
 from draftgate.store import schema

@@ -5,8 +5,7 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Response
 
-from draftgate.canonical import JsonObject
-from draftgate.core.people import fold
+from draftgate.canonical import JsonObject, fold
 from draftgate.errors import InvalidInput, NotFound, PasskeyRefused, PasskeyRequired, Problem
 from draftgate.identity.administration import AgentToken, Change, Deed, Invitation
 from draftgate.web.pages import NO_VERB, READ, InboxRoute, page, redirect

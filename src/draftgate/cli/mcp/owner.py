@@ -10,11 +10,13 @@ from pathlib import Path
 from platformdirs import user_config_path
 
 from draftgate import private
+from draftgate.canonical import fold
 from draftgate.cli.presence import Presence
 from draftgate.config import FILE_NAME, Config
-from draftgate.core.people import ADMIN, DEFAULT_TENANT, fold
+from draftgate.core.people import ADMIN, DEFAULT_TENANT
 from draftgate.errors import Unauthenticated
 from draftgate.identity import People, Tokens
+from draftgate.states import LOOPBACK
 from draftgate.store import Store
 
 _ROLES = ("approver", ADMIN)  # only an admin resolves an action that a rule allowed
@@ -76,7 +78,7 @@ def _looks_shared(config: Config) -> bool:
         # A fresh clone of a team's project has an empty database too.
         ((config.tools or config.rules) and config.path.resolve() != own_config().resolve())
         or config.server.public_url
-        or config.server.host not in ("127.0.0.1", "localhost", "::1")
+        or config.server.host not in LOOPBACK
         or config.environ.get("DRAFTGATE_DATABASE_URL")
         or {DEFAULT_TENANT}.union(*tenants) != {DEFAULT_TENANT}
     )
