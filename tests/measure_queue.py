@@ -16,6 +16,7 @@ CONFIG = """
 limits.requests_per_hour = 1000000
 
 [[rules]]
+name = "small credits"
 tools = ["credit"]
 when = "params.amount < 100"
 decision = "allow"

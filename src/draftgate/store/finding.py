@@ -52,8 +52,9 @@ def newest(
         query = query.where(involves(actor))
     if wanted.may_break_glass:
         query = query.where(_holds(batch, '"break_glass":["'))
-    if wanted.under_review:
-        query = query.where(_actions.broken_by.is_not(None))
+    if wanted.under_review:  # as a plain condition, SQLite would walk every action in order
+        broken = select(_actions.id).where(of_tenant, _actions.broken_by.is_not(None))
+        query = query.where(_actions.id.in_(broken.correlate(None)))
     if wanted.risk:
         query = query.where(_holds(batch, f'"risk":"{wanted.risk}"'))
     if wanted.without_routine_reads:  # only a read has no lock
