@@ -144,7 +144,7 @@ async def tour(world, page, cast):
                 await page.locator("#name").fill("reporting")
             verbs = {
                 "several": "approve",
-                "person": "invite",
+                "person": "roles",
                 "tokens": "create",
                 "pauses": "pause",
             }

@@ -216,6 +216,13 @@ async def test_taking_back_the_vote_that_made_it_revokes_it(world):
     assert ((await refund(world, 500)).state, paid(world)) == ("pending", [])
 
 
+async def test_it_is_forgotten_once_it_has_expired(world, any_order):
+    for days, rows in [(0, 1), (8, 0)]:
+        world.clock.advance(days=days)
+        await world.gateway._workers.tidy()
+        assert world.sql("SELECT count(*) FROM grants") == [(rows,)]
+
+
 async def test_200_simultaneous_proposals_on_two_nodes_never_exceed_its_uses(world):
     await world.restart(rules(GRANTS))
     await grant(world, await refund(world, 500), vary=["order_id"], uses=37)

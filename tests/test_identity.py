@@ -81,3 +81,14 @@ async def test_a_link_signs_in_once_and_is_good_for_nothing_else(world):
     world.clock.advance(hours=12)
     with pytest.raises(errors.Unauthenticated):
         await tokens.authenticate(session, "session")
+
+
+async def test_spent_links_and_sessions_are_forgotten(world):
+    tokens = world.gateway.tokens
+    kept = await tokens.for_person("clerk")
+    await tokens.sign_in(await tokens.link("clerk"))
+    world.clock.advance(hours=12)
+    session = await tokens.sign_in(await tokens.link("clerk"))
+    await world.gateway._workers.tidy()
+    assert world.sql("SELECT count(*) FROM tokens") == [(2,)]
+    assert await tokens.authenticate(kept) == await tokens.authenticate(session, "session")

@@ -74,7 +74,7 @@ async def test_nobody_else_sees_or_changes_any_of_it(world, visit):
     for path in ("/people", "/people?name=clerk", "/tokens", "/notices"):
         assert (await auditor.get(path)).status_code == 403
         assert (await (await visit()).get(path)).status_code == 401
-    verbs = ("add", "roles", "email", "disable", "enable", "invite", "create")
+    verbs = ("add", "roles", "email", "disable", "enable", "create")
     forms = [{"verb": verb, "name": "auditor", "roles": "admin"} for verb in verbs]
     forms += [
         {"verb": "revoke", "id": token.id},
@@ -94,21 +94,20 @@ async def test_an_admins_cookie_does_not_get_round_a_passkey_rule(world, visit):
     intern, own = await thief.get("/people?name=intern"), await thief.get("/people?name=admin")
     for page in (
         await thief.submit(intern, "roles", {"Roles": "finance"}),
-        await thief.submit(own, "invite"),
+        await thief.submit(own, "roles", {"Roles": "admin, finance"}),
         await thief.submit(await thief.get("/tokens"), "create", {"Agent": "helpdesk"}),
     ):
         assert page.status_code == 403 and "You have no passkey" in words(page)
         assert "dg_" not in page.text
     assert (await find(world, "intern")).roles == ()
 
-    await thief.submit(own, "roles", {"Roles": "admin, finance"})
-    assert (await thief.decide(action, "approve")).status_code == 403
+    await refused(errors.Forbidden, world.approve(action, Caller("admin")))
     assert world.shop.writes == []
 
 
 async def test_an_admins_passkey_confirms_that_very_change(world, visit):
     key, admin = await enrolled(world, ADMIN), await visit("admin")
-    other = await enrolled(world, Caller("intern"))
+    await enrolled(world, Caller("intern"))
     intern = await admin.get("/people?name=intern")
     page = await admin.submit(intern, "roles", {"Roles": "finance"})
     assert "Confirm with your passkey" in words(page)
@@ -121,9 +120,6 @@ async def test_an_admins_passkey_confirms_that_very_change(world, visit):
     assert "dg_" in (await admin.http.post("/tokens", data=await signed(admin, page, key))).text
 
     await admin.submit(intern, "remove_passkey")
-    page = await admin.submit(intern, "invite")
-    page = await admin.http.post("/people", data=await signed(admin, page, key))
-    await other.enrol(re.search(r"/signin/enrol/(\w+)", page.text)[1])
     assert audit(world, "passkey_removed") == [("admin", "intern")]
 
 

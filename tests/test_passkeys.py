@@ -17,7 +17,8 @@ from draftgate.errors import (
     SignInRefused,
     Unauthenticated,
 )
-from draftgate.identity import Change, Invitation
+from draftgate.identity import Change
+from draftgate.identity.administration import AgentToken
 
 PROVIDER = RULES + '[sign_in]\nissuer = "http://localhost:1"\nclient_id = "inbox"\n'
 
@@ -131,15 +132,30 @@ async def test_an_admins_session_alone_makes_no_approver_who_can_sign(world):
         Change("auditor", roles=["finance"]),
         Change("admin", email="thief@example.com"),
         Change("finance-2", active=True),
+        Change("auditor", email=""),
     ):
         await refused(PasskeyRequired, admin.change(ADMIN, change))
-    await refused(PasskeyRequired, admin.invite(ADMIN, Invitation("finance-1"), None))
     await refused(Forbidden, admin.change(FINANCE_1, Change("intern", active=False)))
     assert await people.all() == before
     assert len(world.sql("select 1 from events where type = 'change_refused'")) == 7
 
-    await admin.change(ADMIN, Change("new", is_new=True, roles=["finance"]))
-    await admin.change(ADMIN, Change("auditor", roles=[], email="", active=False))
+    await admin.change(ADMIN, Change("auditor", roles=[], active=False))
+
+
+async def test_removing_a_passkey_ends_what_it_began_and_lifts_no_guard(world):
+    gateway, lost = world.gateway, await enrolled(world, INTERN)
+    session = await lost.sign_in()
+    answer = lost.get(await gateway.passkeys.options_to_add(INTERN))
+    enrolment = await gateway.passkeys.link_to_add(INTERN, answer)
+    await gateway.passkeys.remove("intern", lost.id, by=ADMIN)
+    await refused(Unauthenticated, gateway.tokens.authenticate(session, "session"))
+    await refused(Unauthenticated, Authenticator(world, INTERN).enrol(enrolment))
+    widening = Change("intern", roles=["finance"])
+    await refused(PasskeyRequired, gateway.administration.change(ADMIN, widening))
+
+    own = await enrolled(world, ADMIN)
+    await gateway.passkeys.remove("admin", own.id, by=ADMIN)
+    await refused(PasskeyRequired, gateway.administration.create_token(ADMIN, AgentToken("new")))
 
 
 async def test_an_admins_passkey_confirms_just_the_change_that_it_signed(world):
@@ -148,13 +164,9 @@ async def test_an_admins_passkey_confirms_just_the_change_that_it_signed(world):
     change = Change("intern", roles=["auditor"])
     answer = key.get(await admin.options_to_confirm(ADMIN, change))
     await refused(PasskeyRefused, admin.change(ADMIN, Change("intern", roles=["finance"]), answer))
-    await refused(PasskeyRefused, admin.invite(ADMIN, Invitation("intern"), answer))
+    await refused(PasskeyRefused, admin.create_token(ADMIN, AgentToken("intern"), answer))
     assert (await admin.change(ADMIN, change, answer)).roles == ("auditor",)
     assert world.sql("select actor from events where type = 'roles_changed'") == [("admin",)]
-
-    invitation = Invitation("finance-1")
-    answer = key.get(await admin.options_to_confirm(ADMIN, invitation))
-    await Authenticator(world, FINANCE_1).enrol(await admin.invite(ADMIN, invitation, answer))
 
 
 def test_a_gateway_that_uses_neither_loads_neither_library(tmp_path):

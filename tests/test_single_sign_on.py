@@ -212,3 +212,10 @@ def test_a_mistake_in_the_config_is_explained(keys, why):
     issuer = "" if "issuer" in keys else 'issuer = "https://login.test"'
     with pytest.raises(ConfigError, match=why):
         Config.parse(f'[sign_in]\nclient_id = "a"\n{issuer}\n{keys}')
+
+
+async def test_a_linked_person_needs_no_user_info_for_an_address(world, provider):
+    await provider.person(**FIRST, groups=["leads"])
+    provider.metadata = {"userinfo_endpoint": f"{provider.issuer}/gone"}
+    world.clock.advance(minutes=11)
+    assert (await provider.person(groups=["leads"])).name == "finance-1"

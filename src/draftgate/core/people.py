@@ -107,6 +107,8 @@ class Token:
     tools: tuple[str, ...] | None = None
     delegate: bool = False
     """Whether each request names the person whom the agent acts for."""
+    passkey: str | None = None
+    """The one whose signature it was issued on."""
 
     def works(self, now: datetime) -> bool:
         return not self.revoked and (self.expires_at is None or now < self.expires_at)

@@ -104,6 +104,13 @@ def take_back(batch: Batch, action: Action, actor: Actor) -> None:
         _revoke(batch, grant, action, actor)
 
 
+def forget_expired(batch: Batch) -> None:
+    batch.flush()
+    for key, held in batch.grants.all().items():
+        if not _unexpired(batch, held):
+            batch.grants.put(key, None)
+
+
 def may_revoke(actor: Actor, action: Action) -> bool:
     standings = (access.is_approver, access.is_requester, access.is_admin)
     return any(has(actor, action) for has in standings)

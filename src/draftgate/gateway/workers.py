@@ -7,10 +7,12 @@ from functools import partial
 
 from draftgate.config import Config
 from draftgate.errors import Unavailable
+from draftgate.gateway import grants
 from draftgate.gateway.executor import Executor
 from draftgate.gateway.nodes import ThisNode
 from draftgate.gateway.reconciler import Reconciler
 from draftgate.gateway.waiters import Waiters
+from draftgate.identity import tokens
 from draftgate.notify import Notifier
 from draftgate.store import Store, searches
 from draftgate.store.batch import NO_TENANT, Batch
@@ -18,7 +20,7 @@ from draftgate.tools.faults import report
 from draftgate.tools.waiting import see_out
 
 _AT_ONCE = 128
-_POLL_EVERY = 0.25  # seconds
+_POLL_EVERY, _TIDY_EVERY = 0.25, 3600  # seconds
 
 
 class Workers:
@@ -43,6 +45,7 @@ class Workers:
         self._others = [
             _every(execution.sweep_every.total_seconds(), self.sweep),
             _every(_POLL_EVERY, waiters.poll),
+            _every(_TIDY_EVERY, self.tidy),
             *(_every(seconds, chore) for seconds, chore in notifier.chores()),
         ]
         self._grace = execution.lease.total_seconds()
@@ -59,6 +62,11 @@ class Workers:
                 if fault is not None and not isinstance(fault, Unavailable):
                     report("The sweeper", fault)  # one broken action must not hide the rest
             after = due[-1][:2]
+
+    async def tidy(self) -> None:
+        for tenant in await self._store.query(searches.tenants):
+            for chore in (tokens.forget_spent, grants.forget_expired):
+                await self._store.write(tenant, chore)
 
     async def drain(self) -> None:
         while True:

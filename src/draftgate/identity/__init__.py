@@ -1,6 +1,6 @@
 """People and agents, and how they prove who they are."""
 
-from draftgate.identity.administration import Administration, Change, Invitation
+from draftgate.identity.administration import Administration, Change
 from draftgate.identity.links import Accounts
 from draftgate.identity.passkeys import Keyrings, Passkeys
 from draftgate.identity.people import People, actor_of, principal_keys
@@ -10,7 +10,6 @@ __all__ = [
     "Accounts",
     "Administration",
     "Change",
-    "Invitation",
     "Keyrings",
     "Passkeys",
     "People",

@@ -1,7 +1,8 @@
 """What an admin may do to people through a door, where a cookie may have been stolen.
 
-Taking away needs only the role. Whatever could make someone an approver who can sign needs the
-admin's own passkey as well, over that very change.
+Taking away needs only the role. Wherever passkeys or a provider are in use, giving more needs the
+admin's own passkey as well, over that very change. No door makes a person's token, sign-in link or
+enrolment, with which an admin could vote as anyone.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,7 +15,6 @@ from draftgate.core.passkeys import Statement
 from draftgate.core.people import Caller, Principal
 from draftgate.errors import PasskeyRequired
 from draftgate.identity import keyrings, people, tokens
-from draftgate.identity.links import has_account_at
 from draftgate.identity.passkeys import audited, statement_by
 from draftgate.languages import N_
 from draftgate.store import Store
@@ -36,13 +36,6 @@ class Change:
 
 
 @dataclass(frozen=True, slots=True)
-class Invitation:
-    """To enrol a passkey."""
-
-    name: str
-
-
-@dataclass(frozen=True, slots=True)
 class AgentToken:
     name: str
     acts_for: str | None = None
@@ -50,12 +43,19 @@ class AgentToken:
     expires_in: str | None = None
 
 
-Deed = Change | Invitation | AgentToken
+Deed = Change | AgentToken
 
 
 class Administration:
-    def __init__(self, store: Store, url: Callable[[], str], provider: SignIn | None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        url: Callable[[], str],
+        provider: SignIn | None,
+        rules_ask_for_passkeys: Callable[[], bool],
+    ) -> None:
         self._store, self._url, self._provider = store, url, provider
+        self._rules_ask_for_passkeys = rules_ask_for_passkeys
 
     async def options_to_confirm(self, caller: Caller, deed: Deed) -> JsonObject:
         """The browser's answer is the `passkey` of the method that does it."""
@@ -71,7 +71,7 @@ class Administration:
             admin = people.require_admin(batch, caller).name
             before = None if change.is_new else people.known(batch, change.name)
             after = _changed(before or Principal(change.name, "person"), change)
-            if passkey or (_widens(before, after) and self._may_sign(batch, after)):
+            if passkey or (_widens(before, after) and self._is_guarded(batch, admin, after.name)):
                 self._confirm(batch, caller, change, passkey)
             if before is None:
                 return people.enrol(batch, after, admin)
@@ -79,25 +79,28 @@ class Administration:
 
         return await self._store.write(caller.tenant, job)
 
-    async def invite(self, caller: Caller, invitation: Invitation, passkey: str | None) -> str:
-        """The secret of an enrolment."""
+    async def create_token(
+        self, caller: Caller, wanted: AgentToken, passkey: str | None = None
+    ) -> str:
+        """Its secret. Which agent asks, and for whom, decides which rules match."""
 
         def job(batch: Batch) -> str:
-            admin = self._confirm(batch, caller, invitation, passkey)
-            return tokens.issue_to(batch, "enrolment", invitation.name, admin)
+            admin = people.require_admin(batch, caller).name
+            if passkey or self._is_guarded(batch, admin):
+                self._confirm(batch, caller, wanted, passkey)
+            return tokens.issue_to_agent(
+                batch, wanted.name, wanted.acts_for, wanted.tools, wanted.expires_in, by=admin
+            )
 
         return await self._store.write(caller.tenant, job)
 
-    def _may_sign(self, batch: Batch, person: Principal) -> bool:
-        """Whether they hold a passkey, or could get one with nobody's help."""
-        if keyrings.keyring_of(batch, person.name).passkeys:
-            return True
-        provider = self._provider
-        if not (provider and provider.enrols_passkeys and provider.tenant == batch.tenant):
-            return False
-        return bool(person.email) or has_account_at(batch, person.name, provider.issuer)
+    def _is_guarded(self, batch: Batch, *names: str) -> bool:
+        """A passkey that was removed still counts, for a cookie can remove one."""
+        has_provider = self._provider is not None and self._provider.tenant == batch.tenant
+        have_signed = (keyrings.has_ever_enrolled(batch, name) for name in names)
+        return has_provider or self._rules_ask_for_passkeys() or any(have_signed)
 
-    def _confirm(self, batch: Batch, caller: Caller, deed: Deed, answer: str | None) -> str:
+    def _confirm(self, batch: Batch, caller: Caller, deed: Deed, answer: str | None) -> None:
         statement = _statement(batch, caller, deed)
         with audited(batch, "change_refused", admin := statement.name):
             if not answer:
@@ -105,7 +108,6 @@ class Administration:
             signature = keyrings.accept(batch, self._url(), admin, statement, answer)
         facts = {"name": deed.name, "passkey": signature.passkey}
         batch.record([Event("change_confirmed", admin, facts)])
-        return admin
 
 
 def _statement(batch: Batch, caller: Caller, deed: Deed) -> Statement:
@@ -125,6 +127,6 @@ def _changed(person: Principal, change: Change) -> Principal:
 def _widens(before: Principal | None, after: Principal) -> bool:
     if before is None:
         return True
-    # An address decides which account at the provider becomes this person.
-    is_readdressed = after.email not in (None, before.email)
+    # An address decides which account at the provider becomes this person, or a second one.
+    is_readdressed = after.email != before.email
     return is_readdressed or after.active > before.active or not {*after.roles} <= {*before.roles}

@@ -25,6 +25,10 @@ def keyring_of(batch: Batch, name: str) -> Keyring:
     return batch.keyrings.get(_key(batch, name)) or Keyring(name)
 
 
+def has_ever_enrolled(batch: Batch, name: str) -> bool:
+    return batch.keyrings.get(_key(batch, name)) is not None
+
+
 def handle_of(batch: Batch, name: str) -> str:
     """What a passkey remembers of its person. It does not hold their name."""
     return f"{batch.tenant}_{_key(batch, name)}".ljust(_HANDLE_LENGTH, "_")

@@ -51,11 +51,13 @@ class Keyrings:
     async def remove(
         self, name: str, passkey_id: str, *, tenant: str = DEFAULT_TENANT, by: Caller | None = None
     ) -> Passkey:
-        """What it has signed, and has not started, no longer counts."""
+        """What it has signed, and has not started, no longer counts. Nor do its sessions."""
 
         def job(batch: Batch) -> Passkey:
             actor = actor_of(batch, by).name if by else None
-            return keyrings.remove(batch, _owner(batch, name, by), passkey_id, actor)
+            gone = keyrings.remove(batch, _owner(batch, name, by), passkey_id, actor)
+            tokens.revoke_vouched_by(batch, gone.id, actor)
+            return gone
 
         return await self._store.write(
             by.tenant if by else checked("tenant", check_tenant, tenant), job

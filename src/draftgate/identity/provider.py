@@ -116,7 +116,13 @@ class Provider:
         if ("email_verified" in signed and has_groups) or "userinfo_endpoint" not in metadata:
             return []
         bearer = {"Authorization": f"Bearer {token['access_token']}"}
-        info = await _get(check_secure(metadata["userinfo_endpoint"]), bearer)
+        try:
+            info = await _get(check_secure(metadata["userinfo_endpoint"]), bearer)
+        except httpx2.HTTPError as error:
+            if not has_groups:
+                raise
+            log.warning("The provider's user info failed: %s", type(error).__name__)
+            return []  # an account that is linked needs no address
         if info["sub"] != signed["sub"]:
             raise ValueError("the user info is about someone else")
         return [info]

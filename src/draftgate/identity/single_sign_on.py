@@ -61,6 +61,9 @@ class SingleSignOn:
     def __init__(self, store: Store, url: Callable[[], str], config: Config, settings: SignIn):
         with config.blamed("sign_in.client_secret: "):
             secret = settings.client_secret and Variables(config).fill(settings.client_secret)
+        with config.blamed("sign_in.client_id: "):
+            client_id = Variables(config).fill(settings.client_id)
+        settings = settings.model_copy(update={"client_id": client_id})
         self.settings, self._store, self._url = settings, store, url
         self._provider = Provider(settings, secret, store.clock)
 

@@ -147,7 +147,8 @@ def tenant_of(secret: str, kind: TokenKind) -> str:
 
 def issue_to(batch: Batch, kind: TokenKind, name: str, by: str | None = None, **why: str) -> str:
     """A new secret for an active person. `why` says, in its event, what vouched for them."""
-    return _issue(batch, _new(batch, kind, _active_person(batch, name).name), by, **why)
+    token = _new(batch, kind, _active_person(batch, name).name)
+    return _issue(batch, replace(token, passkey=why.get("passkey")), by, **why)
 
 
 def issue_to_agent(
@@ -180,6 +181,21 @@ def revoke(batch: Batch, token_id: str, by: str | None = None) -> Token:
         if token.id == token_id:
             return _revoke(batch, key, token, "token_revoked", by)
     raise NotFound("There is no token with that id. `draftgate token list` shows them.")
+
+
+def revoke_vouched_by(batch: Batch, passkey: str, by: str | None) -> None:
+    batch.flush()
+    for key, token in batch.tokens.all().items():
+        if token.passkey == passkey and token.works(batch.now):
+            _revoke(batch, key, token, "token_revoked", by)
+
+
+def forget_spent(batch: Batch) -> None:
+    """Links and sessions would pile up. Their events stay."""
+    batch.flush()
+    for key, token in batch.tokens.all().items():
+        if token.kind != "api" and not token.works(batch.now):
+            batch.tokens.put(key, None)
 
 
 def redeemable(batch: Batch, secret: str, kind: TokenKind) -> Token:

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 
 from draftgate.canonical import JsonObject, fold
 from draftgate.errors import InvalidInput, NotFound, PasskeyRefused, PasskeyRequired, Problem
-from draftgate.identity.administration import AgentToken, Change, Deed, Invitation
+from draftgate.identity.administration import AgentToken, Change, Deed
 from draftgate.web.pages import NO_VERB, READ, InboxRoute, page, redirect
 from draftgate.web.passkeys import options
 from draftgate.web.visits import Visit
@@ -72,9 +72,6 @@ async def _carry_out(visit: Visit) -> Response:
         await gateway.passkeys.remove(name, fields.get("id", ""), by=caller)
     elif isinstance(deed := _deed(visit), AgentToken):
         return await _tokens(visit, secret=await admin.create_token(caller, deed, visit.passkey))
-    elif isinstance(deed, Invitation):
-        secret = await admin.invite(caller, deed, visit.passkey)
-        return await _person(visit, link=f"{gateway.url}/signin/enrol/{secret}")
     else:
         await admin.change(caller, deed, visit.passkey)
     return redirect(visit, f"/people?{urlencode({'name': name, 'saved': 1})}")
@@ -97,8 +94,6 @@ def _deed(visit: Visit) -> Deed:
             return Change(name, email=typed("email"))
         case "enable" | "disable" as verb:
             return Change(name, active=verb == "enable")
-        case "invite":
-            return Invitation(name)
         case "create":
             return AgentToken(
                 name, typed("acts_for") or None, several("tools") or None, typed("lasts") or None
@@ -111,13 +106,11 @@ async def _people(visit: Visit, refusal: Problem | None = None) -> Response:
     return await page(visit, "people", refusal, members=members)
 
 
-async def _person(
-    visit: Visit, refusal: Problem | None = None, *, name: str = "", link: str | None = None
-) -> Response:
+async def _person(visit: Visit, refusal: Problem | None = None, *, name: str = "") -> Response:
     key = fold(name or visit.fields.get("name", "").strip())
     for member, passkeys in await visit.gateway.administration.members(visit.caller):
         if fold(member.name) == key:
-            return await page(visit, "person", refusal, member=member, passkeys=passkeys, link=link)
+            return await page(visit, "person", refusal, member=member, passkeys=passkeys)
     raise NotFound
 
 
