@@ -34,8 +34,8 @@ async def test_duplicates_and_rejections_are_flagged_and_precedents_listed(world
     world.clock.advance(minutes=5)
 
     page = await person.open(await world.propose("refund", input))
-    assert "Likely duplicate of one from 5 min ago: Done" in first_screen(page)
-    assert "A similar request from 5 min ago was rejected" in first_screen(page)
+    assert "Likely duplicate of one requested 5 min ago: Done" in first_screen(page)
+    assert "A similar request was rejected 5 min ago" in first_screen(page)
     assert listed(page, "related") == [done.id, rejected.id, other.id]
     assert "Rejected finance-2 5 min ago Already <paid>." in words(page)
     assert 'id="related"' not in (await person.open(done)).text
@@ -88,7 +88,7 @@ async def test_invisible_characters_are_spelled_out_in_every_place(world, visit)
     twin = await world.propose("pay", input)
     mail = await world.propose("mail.send", {"to": text, "extra": {text: text}}, rationale=text)
     pages = [await person.open(await world.propose("pay", input)), await person.open(mail)]
-    pages += [await person.open(mail, "amend"), await person.decide(twin, "reject", next="on")]
+    pages += [await person.open(mail, "amend"), await person.decide(twin, "reject", onward="on")]
     for page in pages:
         assert not set(hidden) & set(page.text)
         assert f"{spelled}مرحبا こんにちは" in words(page)

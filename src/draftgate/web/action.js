@@ -26,10 +26,10 @@ function replacePart(part, fresh) {
   if (!fresh || served.get(part) === stateOf(fresh)) return;
   served.set(part, stateOf(fresh));
   const focused = part.contains(document.activeElement) && document.activeElement;
-  const goesOn = part.querySelector("[name=next]")?.checked;
+  const goesOn = part.querySelector("[name=onward]")?.checked;
   part.className = fresh.className;
   part.replaceChildren(...fresh.childNodes);
-  const box = part.querySelector("[name=next]");
+  const box = part.querySelector("[name=onward]");
   if (box && goesOn !== undefined) box.checked = goesOn;
   const twin = (one) => one.isEqualNode(focused);
   if (focused) [...part.querySelectorAll(focused.tagName)].find(twin)?.focus({ preventScroll: true });

@@ -177,10 +177,14 @@ def rejection(
     close = [
         one for one in rejections if scope & {*(one.scope or ())} or one.params == action.params
     ]
-    recent = [one for one in rejections if now - one.created_at < _RECENTLY]
+    recent = [one for one in rejections if now - _rejected_at(one) < _RECENTLY]
     if not (close or recent):
         return None
-    return "warn" if close else "plain", max(one.created_at for one in close or recent)
+    return "warn" if close else "plain", max(map(_rejected_at, close or recent))
+
+
+def _rejected_at(action: ActionView) -> datetime:
+    return max((vote.at for vote in action.approvals), default=action.created_at)
 
 
 def leeway(need: RequirementView, reader: str) -> str:

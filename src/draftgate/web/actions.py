@@ -53,7 +53,8 @@ async def act(visit: Visit, id: str) -> Response:
         action = await _submit(visit, id)
     except Problem as refusal:
         return await action_page(visit, await visit.gateway.get(visit.caller, id), refusal)
-    return await to_outcome(visit, action, verb in ("approve", "reject") and "next" in visit.fields)
+    goes_on = verb in ("approve", "reject") and "onward" in visit.fields
+    return await to_outcome(visit, action, goes_on)
 
 
 @router.api_route("/actions/{id}/break-glass", methods=READ)
