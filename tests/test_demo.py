@@ -38,7 +38,8 @@ class Browser(httpx2.Client):
         self._submit(self.get(self._inbox.url.join(path)), verb=verb, **fields)
 
     def _submit(self, page, **fields):
-        hidden = re.findall(r'type="hidden" name="(\w+)" value="(.*?)"', page.text)
+        main = page.text.partition("<main")[2]
+        hidden = re.findall(r'type="hidden" name="(\w+)" value="(.*?)"', main)
         return self.post(page.raise_for_status().url, data=dict(hidden) | fields).raise_for_status()
 
 
