@@ -1,6 +1,6 @@
 """A busy inbox, with something on every list and admin page.
 
-Run it with a folder as its argument to fill that with screenshots.
+Run it with a folder as its argument to fill that with screenshots. docs/queue.png is one.
 """
 
 import asyncio
@@ -140,6 +140,8 @@ async def tour(world, page, cast):
                 yield "menu"
                 await page.locator("#show-shortcuts").click()
                 yield "shortcuts"
+            if name == "person":  # so that it asks for the admin's passkey
+                await page.locator("#roles").fill("finance, auditor")
             if name == "tokens":
                 await page.locator("#name").fill("reporting")
             verbs = {
