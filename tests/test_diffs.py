@@ -203,6 +203,13 @@ def test_a_generated_file_comes_in_a_block_and_leaves_a_small_edit_its_detail():
     assert small == diff_of(SOURCE, EDITED)
 
 
+def test_evenly_spread_edits_come_in_even_blocks():
+    before = [f"line {number}\n" for number in range(50_000)]
+    after = [line.upper() if number % 10 == 0 else line for number, line in enumerate(before)]
+    diff = diff_of("".join(before), "".join(after))
+    assert max(piece.text.count("\n") for row in diff.rows for piece in row.pieces) < 50
+
+
 @pytest.mark.parametrize("name", hard_changes(2000))
 def test_hard_texts_are_quick_and_true(name):
     changes = hard_changes(400_000)[name]

@@ -172,7 +172,11 @@ def _joined(edits: list[Edit], most: int) -> list[Edit]:
     """At most so many edits. The longest unchanged stretches still part them."""
     if len(edits) <= most:
         return edits
-    by_gap = sorted(range(1, len(edits)), key=lambda i: edits[i - 1].old_end - edits[i].old_start)
+    stride = -(-len(edits) // most)  # among equal stretches, so that the blocks come out even
+    by_gap = sorted(
+        range(1, len(edits)),
+        key=lambda i: (edits[i - 1].old_end - edits[i].old_start, i % stride),
+    )
     starts = [0, *sorted(by_gap[: most - 1])]
     ends = [*starts[1:], len(edits)]
     return [edits[start].through(edits[end - 1]) for start, end in zip(starts, ends, strict=True)]

@@ -69,7 +69,7 @@ def related(batch: Batch, actor: Actor, action: Action) -> Related[Action]:
 
     def newest(limit: int, **wanted: Any) -> list[Action]:
         page = actions(batch, actor, Filter(**wanted, among_newest=_RECENT), limit + 1, None)
-        return [one for one in page.items if one.id not in (action.id, terms.replaces)]
+        return [one for one in page.items if one.id != action.id and not one.replaced_by]
 
     touching = newest(4 * _FEW, locks=terms.locks[:_MOST_LOCKS]) if terms.locks else []
     identical = [one for one in touching if one.terms.fingerprint == terms.fingerprint]
