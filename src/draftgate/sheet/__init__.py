@@ -2,6 +2,6 @@
 
 from draftgate.sheet.essentials import brief
 from draftgate.sheet.lines import Line, Section
-from draftgate.sheet.parameters import Parameter, parameters, short_first
+from draftgate.sheet.parameters import Parameter, glimpse, parameters, short_first
 
-__all__ = ["Line", "Parameter", "Section", "brief", "parameters", "short_first"]
+__all__ = ["Line", "Parameter", "Section", "brief", "glimpse", "parameters", "short_first"]

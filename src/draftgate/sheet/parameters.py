@@ -37,6 +37,19 @@ def parameters(action: ActionView) -> list[Parameter]:
     ]
 
 
+def glimpse(action: ActionView) -> str:
+    """A few short values, each whole, for a summary that names none, as a tool's description."""
+    short = {
+        name: value
+        for name, value in (action.params or {}).items()
+        if isinstance(value, str | int | float) and 0 < len(str(value)) <= _SHORT
+    }
+    if any(str(value) in (action.summary or "") for value in short.values()):
+        return ""
+    amounts_first = sorted(short.items(), key=lambda member: type(member[1]) not in (int, float))
+    return " · ".join(f"{name[:_SHORT]}: {value}" for name, value in amounts_first[:3])
+
+
 def short_first(members: dict[str, Any]) -> list[tuple[str, Any]]:
     """So that a long body cannot push a recipient out of sight."""
     return sorted(members.items(), key=lambda member: max(len(encode(member[1])), _SHORT))

@@ -19,7 +19,7 @@ from draftgate.display import result_parts, visible
 from draftgate.errors import Problem, RateLimited, Unauthenticated, Unavailable
 from draftgate.gateway.intake import LONGEST_NOTE
 from draftgate.languages import N_
-from draftgate.sheet import parameters
+from draftgate.sheet import glimpse, parameters
 from draftgate.tools.faults import report
 from draftgate.web import action_wording, assets, changes, event_wording, markup, wording
 from draftgate.web.visits import Visit
@@ -71,6 +71,7 @@ _templates.filters.update(
     time=markup.time,
     spelled=markup.spelled,
     laid_out=changes.laid_out,
+    glimpse=glimpse,
     parameters=parameters,
     first_changed_line=first_changed_line,
     repeated_texts=repeated_texts,
