@@ -51,7 +51,7 @@ async def test_a_row_gives_the_values_that_its_summary_leaves_out(world, visit):
     await world.propose("mail.send", {"to": "<b>sales"})
     await world.refund()
     rows = words(await (await visit("finance-1")).get("/"))
-    assert "Send a mail. to: <b>sales" in rows and "amount: 5000" not in rows
+    assert 'Send a mail. to: "<b>sales"' in rows and "amount: 5000" not in rows
 
 
 async def test_each_list_holds_what_concerns_its_reader(world, visit):

@@ -3,6 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from draftgate.canonical import encode, same
+from draftgate.sheet.lines import as_json
 from draftgate.views import ActionView
 
 _SHORT = 60  # bytes
@@ -47,7 +48,7 @@ def glimpse(action: ActionView) -> str:
     if any(str(value) in (action.summary or "") for value in short.values()):
         return ""
     amounts_first = sorted(short.items(), key=lambda member: type(member[1]) not in (int, float))
-    return " · ".join(f"{name[:_SHORT]}: {value}" for name, value in amounts_first[:3])
+    return " · ".join(f"{name[:_SHORT]}: {as_json(value)}" for name, value in amounts_first[:3])
 
 
 def short_first(members: dict[str, Any]) -> list[tuple[str, Any]]:
