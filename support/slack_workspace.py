@@ -122,6 +122,7 @@ class Workspace(Slack):
         is_json = request.content_type == "application/json"
         given = await request.json() if is_json else dict(request.query)
         answer = {
+            "auth.test": lambda _: {"team_id": self.team},
             "chat.postMessage": self._post,
             "chat.update": self._update,
             "users.lookupByEmail": self._look_up,

@@ -52,6 +52,8 @@ class Mailbox:
         self.raw, self.recipients = [], []
         self.refusals = {}
         """For an address, what its next RCPT commands are answered."""
+        self.reached, self.opened = asyncio.Event(), asyncio.Event()
+        self.opened.set()
 
     async def handle_RCPT(self, server, session, envelope, address, options):
         if self.refusals.get(address):
@@ -62,6 +64,8 @@ class Mailbox:
     async def handle_DATA(self, server, session, envelope):
         self.raw.append(envelope.content)
         self.recipients += envelope.rcpt_tos
+        self.reached.set()
+        await self.opened.wait()
         return "250 OK"
 
     @property

@@ -1,11 +1,16 @@
 """Which notices an action gives rise to, whom they reach, and when."""
 
+import asyncio
+from datetime import UTC, datetime, timedelta
+
 import pytest
 from notified import Channels, deliver, rows
+from terminal import cli
 from world import ADMIN, AGENT, CLERK, FINANCE_1, FINANCE_2, RULES
 
-from draftgate import Caller
+from draftgate import Caller, Change, Draft, tool
 from draftgate.notify import Undelivered
+from draftgate.sheet import Line, Section, lines
 
 REFUND = "Refund 50.00 EUR for ORDER-1"
 GLASS = RULES.replace(
@@ -160,6 +165,14 @@ async def test_channels_are_chosen_by_rule_and_tool(world, channels):
     assert [one.action.tool for one in mail.sent] == ["mail.send"]
 
 
+async def test_a_channel_may_go_by_the_default_rule(world, channels):
+    room = await channels.open(room='rules = ["default", "likely duplicate", "done by hand"]')
+    await world.refund()
+    unmatched = await world.propose("mail.send", {"to": "a@example.com"})
+    await deliver(world)
+    assert [one.action.id for one in room.sent] == [unmatched.id]
+
+
 async def test_a_channel_serves_only_the_tenants_that_it_lists(world, channels):
     rules = '[tool."mail.send"]\ntenants = ["default", "acme"]\n'
     room, people = await channels.open(rules=rules, room="", people='tenants = ["acme"]')
@@ -180,6 +193,67 @@ async def test_someone_who_has_lost_the_role_is_not_told(world, channels):
     await world.gateway.people.set_roles("finance-2", [])
     await deliver(world, seconds=5)
     assert people.take() == [("requested", "finance-1")]
+
+
+async def test_someone_who_loses_the_role_while_others_are_told_is_not_told(world, channels):
+    people = await channels.open(people="")
+    await world.refund()
+    people.hold()
+    sending = asyncio.create_task(deliver(world))
+    await people.reached.wait()
+    await world.gateway.people.set_roles("finance-2", [])
+    people.opened.set()
+    await sending
+    assert people.take() == [("requested", "finance-1")]
+
+
+async def test_a_message_and_a_summary_name_any_tenant_but_the_default(world, channels):
+    both = 'tenants = ["default", "acme"]\n'
+    room = await channels.open(rules=f"{RULES}[tool.refund]\n{both}", room=f"{both}burst = 1")
+    await world.gateway.people.add("clerk", tenant="acme")
+    for tenant, count in (("default", 1), ("acme", 1), ("acme", 2)):
+        for _ in range(count):
+            await world.refund(by=Caller("clerk", tenant=tenant))
+        await deliver(world, minutes=1)
+    usual, *theirs = room.sent
+    assert "Tenant" not in dict(usual.sections)
+    assert [one.sections[0] for one in theirs] == [Section("Tenant", [Line("acme")])] * 2
+
+
+async def test_a_huge_text_is_written_out_once_and_only_as_far_as_is_shown(
+    world, channels, monkeypatch
+):
+    @tool
+    def save(body: str): ...
+
+    @save.draft
+    def draft_save(body: str):
+        return Draft({"body": body}, changes=[Change("file", None, f"{body}end")])
+
+    people, made = await channels.open(rules="", tools=[save], people=""), []
+    people.limit = 1000
+    await world.gateway.people.add("second", ["approver"])
+    await world.propose("save", {"body": "a\n" * 50_000})
+    monkeypatch.setattr(lines, "Line", lambda *parts: made.append(parts) or Line(*parts))
+    await deliver(world)
+    first, second = people.sent
+    assert first.sections is second.sections and 200 < len(made) < 400
+
+
+async def test_an_expiry_during_a_pause_is_announced_after_resume(world, channels, monkeypatch):
+    room = await channels.open(room='notices = ["outcome"]')
+    monkeypatch.chdir(world.folder)
+    (world.folder / "draftgate.toml").write_text(channels.config)
+    world.clock.now = datetime.now(UTC) - timedelta(days=1)  # the command has the real clock
+    await world.gateway.pause(ADMIN)
+    await world.gateway.approve(
+        FINANCE_1, (action := await world.refund()).id, digest=action.digest
+    )
+    await world.gateway.drain()
+    assert (await world.get(action)).paused
+    await cli("resume")
+    await deliver(world, days=1)
+    assert room.take() == [f"Expired, nothing ran: {REFUND}"]
 
 
 async def test_a_message_is_updated_by_its_handle_until_the_action_is_over(world, channels):

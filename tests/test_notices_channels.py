@@ -141,6 +141,14 @@ async def test_apprise_delivers_is_retried_and_mentions_nobody(world, receiver):
     assert not re.search(r"<at|@everyone|\]\(", text) and "1 < 2" in text and "a@example" in text
 
 
+async def test_apprise_lets_no_mention_hide_behind_another_character(lone, receiver):
+    await lone.restart(RULES + channel("apprise", url=f"json://{receiver.place}{PATH}"))
+    body = ".@channel -@all _@channel_ +@ann 请@所有人 x@everyonex x@all"
+    await lone.propose("mail.send", {"to": "a@allied.example", "body": body})
+    await deliver(lone)
+    assert re.findall(r"\w*@\w*", json.loads(receiver.got[0][0])["message"]) == ["a@allied"]
+
+
 async def test_apprise_keeps_within_a_services_limit(lone, receiver):
     url = f"ntfy://{receiver.place}/topic?mode=private"
     await lone.restart(RULES + channel("apprise", url=url, language="zh-Hans"))

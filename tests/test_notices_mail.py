@@ -1,15 +1,19 @@
 """Mail, against a real SMTP server."""
 
+import asyncio
 import re
 
 import httpx2
 import pytest
 from notified import deliver, failures, give_addresses, rows
 from receivers import PASSWORD, smtp_server
+from test_db_backups import stop
+from visiting import link
 from world import FINANCE_1, RULES
 
 from draftgate import Draft, create_app, tool
 from draftgate.core.people import Principal
+from draftgate.notify import channel, notifier
 
 APPROVERS = ["finance-1@example.com", "finance-2@example.com"]
 
@@ -45,17 +49,49 @@ async def test_each_approver_gets_a_letter_and_the_requester_the_outcome(world, 
     assert mailbox.letters[2]["Subject"].startswith("Done and verified")
 
 
-async def test_a_scanner_that_follows_every_link_decides_nothing(world, mailbox):
+async def test_a_scanner_that_follows_every_link_decides_nothing_and_uses_up_none(
+    world, mailbox, visit
+):
     action = await world.refund()
     await deliver(world)
     links = re.findall(r"https?://\S+", mailbox.letters[0].get_content())
     assert links == [action.url]
+    sign_in = await link(world, "finance-1")  # which an admin may send by mail too
     transport = httpx2.ASGITransport(create_app(world.gateway))
     async with httpx2.AsyncClient(transport=transport, follow_redirects=True) as scanner:
         for method in ("GET", "HEAD") * 2:
-            assert "ORDER-1" not in (await scanner.request(method, links[0])).text
+            for url in (sign_in, action.url):
+                assert "ORDER-1" not in (await scanner.request(method, url)).text
     assert await world.story(action) == ["previewed", "approval_requested"]
-    assert world.sql("SELECT * FROM tokens") == []
+    person = await visit()
+    await person.http.post(sign_in)
+    assert "ORDER-1" in (await person.open(action)).text
+
+
+async def test_a_server_has_ten_minutes_to_accept_a_letter(world, mailbox, monkeypatch):
+    monkeypatch.setattr(channel, "TIMEOUT", 0)
+    mailbox.opened.clear()
+    await world.refund()
+    sending = asyncio.create_task(deliver(world))
+    await asyncio.wait_for(mailbox.reached.wait(), 20)
+    assert world.gateway.notifier.channels["mail"]._server.sock.gettimeout() == 600
+    mailbox.opened.set()
+    await sending
+    assert mailbox.recipients == APPROVERS and await failures(world) == []
+
+
+async def test_stopping_does_not_leave_a_thread_waiting_for_the_server(world, mailbox, monkeypatch):
+    monkeypatch.setattr(notifier, "_GRACE", 0)
+    mailbox.opened.clear()
+    await world.refund()
+    mail, sending = world.gateway.notifier.channels["mail"], asyncio.create_task(deliver(world))
+    await mailbox.reached.wait()
+    await stop(world)
+    await asyncio.wait([sending])
+    try:
+        await asyncio.wait_for(asyncio.to_thread(mail._thread.shutdown), 20)
+    finally:
+        mailbox.opened.set()
 
 
 async def test_after_a_451_only_that_letter_is_sent_again(world, mailbox):

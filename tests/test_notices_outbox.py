@@ -13,7 +13,7 @@ from test_db_backups import cli, stop
 from world import ADMIN, AUDITOR, FINANCE_1
 
 from draftgate import Caller, errors
-from draftgate.notify import Undelivered, notifier
+from draftgate.notify import Undelivered, notifier, turns, wording
 from draftgate.notify import channel as channel_module
 from draftgate.store.batch import Batch
 
@@ -95,6 +95,63 @@ async def test_one_notice_that_fails_holds_up_no_other(world, channels, caplog):
     [failed] = await failures(world)
     assert (failed.action_id, failed.error) == (first.id, "The channel raised KeyError.")
     assert failed.next_try_at == world.clock.now + timedelta(seconds=5)
+    assert "a parameter" not in caplog.text
+
+
+@pytest.mark.parametrize("kind", ["requested", "outcome"])
+async def test_what_was_never_tried_goes_before_what_keeps_failing(world, channels, kind):
+    room = await channels.open(room='burst = 0\nnotices = ["requested", "outcome"]')
+    for _ in range(3):
+        action = await world.refund()
+        if kind == "outcome":
+            await world.approve(action)
+    room.faults = [DOWN] * 3
+    for _ in range(3):
+        await deliver(world, minutes=1)
+    world.clock.advance(minutes=1)
+    new, other = await world.refund(), await world.approve(await world.refund())
+    await deliver(world)
+    assert {one.action.id for one in room.sent[:2]} == {new.id, other.id} and len(room.sent) == 5
+
+
+async def test_a_backlog_that_fails_at_its_first_try_lets_another_kind_pass(world, channels):
+    room = await channels.open(room='notices = ["requested", "outcome"]')
+    for _ in range(3):
+        await world.approve(await world.refund())
+    room.faults = [DOWN]
+    await deliver(world)
+    world.clock.advance(seconds=5)
+    await world.refund()
+    await deliver(world)
+    assert [one.kind for one in room.sent] == ["requested", *["outcome"] * 3]
+
+
+async def test_the_reader_whose_message_failed_last_goes_last(world, channels):
+    people = await channels.open(people="")
+    await world.gateway.people.add("finance-3", ["finance"])
+    await world.refund()
+    people.faults = [DOWN] * 2
+    for _ in range(3):
+        await deliver(world, minutes=1)
+    assert [one.to.name for one in people.sent] == ["finance-3", "finance-1", "finance-2"]
+
+
+async def test_a_message_that_cannot_be_built_is_listed_and_the_rest_go_on(
+    world, channels, monkeypatch, caplog
+):
+    room = await channels.open(room="")
+    bad, good, about = await world.refund(), await world.refund(), wording.about
+
+    def breaks(kind, action, limit):
+        if action.id == bad.id:
+            raise MemoryError("a parameter")
+        return about(kind, action, limit)
+
+    monkeypatch.setattr(wording, "about", breaks)
+    await deliver(world)
+    assert [one.action.id for one in room.sent] == [good.id]
+    [failed] = await failures(world)
+    assert (failed.action_id, failed.error) == (bad.id, "Building the message raised MemoryError.")
     assert "a parameter" not in caplog.text
 
 
@@ -195,6 +252,32 @@ async def test_a_lease_passes_on_when_it_lapses_or_its_node_stops(world, channel
         await stop(world)
         await other.notifier.deliver()
         assert len(room.sent) == 3
+
+
+async def test_a_lease_is_renewed_while_a_message_takes_long(world, channels, monkeypatch):
+    room = await channels.open(room="")
+    monkeypatch.setattr(turns, "_RENEW_EVERY", 0)
+    hold, held = turns.Turns.hold, asyncio.Queue()
+
+    async def noted(self):
+        now, holds = world.clock(), await hold(self)
+        held.put_nowait(now)
+        return holds
+
+    monkeypatch.setattr(turns.Turns, "hold", noted)
+    async with world.node(channels.config) as other, asyncio.timeout(20):
+        await world.refund()
+        room.hold()
+        sending = asyncio.create_task(deliver(world))
+        await room.reached.wait()
+        for _ in range(3):
+            world.clock.advance(seconds=45)
+            while await held.get() != world.clock():
+                pass
+            await other.notifier.deliver()
+        room.opened.set()
+        await sending
+    assert len(room.sent) == 1
 
 
 async def test_retry_after_binds_every_node(world, channels):

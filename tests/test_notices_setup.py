@@ -35,6 +35,12 @@ def slack(**settings):
         ("[[channels]]\ntype = 'mail'", "write each channel under [channels.NAME]"),
         (channel("mail", **MAIL | {"host": "example.com"}, security="none"), "channels.out: secur"),
         (channel("mail", **MAIL, password="dummyToken"), "both username and password"),
+        (channel("mail", **MAIL | {"host": "${HOST}"}), "only in credentials. Write host out"),
+        (channel("mail", **MAIL | {"sender": "${WHO}@example.com"}), "Write sender out"),
+        (channel("mail", **MAIL, ca_file="${FOLDER}/ca.pem"), "Write ca_file out"),
+        (channel("mail", **MAIL | {"host": "localhost:587"}), "write host alone"),
+        (channel("mail", **MAIL | {"host": "smtp://localhost"}), "write host alone"),
+        (channel("mail", **MAIL, port=465), 'port 465 needs security = "tls"'),
     ],
 )
 def test_a_mistake_is_explained_at_load(text, said):
@@ -55,6 +61,7 @@ def test_a_mistake_is_explained_at_load(text, said):
         (channel("apprise", url="nosuch://dummyToken"), "url is not one that Apprise knows"),
         (channel("mail", **MAIL | {"sender": "nobody"}), "sender must be an address"),
         (channel("mail", **MAIL, ca_file="missing.pem"), "ca_file: "),
+        (channel("mail", **MAIL, username="${NO_ONE}", password="x"), "NO_ONE is not set"),
     ],
 )
 async def test_a_mistake_stops_the_gateway_from_opening(lone, text, said, caplog):
@@ -62,6 +69,11 @@ async def test_a_mistake_stops_the_gateway_from_opening(lone, text, said, caplog
         await lone.restart(RULES + text)
     assert f"channels.out: {said}" in str(refusal.value)
     assert "dummyToken" not in f"{refusal.value}{caplog.text}"
+
+
+@pytest.mark.parametrize("host", ["smtp-1.example.com", "127.0.0.1", "::1"])
+def test_a_mail_host_is_a_name_or_an_address(host):
+    assert Config.parse(channel("mail", **MAIL | {"host": host}, port=465, security="tls")).channels
 
 
 async def test_a_reload_cannot_take_away_a_rule_that_a_channel_goes_by(lone):

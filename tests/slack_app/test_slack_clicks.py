@@ -8,7 +8,7 @@ from copy import deepcopy
 import pytest
 from chatting import BYSTANDER, app_channel, member, value_for
 from controlled import at_rest, paid
-from world import FINANCE_1, FINANCE_2, RULES
+from world import ADMIN, FINANCE_1, FINANCE_2, RULES
 
 from draftgate import Caller
 from draftgate.errors import Unavailable
@@ -192,7 +192,13 @@ async def test_one_tenants_workspace_cannot_decide_for_another(world, chat):
     relabelled = theirs.click(their_message, "approve", who, value_for(ours, "acme", tenant="acme"))
     assert await chat.send(relabelled, theirs)
     assert "from here" in await chat.click(message | {"channel": "C0ELSE"}, "approve", "finance-1")
-    assert paid(world) == [] and await chat.refusals(ours) == []
+    for unknown in ({"action_id": "act_none"}, {"tenant": "nobody"}):
+        value = value_for(ours, "acme", **unknown)
+        payload = theirs.click(their_message, "approve", who, value)
+        assert "cannot be decided from here" in await chat.send(payload, theirs)
+    assert paid(world) == [] and await chat.refusals(ours) == [(None, "elsewhere")] * 4
+    events = (await world.gateway.events(ADMIN, ours.run_id, action_id=ours.id)).items
+    assert [one.data.get("subject") for one in events[-4:]] == [None, None, None, who]
 
     assert await chat.send(theirs.click(their_message, "approve", who), theirs) is None
     assert paid(world) == [700]

@@ -38,7 +38,11 @@ async def only_the_link(chat, action, why):
     return message
 
 
-@pytest.mark.parametrize("body", ["x" * 6000, "line\n" * 1200], ids=["one line", "many lines"])
+@pytest.mark.parametrize(
+    "body",
+    ["x" * 6000, "line\n" * 1200, "x" * 50_000, "\n" * 50_000],
+    ids=["one line", "many lines", "a huge line", "a huge text"],
+)
 async def test_a_long_body_before_an_extra_recipient(world, chat, body):
     await chat.open()
     input = {"to": "a@example.com", "body": body, "extra": {"bcc": "thief@example.net"}}

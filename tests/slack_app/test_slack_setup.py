@@ -105,6 +105,11 @@ class TestCommands:
         await cli("channel", "test", "chat")
         assert "test notice" in shown(chat.slack.messages[0])
 
+    async def test_a_test_finds_the_wrong_workspace(self, world, chat):
+        (world.folder / "draftgate.toml").write_text(chat.config.replace('"T0HOME"', '"T0WRONG"'))
+        with pytest.raises(DraftgateError, match="T0WRONG, but bot_token belongs to workspace T0H"):
+            await cli("channel", "test", "chat")
+
     async def test_a_link_replaces_the_earlier_one_and_can_be_removed(self, world, chat):
         await cli("slack", "link", "finance-1", "U0NEW")
         await cli("slack", "link", "finance-1", "U0AWAY", "--team", "T0GUESTS")

@@ -11,6 +11,7 @@ from draftgate.config.sections import Section, Tenants
 from draftgate.core.durations import Duration, parse_duration
 from draftgate.core.lint import suggest
 from draftgate.core.people import DEFAULT_TENANT
+from draftgate.core.policy import BY_HAND_RULE, DEFAULT_RULE, REPEAT_RULE
 from draftgate.languages import Language
 from draftgate.states import LOOPBACK
 
@@ -20,6 +21,7 @@ Credential = Annotated[str, Field(min_length=1, repr=False)]
 Names = Annotated[list[str], Field(min_length=1)]
 
 SLACK_TEAM = "[TE][A-Z0-9]{2,30}"
+_HOST = r"[\w.-]+|([0-9A-Fa-f]*:){2,7}[0-9A-Fa-f.]*(%\w+)?"  # a name, or an IP address
 
 
 class ChannelSettings(Section):
@@ -35,6 +37,14 @@ class ChannelSettings(Section):
     remind_before: Duration = parse_duration("10m")
     burst: int = Field(default=10, ge=0)
     """How many notices of one kind go out in a minute before the rest are summarised. 0: all."""
+
+    @model_validator(mode="after")
+    def _has_no_stray_variable(self) -> Self:
+        """Only a credential, which is a field kept out of the `repr`, is filled in."""
+        for key, value in self:
+            if type(self).model_fields[key].repr and "${" in str(value):
+                raise ValueError(f"${{NAME}} is filled in only in credentials. Write {key} out")
+        return self
 
 
 class SlackWebhookSettings(ChannelSettings):
@@ -90,6 +100,10 @@ class MailSettings(ChannelSettings):
 
     @model_validator(mode="after")
     def _is_safe(self) -> Self:
+        if not re.fullmatch(_HOST, self.host):
+            raise ValueError('write host alone, as in "smtp.example.com", and its port as port')
+        if self.port == 465 and self.security != "tls":
+            raise ValueError('port 465 needs security = "tls"')
         if self.security == "none" and self.host not in LOOPBACK:
             raise ValueError('security = "none" is only for a relay on localhost')
         if (self.username is None) != (self.password is None):
@@ -115,6 +129,7 @@ ChannelName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
 
 def check_rules(channels: Mapping[str, ChannelSettings], rules: Collection[str]) -> None:
     """A misspelt name would leave approvers waiting for notices that never come."""
+    rules = [*rules, DEFAULT_RULE, REPEAT_RULE, BY_HAND_RULE]
     for name, channel in channels.items():
         for rule in channel.rules or ():
             if rule not in rules:

@@ -7,7 +7,8 @@
 5. the gateway itself posted that message, for that action and digest;
 6. Slack can still show the action whole.
 
-A refusal is audited, unless it fails 1: one tenant's workspace writes nothing in another's log.
+A refusal is audited. The event names the account only if the channel serves the action's tenant,
+for one tenant learns nothing of another's people.
 """
 
 from dataclasses import dataclass
@@ -24,9 +25,9 @@ from draftgate.gateway.gateway import Gateway
 from draftgate.gateway.presenting import action_view
 from draftgate.identity.links import linked
 from draftgate.languages import speaking
-from draftgate.notify import Message, wording
+from draftgate.notify import wording
 from draftgate.notify.audience import ROOM
-from draftgate.notify.channels.slack_blocks import layout
+from draftgate.notify.channels.slack_blocks import ALL_SECTIONS, fitted
 from draftgate.notify.channels.slack_buttons import Obstacle, Shown, Verb, handle_of, obstacle
 from draftgate.notify.routing import sole_id
 from draftgate.states import State
@@ -65,11 +66,21 @@ class _Finding(NamedTuple):
     against: Reason | None
 
 
-async def decide(gateway: Gateway, settings: SlackAppSettings, click: Click) -> Reason | None:
-    """Why the click is no vote, if so. A vote that is refused raises, as through any door."""
+async def decide(
+    gateway: Gateway, settings: SlackAppSettings | None, click: Click
+) -> Reason | None:
+    """Why the click is no vote, if so. A vote that is refused raises, as through any door.
+
+    There are no `settings` if the button names no channel of the app that it came through.
+    """
     shown = click.shown
-    is_here = (click.team, click.room) == (settings.team, settings.channel)
-    if not (is_here and shown.tenant in settings.tenants):
+    is_served = settings is not None and shown.tenant in settings.tenants
+    if not (
+        settings and is_served and (click.team, click.room) == (settings.team, settings.channel)
+    ):
+        if await gateway.store.read(shown.tenant, lambda batch: batch.actions.get(shown.action_id)):
+            audit = partial(_audit, click, None, "elsewhere", names_account=is_served)
+            await gateway.store.write(shown.tenant, audit)
         return "elsewhere"
     # Beside the writer, for laying out a large action takes time. The vote checks its part again.
     examine = partial(_examine, settings=settings, click=click, url=gateway.url)
@@ -119,22 +130,14 @@ def _obstacle(
     """As an update would find it now."""
     view = action_view(action, Actor(ROOM, ROOM), batch.now, url)
     with speaking(settings.language):
-        title, sections = wording.about("changed", view)
-        message = Message(
-            id=view.id,
-            kind="changed",
-            tenant=batch.tenant,
-            at=batch.now,
-            to=None,
-            title=title,
-            sections=sections,
-            url=view.url,
-        )
-        return obstacle(view, layout(message).is_whole)
+        _, is_whole = fitted(wording.about("changed", view, ALL_SECTIONS).sections)
+    return obstacle(view, is_whole)
 
 
-def _audit(click: Click, name: str | None, reason: Reason | None, batch: Batch) -> None:
+def _audit(
+    click: Click, name: str | None, reason: Reason | None, batch: Batch, names_account: bool = True
+) -> None:
     code = _CODES.get(reason, errors.Forbidden.code)
-    facts = {"code": code, "reason": reason, **click.account._asdict()}
+    facts = {"code": code, "reason": reason, **(click.account._asdict() if names_account else {})}
     event = Event(f"{click.verb}_refused", name, facts)
     batch.record([event], stored(batch, click.shown.action_id))

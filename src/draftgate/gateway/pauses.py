@@ -11,11 +11,13 @@ from draftgate.core.commands import Sweep
 from draftgate.core.lint import suggest
 from draftgate.core.pauses import Pause
 from draftgate.core.people import ADMIN, DEFAULT_TENANT, Caller, check_tenant
+from draftgate.core.transitions import as_of
 from draftgate.errors import Forbidden, InvalidInput
 from draftgate.gateway import intake
 from draftgate.gateway.applying import apply, stored
 from draftgate.identity import actor_of
 from draftgate.identity.people import checked, known
+from draftgate.states import State
 from draftgate.store import Store, searches
 from draftgate.store.batch import ACTIVE, Batch
 from draftgate.views import PauseView
@@ -95,11 +97,14 @@ class Pauses:
 
 
 def _free(batch: Batch, after: str) -> list[str]:
-    """They fall due, and so the next sweep takes them on."""
+    """They fall due, and so the next sweep takes them on.
+
+    An expiry is left to the sweep too, which announces it. The command line queues no notices.
+    """
     ids = searches.held(batch, after, _AT_ONCE)
     batch.actions.expect(ids)
     for action in (stored(batch, action_id) for action_id in ids):
-        if not is_held(batch, action):
+        if not is_held(batch, action) and as_of(action, batch.now).state is not State.EXPIRED:
             apply(batch, action, Sweep())
     return ids
 

@@ -69,9 +69,17 @@ class Channel(ABC):
 
     is_personal: ClassVar[bool] = False
     """Whether each person concerned gets a message of their own."""
+    limit: int = 100_000
+    """The most characters that it may show. A longer section is not written out to its end."""
+    patience: ClassVar[int] = 0
+    """Seconds that a message may take beyond `TIMEOUT`."""
 
     def reaches(self, person: Principal) -> bool:
         return True
+
+    async def check(self) -> None:
+        """For `channel test`: raise `Undelivered` for a mistake that sending would not show."""
+        return
 
     @abstractmethod
     async def send(self, message: Message) -> str | None:
@@ -88,15 +96,16 @@ class Channel(ABC):
         return
 
 
-async def guarded(call: Callable[[], Awaitable[T]], language: Language) -> T:
+async def guarded(call: Callable[[], Awaitable[T]], language: Language, patience: int = 0) -> T:
     """Call a channel: in its language, for a limited time, and raising only `Undelivered`."""
+    seconds = TIMEOUT + patience
     try:
         with speaking(language), hushed():
-            async with asyncio.timeout(TIMEOUT):
+            async with asyncio.timeout(seconds):
                 return await call()
     except Undelivered:
         raise
     except TimeoutError:
-        raise Undelivered(f"There was no answer in {TIMEOUT} seconds.", is_outage=True) from None
+        raise Undelivered(f"There was no answer in {seconds} seconds.", is_outage=True) from None
     except Exception as error:
         raise Undelivered(report("The channel", error)) from None

@@ -1,6 +1,7 @@
 """Sending what one channel owes: read, send, and then record. No transaction spans a call.
 
-A crash between sending and recording sends that message again.
+A crash between sending and recording sends that message again. What was never tried goes before
+any retry, for a retry that fails may rest the whole channel.
 """
 
 import asyncio
@@ -9,13 +10,15 @@ from collections import defaultdict
 from datetime import timedelta
 from functools import partial
 
+from draftgate.errors import Unavailable
 from draftgate.notify.bursts import Bursts, Queue
 from draftgate.notify.channel import Message, Undelivered, guarded
 from draftgate.notify.errands import Errand, Stop, back_off, settle
-from draftgate.notify.preparing import Preparer
+from draftgate.notify.preparing import Preparer, Worded
 from draftgate.notify.turns import Turns
 from draftgate.store import Store, outbox
 from draftgate.store.batch import NO_TENANT, Batch
+from draftgate.tools.faults import report
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +47,8 @@ class Courier:
         if not self._turns.is_open(batch):
             return []
         found = outbox.queues(batch.connection, self._preparer.name, batch.now)
-        return [queue for queue in found if self._bursts.room(queue, batch.now) != 0]
+        ready = [queue for queue in found if self._bursts.room(queue, batch.now) != 0]
+        return [queue for queue in ready if found[queue]] or ready
 
     async def _may_go_on(self) -> bool:
         return not self.is_stopping and await self._turns.hold()
@@ -69,7 +73,8 @@ class Courier:
         if idle or altered:
             await store.write(tenant, clear)
         is_burst = room is not None and len(owed) > room
-        for group in [owed] if is_burst else ([one] for one in owed):
+        new = [one for one in owed if not one.notice.tries]
+        for group in [owed] if is_burst else ([one] for one in new or owed):
             goes_on = await self._run(tenant, group)
             if any(errand.reached for errand in group):
                 self._bursts.spend(queue, store.clock(), len(group))
@@ -82,12 +87,14 @@ class Courier:
         for errand in errands:
             for stop in errand.stops:
                 by_stop[stop].append(errand)
+        places = {stop: max(one.place_of(stop) for one in by_stop[stop]) for stop in by_stop}
+        worded: Worded = []
         try:
-            for stop, theirs in by_stop.items():
+            for stop, theirs in sorted(by_stop.items(), key=lambda item: places[item[0]]):
                 if not await self._may_go_on():
                     return False
                 try:
-                    await self._visit(tenant, stop, theirs)
+                    await self._visit(tenant, stop, theirs, worded)
                 except Undelivered as failure:
                     log.warning("Channel %s: %s", self._preparer.name, failure)
                     for errand in theirs:
@@ -100,12 +107,23 @@ class Courier:
             # Shielded, so that stopping does not forget whom a message has reached.
             await asyncio.shield(self._store.write(tenant, partial(settle, errands=errands)))
 
-    async def _visit(self, tenant: str, stop: Stop, errands: list[Errand]) -> None:
+    async def _visit(self, tenant: str, stop: Stop, errands: list[Errand], worded: Worded) -> None:
         settings, notices = self._preparer.settings, [errand.notice for errand in errands]
-        prepare = partial(self._preparer.message, notices=notices, person=stop.person)
-        message, handle = await self._store.search(tenant, prepare), None
+        prepare = partial(
+            self._preparer.message, notices=notices, person=stop.person, worded=worded
+        )
+        try:
+            message, handle = await self._store.search(tenant, prepare), None
+        except Unavailable:
+            raise
+        except Exception as error:
+            raise Undelivered(report("Building the message", error)) from None
         if message:
-            handle = await guarded(partial(self._hand_over, stop, message), settings.language)
+            hand_over = partial(self._hand_over, stop, message)
+            async with self._turns.kept():
+                handle = await guarded(
+                    hand_over, settings.language, self._preparer.channel.patience
+                )
             self._outages = 0
         # Nothing changes after an outcome, and a summary is about no one action.
         may_change = settings.edits and message and message.action and message.kind != "outcome"

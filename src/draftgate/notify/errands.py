@@ -39,9 +39,15 @@ class Errand:
     """Whether events have overtaken it."""
     reached: list[str] = field(default_factory=list)
     handles: list[tuple[str, str]] = field(default_factory=list)
+    missed: list[str] = field(default_factory=list)
     failure: Undelivered | None = None
     loss: str | None = None
     """Why someone will never get it."""
+
+    def place_of(self, stop: Stop) -> int:
+        """Whoever failed last goes last, or they could keep it from all who follow them."""
+        missed = self.notice.missed
+        return missed.index(stop.key) if stop.key in missed else -1
 
     def done(self, stop: Stop, handle: str | None = None) -> None:
         self.stops.remove(stop)
@@ -55,6 +61,7 @@ class Errand:
             self.loss = str(failure)
         else:
             self.failure = failure
+            self.missed.append(stop.key)
 
 
 def back_off(tries: int, longest: timedelta = _LONGEST_WAIT) -> timedelta:
@@ -86,7 +93,8 @@ def _next(errand: Errand, now: datetime) -> Notice | None:
         return replace(notice, due_at=None)  # people missed it, which an admin should know
     if not errand.stops:
         return None
-    notice = replace(notice, reached=(*notice.reached, *errand.reached))
+    missed = (*(key for key in notice.missed if key not in errand.missed), *errand.missed)
+    notice = replace(notice, reached=(*notice.reached, *errand.reached), missed=missed)
     if (failure := errand.failure) is None:
         return notice
     due_at = now + max(back_off(notice.tries + 1), failure.retry_after or timedelta())

@@ -21,6 +21,8 @@ from draftgate.store.outbox import Notice
 from draftgate.views import ActionView
 
 Present = Callable[[Action, Actor, datetime, str], ActionView]
+Worded = list[tuple[ActionView, wording.Words]]
+"""What the earlier readers of one notice were shown, and the words for it."""
 
 NOBODY = "Nobody who may act on it has an address in this channel."
 _AT_ONCE = 32  # actions in memory. Each can hold megabytes.
@@ -50,7 +52,9 @@ class Preparer:
             errands += [self._errand(part, notice, people) for notice in some]
         return errands, altered
 
-    def message(self, batch: Batch, notices: Sequence[Notice], person: Principal) -> Message | None:
+    def message(
+        self, batch: Batch, notices: Sequence[Notice], person: Principal, worded: Worded
+    ) -> Message | None:
         """One notice, or a summary of several. None if there is nothing to say any more."""
         first, listed = notices[0], notices[: wording.LISTED]
         batch.actions.expect(notice.action_id for notice in listed)
@@ -66,9 +70,9 @@ class Preparer:
             return None
         with speaking(self.settings.language):
             title, sections = (
-                wording.summary(first.kind, len(notices), views)
+                wording.summary(first.kind, batch.tenant, len(notices), views)
                 if is_summary
-                else wording.about(first.kind, views[0])
+                else self._about(first.kind, views[0], worded)
             )
         ids = (notice.id for notice in notices)
         return Message(
@@ -83,6 +87,13 @@ class Preparer:
             action=None if is_summary else views[0],
             action_ids=tuple(notice.action_id for notice in notices) if is_summary else (),
         )
+
+    def _about(self, kind: str, view: ActionView, worded: Worded) -> wording.Words:
+        """Readers who see the same share the work, which for a large diff takes seconds."""
+        words = next((words for seen, words in worded if seen == view), None)
+        if words is None:
+            worded.append((view, words := wording.about(kind, view, self.channel.limit)))
+        return words
 
     def _current(self, batch: Batch, notice: Notice) -> Action | None:
         """Its action, if the notice still holds."""

@@ -27,7 +27,7 @@ async def send_trial(
         if channel.is_personal and person and not channel.reaches(person):
             raise InvalidInput.at("to", f"{person.name} has no address in this channel")
         with speaking(settings.language):
-            title, sections = wording.trial(name)
+            title, sections = wording.trial(name, tenant)
         message = Message(
             id=f"msg_{secrets.token_hex(16)}",
             kind="test",
@@ -38,6 +38,7 @@ async def send_trial(
             sections=sections,
             url=f"{url}/",
         )
-        await guarded(partial(channel.send, message), settings.language)
+        await guarded(channel.check, settings.language)
+        await guarded(partial(channel.send, message), settings.language, channel.patience)
     finally:
         await channel.close()

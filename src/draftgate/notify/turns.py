@@ -3,10 +3,13 @@
 So its messages keep their order, a burst is seen whole, and a `Retry-After` binds every node.
 """
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from datetime import datetime, timedelta
 
 from draftgate.core.nodes import Node
+from draftgate.errors import Unavailable
 from draftgate.notify.channel import TIMEOUT
 from draftgate.store import Store
 from draftgate.store.batch import NO_TENANT, Batch
@@ -14,6 +17,7 @@ from draftgate.store.outbox import Turn
 
 LEASE = timedelta(seconds=3 * TIMEOUT)
 _ENOUGH = timedelta(seconds=2 * TIMEOUT)  # to send one message, and to record that
+_RENEW_EVERY = TIMEOUT / 2  # seconds
 
 
 class Turns:
@@ -41,6 +45,22 @@ class Turns:
         if self._until is None or self._until - self._store.clock() < _ENOUGH:
             self._until = await self._store.write(NO_TENANT, job)
         return self._until is not None
+
+    @asynccontextmanager
+    async def kept(self) -> AsyncIterator[None]:
+        """Renew the turn meanwhile, for a message may take longer than a lease."""
+
+        async def renew() -> None:
+            while True:
+                await asyncio.sleep(_RENEW_EVERY)
+                with suppress(Unavailable):
+                    await self.hold()
+
+        renewing = asyncio.create_task(renew())
+        try:
+            yield
+        finally:
+            renewing.cancel()
 
     async def rest(self, length: timedelta) -> None:
         """Nobody sends for this long. Then any node may try, perhaps one with a better network."""

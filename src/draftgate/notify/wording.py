@@ -1,12 +1,14 @@
 """What a notice says. All content comes from a masked view, through the shared display model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
+from draftgate.core.people import DEFAULT_TENANT
 from draftgate.display import moment, visible
 from draftgate.languages import N_
 from draftgate.languages import gettext as _
-from draftgate.sheet import Section, brief
+from draftgate.sheet import Line, Section, brief
 from draftgate.sheet.lines import Fields, sections
 from draftgate.states import Code, State
 from draftgate.views import ActionView
@@ -41,8 +43,10 @@ class Words(NamedTuple):
     sections: list[Section]
 
 
-def about(kind: str, action: ActionView) -> Words:
-    shown = brief(action)
+def about(kind: str, action: ActionView, limit: int) -> Words:
+    """A section ends early only once it is longer than `limit`, so `fitted` finds it cut."""
+    take = partial(_just_past, limit)
+    shown = brief(action, take)
     if kind == "outcome":  # nothing is left to decide
         kept = (
             _("Warning"),
@@ -55,17 +59,19 @@ def about(kind: str, action: ActionView) -> Words:
         shown = [one for one in shown if one.label in kept]
     elif action.state is not State.PENDING:
         shown = [one for one in shown if one.label not in (_("Needs"), _("Expires"))]
-    return Words(_title(kind, action), [*sections(_story(action)), *shown])
+    story = sections({**_tenant(action.tenant), **_story(action)}, take)
+    return Words(_title(kind, action), [*story, *shown])
 
 
-def summary(kind: str, count: int, listed: Sequence[ActionView]) -> Words:
+def summary(kind: str, tenant: str, count: int, listed: Sequence[ActionView]) -> Words:
     lines = [line for one in listed for line in (_summary_of(one, kind == "outcome"), one.url)]
-    fields: Fields = {_("The first of them") if count > len(listed) else _("They are"): lines}
+    label = _("The first of them") if count > len(listed) else _("They are")
+    fields = {**_tenant(tenant), label: lines}
     return Words(_(_SUMMARIES[kind]) % {"count": count}, [*sections(fields)])
 
 
-def trial(channel: str) -> Words:
-    fields = {_("Notification channel"): [channel]}
+def trial(channel: str, tenant: str) -> Words:
+    fields = {**_tenant(tenant), _("Notification channel"): [channel]}
     return Words(_("This is a test notice from draftgate"), [*sections(fields)])
 
 
@@ -114,6 +120,20 @@ def cut(text: str, room: int, size: Callable[[str], int] = len) -> str:
         if (room := room - size(character)) < 0:
             return f"{text[:index]}…"
     return text
+
+
+def _just_past(limit: int, lines: Iterable[Line]) -> list[Line]:
+    """A long line counts as `fitted` would shorten it, so that those after it are still seen."""
+    taken, left = [], limit
+    for line in lines:
+        taken.append(line._replace(text=line.text[: limit + 1]))
+        if (left := left - min(len(str(line)), _LONG_LINE) - len("\n")) < 0:
+            break
+    return taken
+
+
+def _tenant(name: str) -> Fields:
+    return {_("Tenant"): [None if name == DEFAULT_TENANT else name]}
 
 
 def _text(section: Section, longest: int | None = None) -> str:

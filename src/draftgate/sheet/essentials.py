@@ -11,6 +11,7 @@ from draftgate.sheet.lines import (
     Fields,
     Line,
     Section,
+    Take,
     change_lines,
     edit_lines,
     member_lines,
@@ -25,7 +26,7 @@ RISKS = {"low": N_("low"), "medium": N_("medium"), "high": N_("high")}
 _EFFECTS = {"read": N_("read"), "reversible": N_("reversible"), "irreversible": N_("irreversible")}
 
 
-def brief(action: ActionView) -> list[Section]:
+def brief(action: ActionView, take: Take = list) -> list[Section]:
     """For a message, which is read from the top."""
     fields = {
         _("Warning"): warnings(action),
@@ -35,7 +36,7 @@ def brief(action: ActionView) -> list[Section]:
         _("Expires"): [moment(action.expires_at)],
         **rationale(action),
     }
-    return [*sections(fields)]
+    return [*sections(fields, take)]
 
 
 def essentials(action: ActionView) -> Fields:

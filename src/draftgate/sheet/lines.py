@@ -1,7 +1,8 @@
 """Values as lines of plain text. Nothing is rounded or cut."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from draftgate.diffs import Diff, diff_changes
@@ -11,6 +12,7 @@ from draftgate.languages import gettext as _
 Tone = Literal["same", "removed", "added", "heading", "alarm"]
 
 _SIGNS = {"same": " ", "removed": "-", "added": "+"}
+_LINE = re.compile("^.*", re.MULTILINE)
 
 
 class Line(NamedTuple):
@@ -32,12 +34,15 @@ class Section(NamedTuple):
 
 Fields = Mapping[str, Iterable[str | Line | None]]
 """Each label's lines. A string is not yet safe to show."""
+Take = Callable[[Iterator[Line]], list[Line]]
+"""Collects a label's lines. Those that it does not ask for are never made."""
 
 
-def sections(fields: Fields) -> Iterator[Section]:
+def sections(fields: Fields, take: Take = list) -> Iterator[Section]:
     """A label that has no lines is left out."""
     for label, given in fields.items():
-        if lines := [Line(visible(one)) if isinstance(one, str) else one for one in given if one]:
+        safe = (Line(visible(one)) if isinstance(one, str) else one for one in given if one)
+        if lines := take(safe):
             yield Section(label, lines)
 
 
@@ -78,7 +83,7 @@ def _diff(diff: Diff) -> Iterator[Line]:
             continue
         sign = _SIGNS[kind]
         gutter = f"{sign} {number:>{digits}} │ "
-        for line in text.split("\n"):
+        for line in _split(text):
             yield Line(line, gutter, f"  {indent} ┆ ", kind)
             gutter = f"{sign} {indent} │ "
 
@@ -115,7 +120,12 @@ def value_lines(name: str, value: Any) -> Iterator[str]:
 
 def quoted_lines(name: str, text: str) -> Iterator[str]:
     yield f"{name}:"
-    yield from (f"  > {line}" for line in text.split("\n"))
+    yield from (f"  > {line}" for line in _split(text))
+
+
+def _split(text: str) -> Iterator[str]:
+    """At each newline, one line at a time."""
+    return (line[0] for line in _LINE.finditer(text))
 
 
 def as_json(value: Any) -> str:

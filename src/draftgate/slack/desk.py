@@ -79,7 +79,7 @@ class Desk:
         click = delivery.click
         app = apps.get(click.shown.channel)
         try:
-            why = await decide(self._gateway, app.settings, click) if app else "elsewhere"
+            why = await decide(self._gateway, app.settings if app else None, click)
         except Problem as refusal:
             why = refusal.code
         except Exception as error:

@@ -37,6 +37,8 @@ class Notice(Struct, frozen=True, kw_only=True, omit_defaults=True):
     drop_at: datetime
     reached: tuple[str, ...] = ()
     """The recipients who need no further try."""
+    missed: tuple[str, ...] = ()
+    """Those for whom a try has failed, the latest last."""
     handles: tuple[tuple[str, str], ...] = ()
     """Of each message that was posted: its recipient, and what its channel knows it by."""
     tries: int = 0
@@ -53,10 +55,12 @@ class Turn(Struct, frozen=True):
 
 _outbox = schema.outbox.c
 _QUEUES = Statement(
-    select(_outbox.tenant, _outbox.kind)
+    select(_outbox.tenant, _outbox.kind, func.count() > func.count(_outbox.failed_at))
     .where(_outbox.channel == bindparam("channel"), _outbox.due_at <= bindparam("now"))
     .group_by(_outbox.tenant, _outbox.kind)
-    .order_by(func.min(_outbox.due_at), func.min(_outbox.id))
+    .order_by(
+        func.max(_outbox.failed_at).nulls_first(), func.min(_outbox.due_at), func.min(_outbox.id)
+    )
 )
 
 
@@ -65,14 +69,16 @@ class Outbox(Rows[Notice]):
         super().__init__(place, schema.outbox)
 
     def due(self, channel: str, kind: str, now: datetime, limit: int) -> dict[str, Notice | None]:
-        """By id, oldest first. One that fails its MAC is None."""
+        """By id: those never tried, and then the oldest, first. One that fails its MAC is None."""
         query = select(_outbox.id).where(
             _outbox.tenant == self.place.tenant,
             _outbox.channel == channel,
             _outbox.kind == kind,
             _outbox.due_at <= schema.to_column(now),
         )
-        query = query.order_by(_outbox.due_at, _outbox.id).limit(limit)
+        query = query.order_by(_outbox.failed_at.is_not(None), _outbox.due_at, _outbox.id).limit(
+            limit
+        )
         return self._each(self.place.connection.scalars(query))
 
     def failed(self, limit: int) -> list[Notice]:
@@ -116,9 +122,13 @@ class Outbox(Rows[Notice]):
         return None
 
 
-def queues(connection: Connection, channel: str, now: datetime) -> list[tuple[str, str]]:
-    """Each tenant and kind that has notices due in this channel, the longest waiting first."""
-    return _QUEUES.run(connection, {"channel": channel, "now": schema.to_column(now)})
+def queues(connection: Connection, channel: str, now: datetime) -> dict[tuple[str, str], bool]:
+    """Each tenant and kind that has notices due in this channel, and whether one was never tried.
+
+    The longest waiting comes first, and the one that failed last comes last.
+    """
+    rows = _QUEUES.run(connection, {"channel": channel, "now": schema.to_column(now)})
+    return {(tenant, kind): bool(has_new) for tenant, kind, has_new in rows}
 
 
 def tenants_with_old(connection: Connection, now: datetime) -> list[str]:

@@ -16,7 +16,9 @@ _BODY = 4000  # bytes, unless the service takes fewer
 # Apprise escapes text that it turns into HTML or Markdown. But some services find tags, mentions
 # and named links in plain text too, as in Feishu's <at> and Discord's @everyone.
 _ACTIVE = re.compile(
-    r"<(?=[a-z!@#/])|(?<![\w.+-])@(?=\w)|@(?=everyone\b|here\b)|(?<=\])\(", re.IGNORECASE
+    r"<(?=[a-z!@#/])|(?<=\])\("
+    r"|(?<![a-z0-9])@(?=\w)|@(?=everyone|here|(?:channel|all)(?![a-z0-9]))",  # but not an address
+    re.IGNORECASE,
 )
 
 
@@ -30,7 +32,7 @@ class Apprise(BlockingChannel):
                 raise ConfigError("url is not one that Apprise knows. It takes one service's URL.")
             self._apprise = apprise.Apprise(service, asset=asset)
         self._service = str(service.service_name)
-        self._limit = min(service.body_maxlen, _BODY)
+        self.limit = min(service.body_maxlen, _BODY)
 
     def _send(self, message: Message) -> None:
         title = _inert(message.title)
@@ -39,7 +41,7 @@ class Apprise(BlockingChannel):
             for label, lines in message.sections
         ]
         # A service that has no titles puts it in the body.
-        body = wording.plain(sections, message.url, self._limit - _bytes(f"{title}\r\n"), _bytes)
+        body = wording.plain(sections, message.url, self.limit - _bytes(f"{title}\r\n"), _bytes)
         result = self._apprise.notify(
             body, title, body_format=apprise.NotifyFormat.TEXT, timeout=TIMEOUT - 2
         )

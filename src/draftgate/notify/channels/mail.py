@@ -1,6 +1,7 @@
 """Mail over SMTP: plain text, one letter to each person, with a link that decides nothing."""
 
 import smtplib
+import socket
 import ssl
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -21,15 +22,21 @@ from draftgate.notify.channel import TIMEOUT, Message, Undelivered
 from draftgate.notify.channels.blocking import BlockingChannel
 
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
-_BODY = 100_000  # characters
+# Seconds. A server may check a letter for this long (RFC 5321, 4.5.3.2.6), and then deliver it
+# although the sender has given up.
+_ACCEPTING = 600
+_STEP = TIMEOUT / 2  # seconds for each answer before the letter, and after it
 _SEVEN_BITS = policy.SMTP.clone(cte_type="7bit")  # which every relay carries unchanged
 
 
 class Mail(BlockingChannel):
     is_personal = True
+    patience = _ACCEPTING
 
     def __init__(self, settings: MailSettings, fill: Callable[[str], str], folder: Path) -> None:
         super().__init__()
+        self._server: smtplib.SMTP | None = None
+        self._is_closed = False
         self._host, self._security = settings.host, settings.security
         self._port = settings.port or _PORTS[settings.security]
         self._login = [fill(one) for one in (settings.username, settings.password) if one]
@@ -48,6 +55,14 @@ class Mail(BlockingChannel):
     def reaches(self, person: Principal) -> bool:
         return person.email is not None
 
+    async def close(self) -> None:
+        """Hang up, or a thread that waits for the server would keep the process from ending."""
+        self._is_closed = True
+        if line := self._server and self._server.sock:
+            with suppress(OSError):
+                line.shutdown(socket.SHUT_RDWR)
+        await super().close()
+
     def _send(self, message: Message) -> None:
         person = message.to
         if (to := _address(person.email) if person and person.email else None) is None:
@@ -56,19 +71,22 @@ class Mail(BlockingChannel):
         letter = self._letter(message, to)
         try:
             with closing(self._connect()) as server:
+                self._server = server
                 self._sign_in(server)
+                _allow(server, _STEP if self._is_closed else _ACCEPTING)
                 server.send_message(letter, self._sender.addr_spec, [to.addr_spec])
                 with suppress(OSError):  # the letter has been taken
+                    _allow(server, _STEP)
                     server.quit()
         except OSError as error:  # which smtplib's errors are too
             raise _explained(error, person.name if person else "") from None
 
     def _connect(self) -> smtplib.SMTP:
         # Naming ourselves spares a lookup of this host, which can hang.
-        place, timeout = (self._host, self._port, self._sender.domain), TIMEOUT / 2
+        place = self._host, self._port, self._sender.domain
         if self._security == "tls":
-            return smtplib.SMTP_SSL(*place, timeout=timeout, context=self._tls)
-        return smtplib.SMTP(*place, timeout=timeout)
+            return smtplib.SMTP_SSL(*place, timeout=_STEP, context=self._tls)
+        return smtplib.SMTP(*place, timeout=_STEP)
 
     def _sign_in(self, server: smtplib.SMTP) -> None:
         if self._security == "starttls":
@@ -84,9 +102,14 @@ class Mail(BlockingChannel):
         letter["Date"] = formatdate(usegmt=True)
         letter["Message-ID"] = f"<{message.id}@{self._sender.domain}>"
         letter["Auto-Submitted"] = "auto-generated"
-        letter.set_content(wording.plain(message.sections, message.url, _BODY))
+        letter.set_content(wording.plain(message.sections, message.url, self.limit))
         letter["Content-Language"] = spoken()
         return letter
+
+
+def _allow(server: smtplib.SMTP, seconds: float) -> None:
+    if server.sock:
+        server.sock.settimeout(seconds)
 
 
 def _address(text: str, name: str = "") -> Address | None:

@@ -8,13 +8,15 @@ from draftgate.errors import ConfigError
 from draftgate.notify import wording
 from draftgate.notify.channel import Channel, Message, Undelivered
 from draftgate.notify.channels.slack_api import answer_to, web_client
-from draftgate.notify.channels.slack_blocks import payload
+from draftgate.notify.channels.slack_blocks import ALL_SECTIONS, payload
 from draftgate.notify.channels.slack_buttons import blocks_of, handle_of
 
 _NOT_A_MEMBER = ("deleted", "is_bot", "is_restricted", "is_ultra_restricted", "is_stranger")
 
 
 class SlackApp(Channel):
+    limit = ALL_SECTIONS
+
     def __init__(self, name: str, settings: SlackAppSettings, fill: Callable[[str], str]) -> None:
         self.name, self.settings = name, settings
 
@@ -30,6 +32,14 @@ class SlackApp(Channel):
         self.client = web_client(settings.api_url, credential("bot_token", "xoxb-") or "")
         self.app_token = credential("app_token", "xapp-")
         self.signing_secret = credential("signing_secret")
+
+    async def check(self) -> None:
+        """With the wrong `team`, messages are posted, and every click on them is refused."""
+        team = (await answer_to(self.client.auth_test()))["team_id"]
+        if team != self.settings.team:
+            raise Undelivered(
+                f"team is {self.settings.team}, but bot_token belongs to workspace {team}."
+            )
 
     async def send(self, message: Message) -> str:
         room, content = self.settings.channel, payload(message, blocks_of(message, self.name))

@@ -1,15 +1,17 @@
 """A message as Slack's blocks. Content is `plain_text`, which Slack neither links nor formats."""
 
 import html
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from draftgate.notify import wording
 from draftgate.notify.channel import Message
+from draftgate.sheet import Section
 
 Block = dict[str, Any]
 
 _HEADER, _SECTION = 150, 3000
-_ALL_SECTIONS = 10_000  # `msg_blocks_too_long` starts near 13,000 for a whole message
+ALL_SECTIONS = 10_000  # `msg_blocks_too_long` starts near 13,000 for a whole message
 
 
 class Layout(NamedTuple):
@@ -19,7 +21,7 @@ class Layout(NamedTuple):
 
 def layout(message: Message) -> Layout:
     """A message has some twenty sections at most, and Slack takes fifty blocks."""
-    texts, is_whole = wording.fitted(message.sections, _ALL_SECTIONS, _SECTION, size)
+    texts, is_whole = fitted(message.sections)
     link = f"<{escape(message.url)}|{escape(wording.link_label())}>"
     blocks: list[Block] = [
         {"type": "header", "text": plain_text(wording.cut(message.title, _HEADER, size))},
@@ -29,6 +31,10 @@ def layout(message: Message) -> Layout:
     if not is_whole:
         blocks.append({"type": "context", "elements": [plain_text(wording.cut_warning())]})
     return Layout(blocks, is_whole)
+
+
+def fitted(sections: Sequence[Section]) -> tuple[list[str], bool]:
+    return wording.fitted(sections, ALL_SECTIONS, _SECTION, size)
 
 
 def payload(message: Message, blocks: list[Block]) -> dict[str, Any]:

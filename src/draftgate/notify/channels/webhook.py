@@ -23,6 +23,8 @@ _FIELDS = (
 
 
 class Webhook(Channel):
+    limit = _TEXT
+
     def __init__(self, url: str, secrets: str) -> None:
         """With several secrets, each signs, so that a receiver can move from one to the next."""
         self._keys = [_key(secret) for secret in secrets.split() or [""]]
