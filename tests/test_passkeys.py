@@ -133,13 +133,14 @@ async def test_an_admins_session_alone_makes_no_approver_who_can_sign(world):
         Change("admin", email="thief@example.com"),
         Change("finance-2", active=True),
         Change("auditor", email=""),
+        Change("auditor", roles=[]),
     ):
         await refused(PasskeyRequired, admin.change(ADMIN, change))
     await refused(Forbidden, admin.change(FINANCE_1, Change("intern", active=False)))
     assert await people.all() == before
-    assert len(world.sql("select 1 from events where type = 'change_refused'")) == 7
+    assert len(world.sql("select 1 from events where type = 'change_refused'")) == 8
 
-    await admin.change(ADMIN, Change("auditor", roles=[], active=False))
+    await admin.change(ADMIN, Change("auditor", active=False))
 
 
 async def test_removing_a_passkey_ends_what_it_began_and_lifts_no_guard(world):

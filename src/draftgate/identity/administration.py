@@ -1,8 +1,8 @@
 """What an admin may do to people through a door, where a cookie may have been stolen.
 
-Taking away needs only the role. Wherever passkeys or a provider are in use, giving more needs the
-admin's own passkey as well, over that very change. No door makes a person's token, sign-in link or
-enrolment, with which an admin could vote as anyone.
+Disabling needs only the role. Wherever passkeys or a provider are in use, any other change needs
+the admin's own passkey as well, over that very change. No door makes a person's token, sign-in link
+or enrolment, with which an admin could vote as anyone.
 """
 
 from collections.abc import Callable, Sequence
@@ -71,7 +71,9 @@ class Administration:
             admin = people.require_admin(batch, caller).name
             before = None if change.is_new else people.known(batch, change.name)
             after = _changed(before or Principal(change.name, "person"), change)
-            if passkey or (_widens(before, after) and self._is_guarded(batch, admin, after.name)):
+            if passkey or (
+                _may_widen(before, after) and self._is_guarded(batch, admin, after.name)
+            ):
                 self._confirm(batch, caller, change, passkey)
             if before is None:
                 return people.enrol(batch, after, admin)
@@ -124,9 +126,6 @@ def _changed(person: Principal, change: Change) -> Principal:
     return person if change.active is None else replace(person, active=change.active)
 
 
-def _widens(before: Principal | None, after: Principal) -> bool:
-    if before is None:
-        return True
-    # An address decides which account at the provider becomes this person, or a second one.
-    is_readdressed = after.email != before.email
-    return is_readdressed or after.active > before.active or not {*after.roles} <= {*before.roles}
+def _may_widen(before: Principal | None, after: Principal) -> bool:
+    """A rule may be stricter with a role's holders, and an address decides who becomes a person."""
+    return before is None or after not in (before, replace(before, active=False))
