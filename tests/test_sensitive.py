@@ -136,6 +136,13 @@ async def test_a_search_does_not_find_it(world, written):
         assert [one.id for one in (await world.gateway.actions(ADMIN, search=words)).items] == found
 
 
+async def test_nor_does_where_a_search_stops_tell_a_right_guess(world, written, monkeypatch):
+    monkeypatch.setattr("draftgate.gateway.listing._MOST_PASSED_OVER", 0)
+    await world.propose("set_password", INPUT)
+    right, wrong = [await world.gateway.actions(ADMIN, search=one) for one in ("s3cret", "s4cret")]
+    assert right == wrong
+
+
 async def test_another_value_is_another_action(world, written):
     first, second = [
         await world.propose("set_password", INPUT | {"password": one}, run_id="run")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Text, and_, cast, func, or_, select
 
-from draftgate.core.people import Actor
+from draftgate.core.people import REQUESTER, Actor
 from draftgate.states import OPEN, Risk, State
 from draftgate.store import schema
 from draftgate.store.batch import Batch
@@ -50,6 +50,9 @@ def newest(
         query = query.where(_in_state(wanted.state, schema.to_column(batch.now)))
     if wanted.waiting_for_me or wanted.may_break_glass:  # an admin sees far more than that
         query = query.where(involves(actor))
+    if wanted.waiting_for_me:
+        may_confirm = _actions.approvers.contains(f",{REQUESTER},")
+        query = query.where(or_(_actions.requester != actor.name, may_confirm))
     if wanted.may_break_glass:
         query = query.where(_holds(batch, '"break_glass":["'))
     if wanted.under_review:  # as a plain condition, SQLite would walk every action in order
@@ -59,8 +62,10 @@ def newest(
         query = query.where(_holds(batch, f'"risk":"{wanted.risk}"'))
     if wanted.without_routine_reads:  # only a read has no lock
         query = query.where(or_(_actions.approvers != ",,", _holds(batch, '"locks":["')))
-    for piece in _PLAIN.findall(" ".join(wanted.words))[:_MOST_PIECES]:
-        query = query.where(_holds(batch, piece))
+    if pieces := _PLAIN.findall(" ".join(wanted.words))[:_MOST_PIECES]:
+        # Whether a secret matches must not show, even in where a page ends.
+        has_secrets = _holds(batch, '"sensitive":["')
+        query = query.where(or_(and_(*(_holds(batch, one) for one in pieces)), has_secrets))
     if wanted.locks:
         query = query.where(or_(*(_holds(batch, lock.lower()) for lock in wanted.locks)))
     if wanted.among_newest:
