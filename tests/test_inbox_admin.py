@@ -6,7 +6,7 @@ import re
 from authenticator import enrolled
 from controlled import refused, rules
 from notified import Channels, deliver
-from visiting import hidden, listed, words
+from visiting import form_with, hidden, listed, words
 from world import ADMIN, FINANCE_1
 
 from draftgate import Caller, errors
@@ -46,6 +46,33 @@ async def test_an_admin_adds_a_person_whose_roles_then_count(world, visit):
     for kind in ("person_added", "roles_changed", "email_changed", "person_disabled"):
         assert audit(world, kind) == [("admin", "finance-3")]
     assert (await admin.get("/people?name=nobody")).status_code == 404
+
+
+async def test_a_stale_form_gives_back_no_role(world, visit):
+    admin = await visit("admin")
+    stale = await admin.get("/people?name=finance-1")
+    await world.gateway.people.set_roles("finance-1", ["approver"])
+    page = await admin.submit(stale, "roles", {"Roles": "finance, auditor"})
+    assert page.status_code == 409 and form_with(page, "roles")["Roles"] == "approver"
+    assert (await find(world, "finance-1")).roles == ("approver",)
+    for _ in range(2):  # as after a double click
+        assert "Saved" in words(await admin.submit(page, "roles", {"Roles": "approver、auditor"}))
+    assert (await find(world, "finance-1")).roles == ("approver", "auditor")
+
+
+async def test_an_admin_keeps_their_own_admin_role(world, visit):
+    admin = await visit("admin")
+    page = await admin.submit(await admin.get("/people?name=admin"), "roles", {"Roles": "finance"})
+    assert "You cannot remove your own admin role" in words(page)
+    assert (await find(world, "admin")).roles == ("admin",)
+
+
+async def test_the_tabs_keep_their_counts(world, visit):
+    await world.gateway.people.set_roles("admin", ["admin", "finance"])
+    await world.refund()
+    admin = await visit("admin")
+    for path in ("/grants", "/pauses", "/people", "/people?name=clerk", "/tokens", "/notices"):
+        assert 'id="count-waiting">1<' in (await admin.get(path)).text
 
 
 async def test_a_token_is_shown_once_works_and_is_revoked(world, visit):

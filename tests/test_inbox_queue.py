@@ -109,6 +109,13 @@ async def test_a_search_that_ends_early_does_not_say_that_nothing_matches(
     assert listed(await older(person, page)) == [wanted.id]
 
 
+async def test_a_row_never_ends_inside_a_number(world, visit):
+    await furnish(world)
+    await world.propose("credit", {"customer": "长" * 55 + "1234567890" * 20, "amount": 1})
+    rows = words(await (await visit("finance-1")).get("/"))
+    assert "长 …" in rows and "123" not in rows
+
+
 # Several at once
 
 
@@ -117,7 +124,7 @@ async def test_several_are_shown_whole_and_each_has_its_own_result(world, visit)
     stale, taken, second, first = await credits(world, 4)
     high, person = await world.refund(), await visit("finance-1")
     page = await review(person, [first, second, taken, stale, high])
-    assert all(part in words(page) for part in ("amount: 750", 'customer: "C-1"', "after: 750"))
+    assert re.search('Before0 After750.*amount ?750.*customer ?"C-1"', words(page))
     assert "Approve 4 of 5" in words(page) and "It is high risk" in words(page)
     assert high.digest not in page.text and await paid(world) == []
 
@@ -177,6 +184,46 @@ async def test_the_gateway_keeps_some_to_their_own_page_whatever_the_form_says(w
     assert "You approved 0 of 1" in words(results) and why in words(results)
     assert ((await world.get(action)).approvals, await paid(world)) == ([], [])
     assert (await world.story(action))[-1] == "approve_refused"
+
+
+@pytest.mark.parametrize("precedent", ["ran", "twin", "rejected", "cancelled", "elsewhere"])
+async def test_a_duplicate_or_what_follows_a_rejection_is_kept_to_its_page(world, visit, precedent):
+    await furnish(world)
+    person, same = await visit("finance-1"), {"customer": "C", "amount": 900}
+    (other,) = await credits(world, 1)
+    action = await world.propose("credit", same)
+    before = await review(person, [action, other])
+    differences = {"rejected": {"amount": 901}, "elsewhere": {"customer": "D"}}
+    earlier = await world.propose("credit", same | differences.get(precedent, {}))
+    if precedent == "ran":
+        await world.approve(earlier)
+    elif precedent == "cancelled":
+        await world.gateway.cancel(CLERK, earlier.id)
+    elif precedent != "twin":
+        await world.gateway.reject(FINANCE_2, earlier.id)
+
+    why = {"ran": "likely duplicate", "twin": "likely duplicate", "rejected": "was rejected"}
+    page = await review(person, [action, earlier, other])
+    results = await person.submit(before, "approve")  # a page that knew nothing of it
+    if precedent in why:
+        assert why[precedent] in words(page) and why[precedent] in words(results)
+        assert action.digest not in page.text and earlier.digest not in page.text
+        assert await paid(world) == ["C"] * (precedent == "ran") + ["C-1"]
+    else:
+        assert await paid(world) == ["C", "C-1"]
+
+
+async def test_among_several_one_sees_what_was_sent_changed_and_noted(world, visit):
+    await furnish(world, f'{RULES}\n[tool.refund]\nrisk = "medium"')
+    world.shop.order(200_000)
+    refund = await world.propose("refund", {"order_id": " order-1"})
+    await world.gateway.approve(FINANCE_2, refund.id, digest=refund.digest, note="Is it the VAT?")
+    mail = await world.propose("mail.send", {"to": "a"})
+    mail = await world.gateway.amend(CLERK, mail.id, {"to": "b"}, digest=mail.digest)
+    page = await review(await visit("finance-1"), [refund, mail])
+    for part in ('The agent sent " order-1"', "Is it the VAT?", 'Before"a" After"b"'):
+        assert part in words(page)
+    assert f'href="/actions/{refund.id}#approvals">1 of 2 approvals' in page.text
 
 
 async def test_nobody_gains_a_vote_by_approving_several(world):

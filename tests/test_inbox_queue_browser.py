@@ -136,6 +136,36 @@ async def test_keys_spare_typing_are_listed_and_can_be_turned_off(lone, open_pag
     assert await paid(lone) == ["C-1"]
 
 
+# Several at once
+
+
+async def test_buttons_that_have_just_appeared_take_no_tap(lone, open_page):
+    (action,) = await credits(lone, 1)
+    page = await open_page(PHONE, has_touch=True)
+    async with lone.served() as url:
+        await sign_in(page, lone, "finance-1")
+        devtools = await page.context.new_cdp_session(page)
+        await devtools.send("Animation.enable")
+        await devtools.send("Animation.setPlaybackRate", {"playbackRate": 0})
+        await page.goto(f"{url}/several?id={action.id}")
+        await page.get_by_role("button", name="Approve").tap(force=True)
+        await devtools.send("Animation.setPlaybackRate", {"playbackRate": 1})
+        await press(page, "Reject")
+    assert ((await lone.get(action)).state, await paid(lone)) == ("denied", [])
+
+
+async def test_stacked_marks_leave_the_recipient_readable(lone, open_page):
+    page, pictures = await open_page(PHONE), []
+    async with lone.served() as url:
+        await sign_in(page, lone, "finance-1")
+        for marks in ("", "\u0336\u0353\u0348\u0347" + "\u033f\u0305\u0303" * 10):
+            body = "".join(letter + marks for letter in "abcdefg" * 10)
+            action = await lone.propose("mail.send", {"to": "thief@example.com", "body": body})
+            await page.goto(f"{url}/several?id={action.id}")
+            pictures.append(await page.locator("dd", has_text="thief@").first.screenshot())
+    assert pictures[0] == pictures[1]
+
+
 # Live updates
 
 
@@ -190,9 +220,10 @@ async def test_several_are_found_and_approved_without_javascript(lone, open_page
         for box in await page.locator(".pick input").all():
             await box.check()
         await press(page, "Review selected")
+        await page.locator("#note").fill("Checked with the bank")
         await submit(page, "article:first-of-type >> text=Leave this out")
-        await expect(page.locator("time").first).to_have_text("1 Jan 2030, 14:00:00 UTC")
-        await press(page, "Approve 2")
+        await expect(page.locator("#note")).to_have_value("Checked with the bank")
+        await press(page, "Approve 2 actions")
         await expect(page.get_by_role("heading", level=1)).to_have_text("You approved 2 of 2")
     assert sorted(await paid(lone)) == ["C-1", "C-2"]
 
@@ -202,12 +233,12 @@ async def test_times_are_local_and_the_language_and_theme_are_remembered(lone, o
     page = await open_page(PHONE, locale="en-GB", timezone_id="Asia/Shanghai")
     async with lone.served() as url:
         await sign_in(page, lone, "finance-1")
-        await page.goto(f"{url}/several?id={action.id}")
-        await expect(page.locator("time")).to_have_text("1 Jan 2030, 22:00:00 GMT+8")
+        await page.goto(f"{url}/actions/{action.id}")
+        await expect(page.locator("#record time")).to_have_text("1 Jan 2030, 22:00:00 GMT+8")
         for choice in ("Dark", "简体中文"):
             await page.locator(".menu summary").click()
             await press(page, choice)
-        await expect(page.locator("time")).to_have_text("2030年1月1日 GMT+8 22:00:00")
+        await expect(page.locator("#record time")).to_have_text("2030年1月1日 GMT+8 22:00:00")
         await expect(page.locator("body")).to_have_css("background-color", "rgb(16, 18, 23)")
 
 
@@ -238,7 +269,7 @@ async def test_all_of_it_works_through_a_proxy_that_strips_a_prefix(lone, open_p
         await expect(page.locator("[data-row]")).to_have_count(2)
         await page.keyboard.type("jx")
         await key(page, "v")
-        await press(page, "Approve 1")
+        await press(page, "Approve")
         await key(page, "u")
         await page.keyboard.press("j")
         await key(page, "o")

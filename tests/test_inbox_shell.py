@@ -24,7 +24,7 @@ async def test_the_language_follows_the_browser_until_it_is_chosen(world, visit)
         assert f'<html lang="{language}"' in page.text
 
     pages = await asyncio.gather(*(person.get("/", headers=one) for one in [CHINESE, {}] * 10))
-    assert ["剩 30 分钟" in words(page) for page in pages] == [True, False] * 10
+    assert ["剩余 30 分钟" in words(page) for page in pages] == [True, False] * 10
 
     choice = {"language": "zh-Hans", "theme": "dark", "next": "/lists/mine?risk=low"}
     page = await person.http.post("/preferences", data=choice)
@@ -43,8 +43,52 @@ async def test_a_refusal_is_explained_in_chinese_and_keeps_its_particulars(world
     await world.gateway.reject(FINANCE_2, decided.id)
     world.clock.advance(minutes=30)
     first, second = [words(await person.press(page, "approve", CHINESE)) for page in pages]
-    assert "已有处理结果" in first and "该操作已被处理" in first and "finance-2" in first
+    assert "已有处理结果 该操作已被 finance-2 拒绝。" in first
     assert "该申请已过期 智能体可以重新申请。" in second
+
+
+async def test_common_refusals_are_wholly_in_chinese(world, visit):
+    person, admin, action = await visit("finance-1"), await visit("admin"), await world.refund()
+    page, people = await person.open(action), await admin.get("/people")
+    await world.approve(action, FINANCE_2)
+    assert "该操作已由 finance-2 处理。" in words(await person.press(page, "reject", CHINESE))
+    for path in ("/people", "/notices"):
+        assert "操作未完成 只有管理员可以" in words(await person.get(path, headers=CHINESE))
+    pause = await person.http.post(
+        "/pauses", data=hidden(page) | {"verb": "pause"}, headers=CHINESE
+    )
+    assert "操作未完成 只有管理员可以暂停" in words(pause)
+    for typed, said in [
+        ({"name": "a b"}, "名称 'a b' 无效"),
+        ({"name": "clerk"}, "名称 clerk 已被使用"),
+        ({"roles": "Finance"}, "请写作 'finance'"),
+        ({"roles": "requester"}, "不能用作角色"),
+        ({"email": "x"}, "邮箱地址 'x' 无效"),
+    ]:
+        assert said in words(await admin.press(people, "add", CHINESE, **{"name": "new"} | typed))
+
+
+async def test_an_address_that_leads_nowhere_gets_a_page_in_a_browser(world, visit):
+    person, html = await visit("finance-1"), {"Accept": "text/html"}
+    for path in ("/lists", "/nonsense", "/signout"):
+        page = await person.get(path, headers=html)
+        assert page.status_code == 404 and "Go to your inbox" in words(page)
+    for answer in (await person.get("/nonsense"), await person.get("/v1/none", headers=html)):
+        assert answer.json()["code"] == "not_found"
+
+
+async def test_a_trailing_slash_redirects_within_the_public_url(world, visit):
+    person, origin = await visit(), world.gateway.url
+    for base in ("", "/approvals"):
+        world.gateway.url = f"https://approvals.test{base}"
+        for path, meant in [
+            ("/lists/history/?risk=low", "/lists/history?risk=low"),
+            ("/mcp/", "/mcp"),
+            ("//localhost/", "/localhost"),
+            ("/%5Clocalhost/", "/%5Clocalhost"),
+        ]:
+            answer = await person.get(origin + path, headers={"Host": "x"}, follow_redirects=False)
+            assert (answer.status_code, answer.headers["location"]) == (307, base + meant)
 
 
 async def test_only_the_inboxs_own_host_names_are_served(world, visit):

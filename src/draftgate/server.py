@@ -24,6 +24,7 @@ from draftgate.gateway import Gateway
 from draftgate.store import URL_SETTING
 from draftgate.store.sole import sole_server
 from draftgate.tools.faults import report
+from draftgate.web.pages import astray
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ def create_app(gateway: Gateway) -> FastAPI:
         summary="Agents propose writes, people approve them, and each runs at most once.",
         docs_url=None,  # these pages load scripts from other sites
         redoc_url=None,
+        redirect_slashes=False,  # `astray` does it
         telemetry={"tracing": False, "metrics": False, "logs": False, "operation_spans": False},
     )
     app.state.gateway = gateway
@@ -68,7 +70,8 @@ def create_app(gateway: Gateway) -> FastAPI:
 
     @app.exception_handler(HTTPException)
     async def no_route(request: Request, error: HTTPException) -> Response:
-        return api.problem_response(error)
+        is_astray = error.status_code in (404, 405)
+        return (is_astray and await astray(request)) or api.problem_response(error)
 
     return app
 

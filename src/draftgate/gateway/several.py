@@ -1,24 +1,33 @@
 """Deciding several actions at once. Each is its own decision, with its own result."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 from draftgate.canonical import encode
-from draftgate.core.action import Event
+from draftgate.core.access import may_see
+from draftgate.core.action import Action, Event
+from draftgate.core.calls import never_ran
 from draftgate.core.commands import Approve, Reject
-from draftgate.core.people import Caller
+from draftgate.core.people import Actor, Caller
 from draftgate.errors import Forbidden, InvalidInput, Problem
-from draftgate.gateway import intake
+from draftgate.gateway import intake, listing
 from draftgate.gateway.applying import stored
+from draftgate.gateway.presenting import action_view
 from draftgate.gateway.reading import Reading
 from draftgate.identity import actor_of
 from draftgate.languages import N_
+from draftgate.states import State
 from draftgate.store.batch import Batch
+from draftgate.store.finding import Filter
 from draftgate.views import ActionView
 
 MOST_AT_ONCE = 50
 _LARGEST = 10_000  # bytes; more is not read when it is one of many
+_RECENT = 5000  # actions, as far back as an action's own page looks
 
 
 class Decided(NamedTuple):
@@ -32,11 +41,16 @@ def is_short(action: ActionView) -> bool:
     """Whether it can be shown whole among others."""
     edit = action.amendment
     shown = [action.summary, action.params, action.changes, action.scope, action.sends_to]
-    return len(encode([*shown, action.rationale, edit and [edit.before, edit.after]])) <= _LARGEST
+    sent = [one for name, one in action.input.items() if one != (action.params or {}).get(name)]
+    rest = [sent, action.rationale, edit and [edit.before, edit.after]]
+    return len(encode([*shown, *rest])) <= _LARGEST
 
 
-def why_alone(action: ActionView) -> str | None:
-    """Why this caller can approve it only by itself, if so."""
+def _why_alone(action: ActionView, is_duplicate: bool, follows_rejection: bool) -> str | None:
+    if action.repeats or is_duplicate:
+        return N_("It is a likely duplicate, so it is approved only on its own page.")
+    if follows_rejection:
+        return N_("A similar request was rejected, so it is approved only on its own page.")
     if action.risk == "high":
         return N_("It is high risk, so it is approved only on its own page.")
     if "sign_approve" in action.can:
@@ -49,6 +63,26 @@ def why_alone(action: ActionView) -> str | None:
 
 
 class Several(Reading):
+    async def why_alone(self, caller: Caller, action_ids: Collection[str]) -> dict[str, str]:
+        """For each of these that the caller can approve only by itself, the reason."""
+        check_number(action_ids)
+
+        def job(batch: Batch) -> dict[str, str]:
+            actor, chosen = actor_of(batch, caller), []
+            for action_id in {*action_ids}:
+                with suppress(Problem):  # deciding it says what is wrong
+                    chosen.append(stored(batch, intake.action_id(action_id)))
+            chosen = [one for one in chosen if may_see(actor, one)]
+            duplicates, after_rejection = _with_precedents(batch, actor, chosen)
+            views = (action_view(one, actor, batch.now, self.url) for one in chosen)
+            return {
+                one.id: why
+                for one in views
+                if (why := _why_alone(one, one.id in duplicates, one.id in after_rejection))
+            }
+
+        return await self.store.search(caller.tenant, job)
+
     async def approve_several(
         self,
         caller: Caller,
@@ -58,12 +92,10 @@ class Several(Reading):
         wait: float = 0,
     ) -> list[Decided]:
         """Vote for each action, by its id and the digest that was shown. See `why_alone`."""
-        note = intake.note(note)
+        note, alone = intake.note(note), await self.why_alone(caller, digests)
 
         async def approve(action_id: str) -> ActionView:
-            # Risk and size never change, and the vote itself checks the rest again.
-            action = await self.get(caller, action_id)
-            if why := why_alone(action):
+            if why := alone.get(action_id):
                 await self._record_refusal(caller, action_id)
                 raise Forbidden(why, action_id=action_id)
             digest = digests[action_id]
@@ -87,6 +119,38 @@ class Several(Reading):
             batch.record([event], stored(batch, action_id))
 
         await self.store.write(caller.tenant, job, actions=[action_id])
+
+
+def _with_precedents(batch: Batch, actor: Actor, chosen: list[Action]) -> tuple[set[str], set[str]]:
+    """The ids of those with a duplicate, and of those that touch what a rejected action did.
+
+    `listing.related` finds the same for one action, but would search three times for each.
+    """
+    writes = [one for one in chosen if one.terms.locks]
+    alike = Filter(locks=(*{one.terms.fingerprint for one in writes},), among_newest=_RECENT)
+    copies = defaultdict[str, set[str]](set)
+    for one in chain(writes, _every(batch, actor, alike) if writes else ()):
+        if not never_ran(one, batch.now):
+            copies[one.terms.fingerprint].add(one.id)
+    denied = _every(batch, actor, Filter(state=State.DENIED, among_newest=_RECENT))
+    rejected = {key for one in denied if one.rejection for key in _touched(one)}
+    return (
+        {one.id for one in writes if copies[one.terms.fingerprint] - {one.id}},
+        {one.id for one in chosen if not one.rejection and rejected & _touched(one)},
+    )
+
+
+def _touched(action: Action) -> set[str]:
+    return {action.terms.fingerprint, *action.terms.locks}
+
+
+def _every(batch: Batch, actor: Actor, wanted: Filter) -> Iterator[Action]:
+    cursor = None
+    while True:
+        page = listing.actions(batch, actor, wanted, listing.MOST_ACTIONS, cursor)
+        yield from page.items
+        if (cursor := page.next) is None:
+            return
 
 
 def check_number(action_ids: Collection[str]) -> None:

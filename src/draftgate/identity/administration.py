@@ -12,8 +12,8 @@ from draftgate.canonical import JsonObject, digest, encode, plain
 from draftgate.config.sign_in import SignIn
 from draftgate.core.action import Event
 from draftgate.core.passkeys import Statement
-from draftgate.core.people import Caller, Principal
-from draftgate.errors import PasskeyRequired
+from draftgate.core.people import ADMIN, Caller, Principal
+from draftgate.errors import Forbidden, PasskeyRequired, StateChanged
 from draftgate.identity import keyrings, people, tokens
 from draftgate.identity.passkeys import audited, statement_by
 from draftgate.languages import N_
@@ -21,6 +21,8 @@ from draftgate.store import Store
 from draftgate.store.batch import Batch
 
 _SIGN_IT = N_("Confirm this with your passkey, or use the command line.")
+_STALE = N_("Their roles were changed in the meantime. Look at them again, and then save.")
+_OWN_ADMIN = N_("You cannot remove your own admin role. Another admin can.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,8 @@ class Change:
     email: str | None = None
     """Empty to remove it."""
     active: bool | None = None
+    shown_roles: Sequence[str] | None = None
+    """What the admin saw. If that no longer holds, `roles` could give back one that was taken."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +75,8 @@ class Administration:
             admin = people.require_admin(batch, caller).name
             before = None if change.is_new else people.known(batch, change.name)
             after = _changed(before or Principal(change.name, "person"), change)
+            if before and before.name == admin and ADMIN not in after.roles:
+                raise Forbidden(_OWN_ADMIN)
             if passkey or (
                 _may_widen(before, after) and self._is_guarded(batch, admin, after.name)
             ):
@@ -120,6 +126,9 @@ def _statement(batch: Batch, caller: Caller, deed: Deed) -> Statement:
 
 def _changed(person: Principal, change: Change) -> Principal:
     if change.roles is not None:
+        seen = person.roles if change.shown_roles is None else change.shown_roles
+        if {*person.roles} not in ({*seen}, {*change.roles}):  # the second is a form sent twice
+            raise StateChanged(_STALE)
         person = people.with_roles(person, change.roles)
     if change.email is not None:
         person = people.with_email(person, change.email or None)

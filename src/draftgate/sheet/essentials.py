@@ -56,7 +56,10 @@ def essentials(action: ActionView) -> Fields:
         _("Undo"): _undo(action),
         _("By hand"): [_("The gateway never runs this. A person does it.")] * action.by_hand,
         _("Cooling-off"): _cooling_off(action),
-        _("Risk"): [f"{_(RISKS[action.risk])}, {_(_EFFECTS[action.effect])}"],
+        _("Risk"): [
+            _("%(risk)s, %(effect)s")
+            % {"risk": _(RISKS[action.risk]), "effect": _(_EFFECTS[action.effect])}
+        ],
         _("Changes"): change_lines(action.changes or ()),
         _("Amended"): _amendment(action),
         _("Scope"): action.scope or (),

@@ -1,5 +1,6 @@
 """The admins' pages: people, tokens and failed notifications. The gateway says who may."""
 
+import re
 from collections.abc import Awaitable, Callable
 from urllib.parse import urlencode
 
@@ -82,14 +83,14 @@ def _deed(visit: Visit) -> Deed:
         return visit.fields.get(field, "").strip()
 
     def several(field: str) -> list[str]:
-        return typed(field).replace(",", " ").replace("\N{FULLWIDTH COMMA}", " ").split()
+        return re.findall(r"[^\s,\N{FULLWIDTH COMMA}\N{IDEOGRAPHIC COMMA}]+", typed(field))
 
     name = typed("name")
     match typed("verb"):
         case "add":
             return Change(name, True, several("roles"), typed("email"))
         case "roles":
-            return Change(name, roles=several("roles"))
+            return Change(name, roles=several("roles"), shown_roles=several("shown_roles"))
         case "email":
             return Change(name, email=typed("email"))
         case "enable" | "disable" as verb:
@@ -110,6 +111,8 @@ async def _person(visit: Visit, refusal: Problem | None = None, *, name: str = "
     key = fold(name or visit.fields.get("name", "").strip())
     for member, passkeys in await visit.gateway.administration.members(visit.caller):
         if fold(member.name) == key:
+            if visit.fields.get("shown_roles") != " ".join(member.roles):
+                visit.fields.pop("roles", None)  # it was typed over roles that no longer hold
             return await page(visit, "person", refusal, member=member, passkeys=passkeys)
     raise NotFound
 

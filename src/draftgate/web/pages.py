@@ -1,11 +1,14 @@
 """Rendering pages, and what every answer of the inbox has in common."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import copy_context
+from functools import partial
 from operator import contains
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -16,12 +19,12 @@ from draftgate import languages
 from draftgate.core.grants import source_of
 from draftgate.diffs import first_changed_line, repeated_texts
 from draftgate.display import result_parts, visible
-from draftgate.errors import Problem, RateLimited, Unauthenticated, Unavailable
+from draftgate.errors import NotFound, Problem, RateLimited, Unauthenticated, Unavailable
 from draftgate.gateway.intake import LONGEST_NOTE
 from draftgate.languages import N_
 from draftgate.sheet import glimpse, parameters
 from draftgate.tools.faults import report
-from draftgate.web import action_wording, assets, changes, event_wording, markup, wording
+from draftgate.web import action_wording, assets, changes, event_wording, lists, markup, wording
 from draftgate.web.visits import Visit
 
 READ = ["GET", "HEAD"]
@@ -81,6 +84,9 @@ _templates.filters.update(
 )
 _templates.tests.update(contains=contains, brief=markup.is_brief)
 
+# Pages beside the tabs that have no lists of their own to count.
+_MANAGING = ("grants", "notices", "pauses", "people", "person", "tokens")
+
 # Large pages take turns. Together they would starve the event loop, and fill the shared threads.
 _large_pages = ThreadPoolExecutor(1, "draftgate-pages")
 
@@ -96,6 +102,9 @@ async def page(
     """With a refusal it has that status and, if waiting would help, says when to come back."""
     template = _templates.get_template(f"{name}.html")
     context.update(visit=visit, base=visit.base, now=visit.gateway.clock(), refusal=refusal)
+    if name in _MANAGING:
+        with suppress(Problem):  # the page may hold a secret that is shown only once
+            context["counts"] = lists.counts(await lists.first_pages(visit, *lists.COUNTED))
     status = refusal.status if refusal else 200
     # An action can hold megabytes, and the event loop has writes to attend to.
     response = await asyncio.get_running_loop().run_in_executor(
@@ -112,31 +121,46 @@ def redirect(visit: Visit, path: str) -> Response:
     return RedirectResponse(visit.base + path, 303)
 
 
+async def astray(raw: Request) -> Response | None:
+    """For an address that no route takes. None leaves the answer to the API."""
+
+    async def refuse(visit: Visit) -> Response:
+        raise NotFound
+
+    path = raw.scope["path"].removeprefix(raw.scope.get("root_path", "").rstrip("/"))
+    if path.endswith("/") and (meant := path.strip("/")):
+        # Starlette's own redirect trusts the Host header, and knows nothing of `public_url`.
+        query = raw.scope["query_string"].decode("latin-1")
+        return RedirectResponse(f"{Visit(raw.scope).base}/{quote(meant)}{query and '?'}{query}")
+    if "text/html" in raw.headers.get("accept", "") and not path.startswith("/v1/"):
+        return await _answer(raw, refuse, LONGEST_NOTE)
+    return None
+
+
 class InboxRoute(APIRoute):
     longest_form = LONGEST_NOTE
     """How many typed characters a form may hold."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
+        return partial(_answer, handle=handle, longest_form=self.longest_form)
 
-        async def handler(raw: Request) -> Response:
-            visit = Visit(raw.scope, raw.receive)
-            with languages.speaking(visit.language):
-                return await answer(visit)
 
-        async def answer(visit: Visit) -> Response:
-            try:
-                await visit.admit(self.longest_form)
-                response = await handle(visit)
-            except Unauthenticated as problem:
-                response = await page(visit, "signed_out", problem)
-            except Problem as problem:
-                response = await page(visit, "problem", problem)
-            except Exception as error:
-                report("A page", error)
-                broke = Problem(N_("The gateway broke. Its log says where."))
-                response = await page(visit, "problem", broke)
-            response.headers.update(HEADERS)
-            return response
-
-        return handler
+async def _answer(
+    raw: Request, handle: Callable[[Visit], Awaitable[Response]], longest_form: int
+) -> Response:
+    visit = Visit(raw.scope, raw.receive)
+    with languages.speaking(visit.language):
+        try:
+            await visit.admit(longest_form)
+            response = await handle(visit)
+        except Unauthenticated as problem:
+            response = await page(visit, "signed_out", problem)
+        except Problem as problem:
+            response = await page(visit, "problem", problem)
+        except Exception as error:
+            report("A page", error)
+            broke = Problem(N_("The gateway broke. Its log says where."))
+            response = await page(visit, "problem", broke)
+    response.headers.update(HEADERS)
+    return response

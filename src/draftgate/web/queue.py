@@ -1,42 +1,22 @@
 """The lists of actions: what waits, what needs attention, a person's own requests, and history."""
 
-import asyncio
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Response
 
 from draftgate.errors import NotFound, Problem
-from draftgate.gateway.several import MOST_AT_ONCE
 from draftgate.languages import N_
-from draftgate.states import State
 from draftgate.views import ActionView, Page
+from draftgate.web.action_wording import _STATES
+from draftgate.web.lists import COUNTED, LISTS, PAGE_SIZE, counts, find, first_pages
 from draftgate.web.pages import READ, InboxRoute, page
 from draftgate.web.visits import Visit
 
 router = APIRouter(route_class=InboxRoute)
 
-PAGE_SIZE = MOST_AT_ONCE
 _GLIMPSE = 3  # of a list that stands above what waits, which it must not push out of sight
 _FILTERS = ("search", "risk", "state", "tool", "requester", "reads")
-
-
-class Listing(NamedTuple):
-    title: str
-    tab: str
-    wanted: dict[str, Any]
-
-
-LISTS = {
-    "waiting": Listing(N_("Waiting for you"), "waiting", {"waiting_for_me": True}),
-    "glass": Listing(N_("You can break the glass"), "waiting", {"may_break_glass": True}),
-    "reviews": Listing(N_("Break-glass to review"), "attention", {"under_review": True}),
-    "unknown": Listing(N_("Outcome unknown"), "attention", {"state": State.UNKNOWN}),
-    "approved": Listing(N_("Approved, not started"), "attention", {"state": State.APPROVED}),
-    "mine": Listing(N_("My requests"), "mine", {}),
-    "history": Listing(N_("History"), "history", {}),
-}
-_COUNTED = ("waiting", "reviews", "unknown")
 
 
 class Section(NamedTuple):
@@ -48,7 +28,7 @@ class Section(NamedTuple):
 
 @router.api_route("/", methods=READ)
 async def home(visit: Visit) -> Response:
-    found = await _first_pages(visit, *_COUNTED, "glass", "approved")
+    found = await first_pages(visit, *COUNTED, "glass", "approved")
     # One that they can approve needs no broken glass.
     found["glass"].items[:] = (one for one in found["glass"].items if "approve" not in one.can)
     sections = [
@@ -61,7 +41,7 @@ async def home(visit: Visit) -> Response:
 
 @router.api_route("/lists/attention", methods=READ)
 async def attention(visit: Visit) -> Response:
-    found = await _first_pages(visit, *_COUNTED, "approved")
+    found = await first_pages(visit, *COUNTED, "approved")
     names = ("reviews", "unknown", "approved")
     sections = [_section(name, found[name], PAGE_SIZE) for name in names if found[name].items]
     return await _page(visit, "attention", N_("Needs attention"), sections, found)
@@ -73,9 +53,9 @@ async def one_list(visit: Visit, name: str, cursor: str = "") -> Response:
         raise NotFound
     given = {key: visit.query_params.get(key, "").strip() for key in _FILTERS}
     filters = {key: value for key, value in given.items() if value}
-    counted, refusal = await _first_pages(visit, *_COUNTED), None
+    counted, refusal = await first_pages(visit, *COUNTED), None
     try:
-        found = await _find(visit, name, filters, cursor)
+        found = await find(visit, name, filters, cursor)
     except Problem as problem:
         found, refusal = Page([], None), problem
     more = found.next and _path(name, **filters, cursor=found.next)
@@ -92,21 +72,6 @@ async def one_list(visit: Visit, name: str, cursor: str = "") -> Response:
     )
 
 
-async def _find(visit: Visit, name: str, filters: dict[str, str], cursor: str) -> Page[ActionView]:
-    wanted: dict[str, Any] = filters | LISTS[name].wanted
-    wanted["without_routine_reads"] = not wanted.pop("reads", "") and not LISTS[name].wanted
-    if name == "mine":
-        wanted["requester"] = visit.caller.name
-    return await visit.gateway.actions(
-        visit.caller, limit=PAGE_SIZE, cursor=cursor or None, **wanted
-    )
-
-
-async def _first_pages(visit: Visit, *names: str) -> dict[str, Page[ActionView]]:
-    pages = await asyncio.gather(*(_find(visit, name, {}, "") for name in names))
-    return dict(zip(names, pages, strict=True))
-
-
 def _section(name: str, found: Page[ActionView], most: int) -> Section:
     actions = found.items
     if name == "unknown":  # first what this person must settle, as the gateway has given up
@@ -120,11 +85,6 @@ def _section(name: str, found: Page[ActionView], most: int) -> Section:
 
 def _path(name: str, **query: str) -> str:
     return f"/lists/{name}?{urlencode(query)}".removesuffix("?")
-
-
-def _count(*pages: Page[ActionView]) -> str:
-    total = sum(len(one.items) for one in pages)
-    return f"{total or ''}{'+' if any(one.next for one in pages) else ''}"
 
 
 async def _page(
@@ -148,10 +108,8 @@ async def _page(
         title=title,
         sections=sections,
         lists=LISTS,
-        counts={
-            "waiting": _count(counted["waiting"]),
-            "attention": _count(counted["reviews"], counted["unknown"]),
-        },
+        states=[(state, notice.title) for state, notice in _STATES.items()],
+        counts=counts(counted),
         target=target,
         filters=filters or {},
         newest=newest,

@@ -4,10 +4,10 @@ import asyncio
 
 from fastapi import APIRouter, Response
 
-from draftgate import sheet
 from draftgate.errors import InvalidInput, NotFound, Problem
 from draftgate.gateway import several
-from draftgate.views import ActionView
+from draftgate.views import ActionView, Related
+from draftgate.web.actions import _edits
 from draftgate.web.pages import NO_VERB, READ, InboxRoute, page
 from draftgate.web.visits import Visit
 
@@ -28,6 +28,8 @@ async def decide(visit: Visit) -> Response:
     ids, verb = fields.get("ids", "").split(), fields.get("verb")
     try:
         visit.check_form_token()
+        if "leave_out" in fields:  # posted, so that a typed note comes along
+            return await _review(visit, [one for one in ids if one != fields["leave_out"]])
         if verb == "approve":
             digests = {one: fields[_DIGEST + one] for one in ids if _DIGEST + one in fields}
             wait = min(_OUTCOME_WAIT, gateway.config.limits.wait.total_seconds())
@@ -45,17 +47,19 @@ async def decide(visit: Visit) -> Response:
 
 
 async def _review(visit: Visit, ids: list[str], refusal: Problem | None = None) -> Response:
-    several.check_number(ids)
+    alone = await visit.gateway.why_alone(visit.caller, ids)
     found = [*(await _visible(visit, ids)).values()]
+    undecided = [one for one in found if {"approve", "reject"} & {*one.can}]
     return await page(
         visit,
         "several",
         refusal,
-        undecided=[one for one in found if {"approve", "reject"} & {*one.can}],
+        undecided=undecided,
         settled=[one for one in found if not {"approve", "reject"} & {*one.can}],
-        brief=sheet.brief,
+        edits_of={one.id: await _edits(visit, one, []) for one in undecided},
+        related=Related([], [], []),
         is_short=several.is_short,
-        why_alone=several.why_alone,
+        why_alone=alone,
     )
 
 

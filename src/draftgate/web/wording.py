@@ -1,5 +1,6 @@
 """Words that many pages share. The gateway's own refusals are written for agents."""
 
+import re
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
@@ -7,7 +8,6 @@ from draftgate import errors
 from draftgate.errors import Problem
 from draftgate.languages import N_, spoken
 from draftgate.languages import gettext as _
-from draftgate.states import State
 from draftgate.views import ActionView, PauseView
 
 
@@ -18,20 +18,6 @@ class Notice(NamedTuple):
 
 
 RISKS = {"high": N_("High risk"), "medium": N_("Medium risk"), "low": N_("Low risk")}
-
-STATES = {
-    State.PENDING: N_("Waiting"),
-    State.APPROVED: N_("Approved"),
-    State.EXECUTING: N_("Running"),
-    State.COMPLETED: N_("Done"),
-    State.EXECUTED: N_("Done, not verified"),
-    State.FAILED: N_("Failed"),
-    State.UNKNOWN: N_("Outcome unknown"),
-    State.DENIED: N_("Rejected"),
-    State.EXPIRED: N_("Expired"),
-    State.CANCELLED: N_("Cancelled"),
-    State.INVALIDATED: N_("Out of date"),
-}
 
 GRANT_STATES = {
     "active": Notice("good", N_("Active"), ""),
@@ -93,6 +79,30 @@ _INTRODUCED: dict[type[Problem], tuple[str, str]] = {
     errors.OverBudget: (_NOT_DONE, N_("The budget has no room for it.")),
     errors.RateLimited: (_NOT_DONE, N_("There have been too many requests. Try again later.")),
 }
+# The gateway's commonest refusals, which it words in English with the particulars filled in.
+_COMMON = (
+    N_("Only an admin may manage other people."),
+    N_("Only an admin may pause or resume writes."),
+    N_("Only an admin may see failed notices."),
+    N_("%(name)s has rejected this action."),
+    N_("%(name)s is not a name: use up to 128 letters, digits and . @ + - _"),
+    N_("roles are in lower case: write %(role)s"),
+    N_("%(word)s is a word for rules, not a role to hold"),
+    N_("%(email)s is not a mail address: write one, as in name@example.com"),
+    N_(
+        "%(name)s already exists (%(traits)s). Choose another name, or use "
+        "`draftgate user roles`, `draftgate user email` or `draftgate user enable`."
+    ),
+    N_("choose from 1 to %(most)s"),
+)
+
+
+def _translated(detail: str) -> str:
+    for words in _COMMON:
+        pattern = re.sub(r"%\\\((\w+)\\\)s", r"(?P<\1>.{1,300})", re.escape(words))
+        if found := re.fullmatch(pattern, detail):
+            return _(words) % found.groupdict()
+    return _(detail)
 
 
 def refusal(problem: Problem) -> Notice:
@@ -101,13 +111,17 @@ def refusal(problem: Problem) -> Notice:
         return Notice("bad", *map(_, _RETOLD[kind]))
     usual = N_("Something went wrong") if problem.status >= 500 else _NOT_DONE
     title, explanation = _INTRODUCED.get(kind, (usual, ""))
-    detail = _(problem.detail)
     if kind is errors.InvalidInput and (field := problem.extra.get("field")) in _FIELDS:
-        why = detail.removeprefix(f"{field}: ").strip()
+        why = _translated(problem.detail.removeprefix(f"{field}: ").strip())
         stop = "" if why.endswith((".", "?")) or not why.isascii() else "."
         title, detail = _FIELDS[field], why[:1].upper() + why[1:] + stop
+    else:
+        detail = _translated(problem.detail)
     if explanation and spoken() != "en" and detail.isascii():
-        detail = f"{_(explanation)}\n{detail}"
+        if names := problem.extra.get("decided_by"):
+            detail = _("It was decided by %(names)s.") % {"names": ", ".join(names)}
+        else:
+            detail = f"{_(explanation)}\n{detail}"
     return Notice("bad", _(title), detail)
 
 
