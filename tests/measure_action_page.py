@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from changing import hard_changes, propose_changes
-from showcase import sign_in
+from queued import sign_in
 from signing_browser import phones
 from world import World
 

@@ -10,13 +10,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from controlled import ON_CALL
+from queued import DESKTOP, PHONE, sign_in, submit
 from signing_browser import phones
 from undoable import tools
 from world import FINANCE_1, FINANCE_2, World
 
 from draftgate import Change, Draft, Refused, Sensitive, tool
 
-PHONE, DESKTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 800}
 SECRET = "dummy-s3cret"
 RULES = """
 [[rules]]
@@ -167,13 +167,6 @@ async def scenes(world):
     return {"finance-1": finance, "on-call": on_call}
 
 
-async def sign_in(page, world, name):
-    """In any language."""
-    await page.goto(f"{world.gateway.url}/signin/{await world.gateway.tokens.link(name)}")
-    async with page.expect_navigation():
-        await page.locator("main button").click()
-
-
 async def tour(world, page, cast):
     """Open each scene, and those that only a form leads to. Yields their names."""
     buttons = {"masked": "reveal", "grant": "review", "amend": "amend"}
@@ -183,8 +176,7 @@ async def tour(world, page, cast):
             await page.goto(address)
             yield name
             if name in buttons:
-                async with page.expect_navigation():
-                    await page.locator(f"button[value={buttons[name]}]").click()
+                await submit(page, f"button[value={buttons[name]}]")
                 yield f"{name}-sent"
 
 

@@ -1,15 +1,18 @@
 """Changing an action's values in the inbox, over HTTP."""
 
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
+import jsonschema_rs
 import pytest
 from controlled import at_rest, paid, refund, rules
 from pydantic import BaseModel, Field
 from visiting import buttons, form_with, listed, offers, words
-from world import ADMIN
+from world import ADMIN, CLERK
 
 from draftgate import Call, Sensitive, tool
+from draftgate.errors import InvalidInput
+from draftgate.web.fields import faults_of
 
 MAY_LOWER = 'may_lower = ["amount"]'
 AWKWARD = {
@@ -151,10 +154,10 @@ async def test_an_edit_keeps_the_rest_of_its_own_field(world, shipping, visit):
     ("label", "typed", "said"),
     [
         ("count", '1,000"><b>', "count: Write a number"),
-        ("count", "1.5", "count: Input should be a valid integer"),
-        ("count", "", "count: Field required"),
+        ("count", "1.5", "count: Write a whole number"),
+        ("count", "", "count: This needs a value"),
         ("ratio", "0.1234567890123456789012", "ratio: This number would be rounded"),
-        ("price", "ten", "price: Input should be a valid decimal"),
+        ("price", "ten", "price: Write a number"),
         ("address.floor", "true story", "address.floor: Write a number"),
         ("extra as JSON", '{"a": 1, "a": 2}', "extra: This is not valid JSON"),
         ("mixed", "⟨U+FFFFFF⟩", "mixed: One ⟨U+…⟩ here is not a character"),
@@ -171,6 +174,71 @@ async def test_an_error_names_its_field_and_keeps_all_that_was_typed(
     kept = form_with(page, "amend")
     assert {name: kept[name] for name in (*others, label)} == others | {label: typed}
     assert (await world.get(shipping)).state == "pending"
+
+
+async def test_a_value_beyond_its_limit_gets_plain_words_in_either_language(world, visit):
+    @tool
+    async def order(
+        a: Annotated[int, Field(ge=1)],
+        b: Annotated[int, Field(le=9)],
+        c: Annotated[int, Field(gt=0)],
+        d: Annotated[int, Field(lt=10)],
+        e: Annotated[str, Field(max_length=2)],
+    ): ...
+
+    await world.restart("", [order])
+    action = await world.propose("order", dict.fromkeys("abcd", 5) | {"e": "x"})
+    person, typed = await visit("finance-1"), {"a": "0", "b": "10", "c": "0", "d": "10", "e": "xyz"}
+    assert (
+        "a: Write 1 or more b: Write 9 or less c: Write more than 0 d: Write less than 10 "
+        "e: Too long"
+    ) in words(await amend(person, action, typed))
+    person.http.headers["accept-language"] = "zh-CN"
+    assert "a: 不能小于 1 b: 不能大于 9" in words(await amend(person, action, typed))
+
+
+@pytest.mark.parametrize(
+    ("schema", "value", "said"),
+    [
+        ({"type": "integer"}, 1.5, "Write a whole number"),
+        ({"type": "number"}, "ten", "Write a number, such as 1250 or 12.5"),
+        ({"minimum": 1}, 0, "Write 1 or more"),
+        ({"maximum": 9}, 10, "Write 9 or less"),
+        ({"exclusiveMinimum": 0}, 0, "Write more than 0"),
+        ({"exclusiveMaximum": 10}, 10, "Write less than 10"),
+        ({"maxLength": 2}, "xyz", "Too long: the most characters it may have is 2"),
+        ({"required": ["to"]}, {}, "A value is needed for to"),
+    ],
+)
+def test_an_upstreams_schema_gets_the_same_words(schema, value, said):
+    [fault] = jsonschema_rs.validator_for(schema).iter_errors(value)
+    assert faults_of(InvalidInput.at("input", fault.message), []) == [(None, said)]
+
+
+@pytest.mark.parametrize("mishap", ["signed out", "expired", "replaced"])
+async def test_a_form_that_comes_too_late_hands_back_its_changes_but_no_secret(
+    world, visit, mishap
+):
+    @tool
+    async def invite(to: str, body: str, pin: Sensitive[str], spare: Sensitive[str] | None = None):
+        pass
+
+    await world.restart("", [invite])
+    action = await world.propose("invite", {"to": "a\nb", "body": "Hello", "pin": "dummy-old"})
+    person = await visit("finance-1")
+    form = await person.open(action, "amend")
+    if mishap == "signed out":
+        person.http.cookies.clear()
+    elif mishap == "expired":
+        world.clock.advance(hours=1)
+    else:
+        await world.gateway.amend(
+            CLERK, action.id, action.input | {"to": "c"}, digest=action.digest
+        )
+    typed = {"body": "Dear\n</textarea>", "pin": "dummy-new", "spare": "dummy-spare"}
+    page = await person.submit(form, "amend", typed)
+    assert "Your changes were not saved body Dear </textarea>" in words(page)
+    assert page.text.count(" readonly>") == 1 and "dummy-" not in page.text
 
 
 async def test_a_text_is_emptied_or_left_out_and_a_huge_one_stays(world, visit):

@@ -3,7 +3,8 @@
 import pytest
 from controlled import at_rest, paid
 from playwright.async_api import expect
-from showcase import DESKTOP, PHONE, SECRET, furnish, sign_in, wordy_payout
+from queued import DESKTOP, PHONE, sign_in
+from showcase import SECRET, furnish, wordy_payout
 from signing_browser import phones, press
 from world import FINANCE_2
 
@@ -188,3 +189,54 @@ async def test_the_page_follows_the_action_and_keeps_the_note_and_the_place(worl
     await press(page, "Request undo")
     await expect(page.get_by_role("blockquote")).to_have_text("Half a thought")
     assert paid(world) == [5000]
+
+
+async def test_the_page_learns_of_a_duplicate_and_of_a_rejection(world, page):
+    same = {"summary": "Pay the rent", "accounts": ["iban:DE01"]}
+    await page.clock.install()
+    await open_as(page, world, "finance-1", await world.propose("pay", same))
+    await world.propose("pay", same)
+    await page.clock.fast_forward(10_000)
+    await expect(page.locator("#duplicate")).to_be_visible(timeout=PATIENCE)
+    similar = await world.propose("pay", same | {"summary": "Pay it again"})
+    await world.gateway.reject(FINANCE_2, similar.id, note="Paid already.")
+    await page.clock.fast_forward(10_000)
+    await expect(page.locator("#rejected")).to_be_visible(timeout=PATIENCE)
+    await expect(page.locator("#related")).to_contain_text("Paid already.")
+
+
+async def test_the_page_says_when_the_session_ends_and_keeps_the_note_for_its_author(world, page):
+    action = await world.refund()
+    await page.clock.install()
+    await open_as(page, world, "finance-1", action)
+    await page.get_by_label("Note").fill("Half a thought")
+    await page.context.clear_cookies()
+    await page.clock.fast_forward(10_000)
+    await expect(page.locator("h1")).to_have_text("You are signed out", timeout=PATIENCE)
+    for name, note in (("finance-2", ""), ("finance-1", "Half a thought")):
+        await open_as(page, world, name, action)
+        await expect(page.get_by_label("Note")).to_have_value(note)
+
+
+async def test_a_note_comes_along_on_a_side_trip(world, page):
+    await world.gateway.people.add("lead", ["finance", "sre"])
+    await open_as(page, world, "lead", await world.refund())
+    await page.locator("#note").fill("Checked with the bank")
+    for link in ("Change values", "Break glass", "Allow ones like this"):
+        for step in (link, "Back to the action"):
+            await press(page, step, "link")
+            await expect(page.locator("#note")).to_have_value("Checked with the bank")
+
+
+async def test_a_note_that_was_sent_is_not_offered_again(world, page):
+    await open_as(page, world, "finance-1", await world.refund())
+    await page.get_by_label("Note").fill("Not ours.")
+    await press(page, "Reject")
+    await expect(page.get_by_label("Note")).to_have_value("")
+
+
+async def test_a_right_to_left_name_does_not_turn_a_summary_around(world, page):
+    await sign_in(page, world, "finance-1")
+    for summary, direction in (("דנה: 500 → 90000 EUR", "ltr"), ("שלום, דנה!", "rtl")):
+        await page.goto((await world.propose("pay", {"summary": summary, "accounts": []})).url)
+        await expect(page.locator("h1 > .text")).to_have_css("direction", direction)

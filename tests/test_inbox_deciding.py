@@ -240,3 +240,19 @@ async def test_progress_changes_with_the_action_and_nothing_refreshes_the_page(w
     assert [one["wait"] for one in seen] == [10, 10, 2, 0]
     assert [one["clock"] for one in seen] == ["30 min left", "29 min left", "", ""]
     assert len({one["version"] for one in seen}) == 3
+
+
+@pytest.mark.parametrize(
+    ("fault", "error", "is_first"),
+    [
+        (OSError("reset"), "refund raised OSError.", False),
+        (Refused("The limit was raised today."), "The limit was raised today.", True),
+    ],
+)
+async def test_only_an_error_meant_for_people_is_on_the_first_screen(
+    world, visit, fault, error, is_first
+):
+    world.shop.faults["write"] = fault
+    page = await (await visit("finance-1")).open(await world.approve(await world.refund()))
+    assert (error in first_screen(page)) is is_first
+    assert error in words(page).partition("Full record")[2]

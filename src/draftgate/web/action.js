@@ -9,7 +9,8 @@ let { version, wait } = article.dataset;
 
 async function get(url) {
   const reply = await fetch(url, { signal: AbortSignal.timeout(60_000) });
-  if (reply.status === 401 || reply.status === 404) wait = 0;
+  // The session or the right to see this has ended. The page says which, and note.js has the note.
+  if (reply.status === 401 || reply.status === 404) location.replace(page);
   if (!reply.ok) throw new Error(reply.statusText);
   return reply;
 }

@@ -50,6 +50,15 @@ _INVALIDATIONS: dict[Code | None, str] = {
     Code.RECORD_ALTERED: N_("Its record was changed outside the gateway. Tell an admin."),
 }
 
+# The gateway records its errors in English. These are the common ones that a person acts on.
+_REASONS = (
+    N_("The tool did not answer in time."),
+    N_("The gateway stopped while the tool was running."),
+    N_("The tool returned, but the target does not show it."),
+    N_("The target shows another effect than the approved one."),
+    N_("The target does not show it, and the request can no longer land."),
+)
+
 # `display.result_parts` labels in English. This gets its labels into the catalog.
 _RESULT_LABELS = (
     *(N_("Result"), N_("Error"), N_("Structured"), N_("Text"), N_("Image")),
@@ -81,6 +90,8 @@ def status(action: ActionView, reader: str, now: datetime) -> Notice:
             return usual._replace(detail=detail)
         case State.APPROVED if not action.in_progress:
             return usual._replace(detail=_("It runs when the agent asks for it."))
+        case State.APPROVED if action.error:
+            return usual._replace(detail=_("It could not start yet. The gateway will try again."))
         case State.UNKNOWN if action.next_check_at:
             detail = _("It may or may not have happened. The gateway is still checking by itself.")
             return usual._replace(detail=detail)
@@ -114,6 +125,22 @@ def status(action: ActionView, reader: str, now: datetime) -> Notice:
             detail = _("%(cause)s %(consequence)s")
             return usual._replace(detail=detail % {"cause": _(cause), "consequence": usual.detail})
     return usual
+
+
+def reason(action: ActionView) -> str:
+    """The action's `error`, if it adds to the status and is not meant for the tool's author."""
+    error = action.error or ""
+    is_said = (
+        action.state is State.APPROVED
+        or action.code is Code.TOOL_CHANGED
+        or action.replaced_by
+        or action.drift
+        or (action.state is State.EXECUTED and (action.by_hand or action.next_check_at))
+        or (action.erred and action.result is not None)
+    )
+    if is_said or re.search(rf"{re.escape(action.tool)} raised \w+\.", error):
+        return ""
+    return _(error) if error in _REASONS else error
 
 
 def hold(action: ActionView, now: datetime) -> Notice | None:

@@ -10,8 +10,7 @@ from draftgate.canonical import JsonObject, encode
 from draftgate.core.amendments import changed_between
 from draftgate.errors import InvalidInput, NotFound, Problem
 from draftgate.gateway.listing import MOST_EVENTS
-from draftgate.states import OPEN
-from draftgate.views import ActionView, EventView, Related
+from draftgate.views import ActionView, EventView
 from draftgate.web import following
 from draftgate.web.pages import NO_VERB, READ, InboxRoute, page, redirect
 from draftgate.web.visits import Visit
@@ -40,7 +39,8 @@ async def show(visit: Visit, id: str) -> Response:
 async def show_progress(visit: Visit, id: str) -> Response:
     """Cheap to ask often, where the page may hold megabytes of diff."""
     action = await visit.gateway.get(visit.caller, id)
-    return JSONResponse(following.progress(visit, action, await following.previous(visit)))
+    last, related = await following.previous(visit), await following.related(visit, action)
+    return JSONResponse(following.progress(visit, action, last, related))
 
 
 @router.post("/actions/{id}")
@@ -140,7 +140,7 @@ async def action_page(
     if template == "break_glass" and "break_glass" not in action.can:
         template = "action"
     events, last = await _events(visit, action), await following.previous(visit)
-    edits = await _edits(visit, action, events)
+    edits, related = await _edits(visit, action, events), await following.related(visit, action)
     original = action.input if action.undoes else None
     size = len(
         encode([action.params, action.changes, action.drift, action.result, original, edits])
@@ -150,19 +150,12 @@ async def action_page(
         events=events,
         edits=edits,
         is_revealed=is_revealed,
-        related=await _related(visit, action),
+        related=related,
         previous=last,
         has_next="approve" in action.can and bool(await following.next_waiting(visit, action)),
-        progress=following.progress(visit, action, last),
+        progress=following.progress(visit, action, last, related),
     )
     return await page(visit, template, refusal, is_large=size > LARGE_ACTION, **context)
-
-
-async def _related(visit: Visit, action: ActionView) -> Related[ActionView]:
-    """Only while it can still be stopped. Later, a newer action would pass for its precedent."""
-    if action.state not in OPEN:
-        return Related([], [], [])
-    return await visit.gateway.related(visit.caller, action.id)
 
 
 async def _events(visit: Visit, action: ActionView) -> list[EventView]:

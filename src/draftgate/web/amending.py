@@ -5,11 +5,12 @@ import asyncio
 from fastapi import APIRouter, Response
 
 from draftgate.core.quorum import Requirement
-from draftgate.errors import Problem
+from draftgate.core.sensitivity import holders, sensitive_names
+from draftgate.errors import Problem, Unauthenticated
 from draftgate.states import MASK
 from draftgate.views import ActionView
 from draftgate.web.actions import action_page, to_outcome
-from draftgate.web.fields import ROOM, Field, edited, faults_of, fields_of
+from draftgate.web.fields import ROOM, Field, edited, faults_of, fields_of, unsaved
 from draftgate.web.pages import READ, InboxRoute, page, redirect
 from draftgate.web.visits import Visit
 
@@ -31,6 +32,13 @@ async def offer_amend(visit: Visit, id: str) -> Response:
 
 @router.post("/actions/{id}/amend")
 async def amend(visit: Visit, id: str) -> Response:
+    try:
+        return await _amend(visit, id)
+    except Unauthenticated as lapse:
+        return await page(visit, "signed_out", lapse, unsaved=unsaved(visit.fields))
+
+
+async def _amend(visit: Visit, id: str) -> Response:
     gateway, caller = visit.gateway, visit.caller
     action = await gateway.get(caller, id)
     fields = await _fields(visit, action)
@@ -41,7 +49,7 @@ async def amend(visit: Visit, id: str) -> Response:
     except Problem as refusal:
         action = await gateway.get(caller, id)
         if "amend" not in action.can:
-            return await action_page(visit, action, refusal)
+            return await action_page(visit, action, refusal, unsaved=unsaved(visit.fields))
         return await _form(visit, action, fields, refusal)
     return await to_outcome(visit, new)
 
@@ -57,6 +65,7 @@ async def _form(
     visit: Visit, action: ActionView, fields: list[Field], refusal: Problem | None = None
 ) -> Response:
     tool = visit.gateway.listed_as(action.tenant, action.tool)
+    schema = tool.input_schema if tool else {}
     name, roles = visit.caller.name, visit.person.roles if visit.person else ()
     my_rules = [
         need
@@ -72,5 +81,6 @@ async def _form(
         my_rules=my_rules,
         fields=fields,
         mask=MASK,
+        sensitive={*action.masked, *holders(sensitive_names((), schema), schema)},
         faults=faults_of(refusal, fields),
     )

@@ -4,6 +4,7 @@ Browsers rewrite line endings and drop some characters, so a field holds only te
 them. One that comes back as it was shown is never read: its value stays the stored one.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
@@ -22,6 +23,7 @@ _PER_FIELD = 200  # so that very many short fields use it up too
 _DEEPEST = 3  # below that, an object is edited as JSON
 _LONGEST_LINE = 40
 _PREFIX = "field_"
+_LONGEST_NAME = 100  # in a receipt, which must fit in the field's share of the room
 _ABSENT: Any = object()
 
 Kind = Literal["text", "number", "choice", "json"]
@@ -32,6 +34,29 @@ _UNREADABLE: dict[Kind, str] = {
     "number": N_("Write a number, such as 1250 or 12.5"),
     "choice": N_("Choose one of the options"),
     "json": N_("This is not valid JSON"),
+}
+
+# The common mistakes, as pydantic and then a JSON Schema's validator put them.
+_PLAINLY = {
+    r'Input should be a valid integer.*|.* is not of type "integer"': N_("Write a whole number"),
+    r'Input should be a valid (number|decimal).*|.* is not of type "number"': _UNREADABLE["number"],
+    r"(Input should be greater than or equal to|.* is less than the minimum of) (?P<limit>\S+)": N_(
+        "Write %(limit)s or more"
+    ),
+    r"(Input should be less than or equal to|.* is greater than the maximum of) (?P<limit>\S+)": N_(
+        "Write %(limit)s or less"
+    ),
+    r"(Input should be greater than|.* or equal to the minimum of) (?P<limit>\S+)": N_(
+        "Write more than %(limit)s"
+    ),
+    r"(Input should be less than|.* or equal to the maximum of) (?P<limit>\S+)": N_(
+        "Write less than %(limit)s"
+    ),
+    r"(String should have at most|.* is longer than) (?P<limit>\d+) characters?": N_(
+        "Too long: the most characters it may have is %(limit)s"
+    ),
+    r"Field required": N_("This needs a value"),
+    r'"(?P<name>.*)" is a required property': N_("A value is needed for %(name)s"),
 }
 
 
@@ -71,6 +96,11 @@ class Field:
     def may_be_left_out(self) -> bool:
         """Other kinds are left out by emptying them, but an empty text is a value."""
         return self.kind == "text" and self.is_sent and not self.is_required
+
+    @property
+    def receipt(self) -> str:
+        """Posted with the field, so that `unsaved` needs neither a session nor the action."""
+        return f"{_fingerprint(self.shown or '')} {visible(self.name)[:_LONGEST_NAME]}"
 
     def typed(self, form: Mapping[str, str]) -> str:
         return form.get(self.key, self.shown or "").replace("\r\n", "\n")
@@ -150,6 +180,17 @@ def edited(input: JsonObject, fields: Sequence[Field], form: Mapping[str, str]) 
     return result
 
 
+def unsaved(form: Mapping[str, str]) -> list[tuple[str, str]]:
+    """The name and text of each field that was touched, among those that came with a receipt."""
+    found = []
+    for key, posted in form.items():
+        was, _space, name = form.get(f"receipt_{key}", "").partition(" ")
+        typed = posted.replace("\r\n", "\n")
+        if was and typed and was != _fingerprint(typed):
+            found.append((name, typed))
+    return found
+
+
 def faults_of(refusal: Problem | None, fields: Sequence[Field]) -> list[tuple[Field | None, str]]:
     """What a refusal says about the input, each with its field if the form has one."""
     place = str(refusal.extra.get("field", "")) if refusal else ""
@@ -158,12 +199,23 @@ def faults_of(refusal: Problem | None, fields: Sequence[Field]) -> list[tuple[Fi
     alone = {"field": place, "message": refusal.detail.removeprefix(f"{place}: ")}
     faults = []
     for fault in refusal.extra.get("errors") or [alone]:
-        where, why = fault["field"].partition(".")[2], fault["message"]
+        where, why = fault["field"].partition(".")[2], _plainly(fault["message"])
         holders = (field for field in fields if f"{where}.".startswith(f"{field.name}."))
         field = max(holders, key=lambda one: len(one.name), default=None)
         inside = where.removeprefix(field.name).removeprefix(".") if field else where
         faults.append((field, f"{inside}: {why}" if inside else why[:1].upper() + why[1:]))
     return faults
+
+
+def _plainly(why: str) -> str:
+    for pattern, words in _PLAINLY.items():
+        if found := re.fullmatch(pattern, why):
+            return _(words) % found.groupdict()
+    return why
+
+
+def _fingerprint(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:16]
 
 
 def _members(

@@ -1,4 +1,4 @@
-"""What an action's page follows besides the action: the one before, the next, and its progress."""
+"""What an action's page follows besides the action: its neighbours, and its progress."""
 
 from contextlib import suppress
 from datetime import datetime
@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from draftgate.errors import InvalidInput, NotFound
 from draftgate.states import OPEN, State
-from draftgate.views import ActionView
+from draftgate.views import ActionView, Related
 from draftgate.web import action_wording
 from draftgate.web.visits import Visit
 
@@ -29,12 +29,21 @@ async def previous(visit: Visit) -> ActionView | None:
     return None
 
 
+async def related(visit: Visit, action: ActionView) -> Related[ActionView]:
+    """Only while it can still be stopped. Later, a newer action would pass for its precedent."""
+    if action.state not in OPEN:
+        return Related([], [], [])
+    return await visit.gateway.related(visit.caller, action.id)
+
+
 def is_running(action: ActionView, now: datetime) -> bool:
     is_held = action_wording.hold(action, now) is not None
     return action.in_progress and action.state is not State.PENDING and not is_held
 
 
-def progress(visit: Visit, action: ActionView, last: ActionView | None) -> dict[str, str | int]:
+def progress(
+    visit: Visit, action: ActionView, last: ActionView | None, others: Related[ActionView]
+) -> dict[str, str | int]:
     """For `action.js`: it fetches the page when `version` changes, and asks again after `wait`."""
     now, shown = visit.gateway.clock(), [action, last] if last else [action]
     facts = [
@@ -44,9 +53,10 @@ def progress(visit: Visit, action: ActionView, last: ActionView | None) -> dict[
         ]
         for one in shown
     ]
+    warnings = [(one.id, one.state) for one in (*others.duplicates, *others.rejections)]
     may_change = any(one.state in _UNSETTLED or one.next_check_at for one in shown)
     return {
-        "version": sha256(repr(facts).encode()).hexdigest()[:16],
+        "version": sha256(repr((facts, warnings)).encode()).hexdigest()[:16],
         "clock": action_wording.clock(action, now),
         "wait": _QUICKLY if any(is_running(one, now) for one in shown) else _SLOWLY * may_change,
     }

@@ -25,7 +25,8 @@ _LONGEST_INLINE = 60  # characters; on a phone, longer text gets the whole width
 
 RTL = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
 _RTL_WORDS = re.compile(f"[{RTL}](?:[{RTL} \u200c\u200d]*[{RTL}])?")
-_STARTS_RTL = re.compile(rf"[\W\d_]*[{RTL}]")
+_STARTS_RTL = re.compile(rf"[\W_]*[{RTL}]")
+_LATIN_OR_DIGIT = re.compile(r"[\dA-Za-zÀ-ÖØ-öø-ɏ]")
 
 
 def line(words: str) -> Markup:
@@ -83,9 +84,9 @@ def time(moment: datetime) -> Markup:
 
 
 def _shown(words: str, is_prose: bool = True) -> Markup:
-    """Prose may run right to left. In a value, one such letter must not turn the rest around."""
+    """Only prose may run right to left, and only if that turns no figures or Latin words around."""
     html = escape(words, quote=False)
-    if not (is_prose and _STARTS_RTL.match(words)):
+    if not (is_prose and _STARTS_RTL.match(words)) or _LATIN_OR_DIGIT.search(words):
         html = _isolate_rtl(html)
     html = SPELLED.sub(r"<mark>\g<0></mark>", html, _MOST_HIGHLIGHTS)
     return Markup(f'<bdi class="text">{html}</bdi>')
