@@ -19,7 +19,7 @@ _WITHOUT_UNDO: dict[Effect, str] = {
 }
 
 _UNCHECKED = N_("The gateway has not checked the target.")
-_STATES = {
+STATES = {
     State.PENDING: Notice(
         "busy", N_("Waiting"), N_("Nothing runs until it has every approval it needs.")
     ),
@@ -72,7 +72,7 @@ _UNFINISHED_WORD = re.compile(r"[!-~]+$")
 
 def status(action: ActionView, reader: str, now: datetime) -> Notice:
     """Where an action stands, told to one person."""
-    tone, title, detail = _STATES[action.state]
+    tone, title, detail = STATES[action.state]
     usual = Notice(tone, _(title), _(detail))
     votes = {vote.by: vote.decision for vote in action.approvals}
     match action.state:

@@ -140,7 +140,7 @@ async def action_page(
     if template == "break_glass" and "break_glass" not in action.can:
         template = "action"
     events, last = await _events(visit, action), await following.previous(visit)
-    edits, related = await _edits(visit, action, events), await following.related(visit, action)
+    edits, related = await edits_in(visit, action, events), await following.related(visit, action)
     original = action.input if action.undoes else None
     size = len(
         encode([action.params, action.changes, action.drift, action.result, original, edits])
@@ -170,7 +170,7 @@ async def _events(visit: Visit, action: ActionView) -> list[EventView]:
             return events
 
 
-async def _edits(visit: Visit, action: ActionView, events: list[EventView]) -> Edits:
+async def edits_in(visit: Visit, action: ActionView, events: list[EventView]) -> Edits:
     """The one step to its replacement or, if it has none, every step since the first request."""
     if action.replaced_by:
         editors = [one.actor for one in events if one.type == "amended" and one.actor]

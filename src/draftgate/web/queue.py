@@ -8,7 +8,7 @@ from fastapi import APIRouter, Response
 from draftgate.errors import NotFound, Problem
 from draftgate.languages import N_
 from draftgate.views import ActionView, Page
-from draftgate.web.action_wording import _STATES
+from draftgate.web.action_wording import STATES
 from draftgate.web.lists import COUNTED, LISTS, PAGE_SIZE, counts, find, first_pages
 from draftgate.web.pages import READ, InboxRoute, page
 from draftgate.web.visits import Visit
@@ -108,7 +108,7 @@ async def _page(
         title=title,
         sections=sections,
         lists=LISTS,
-        states=[(state, notice.title) for state, notice in _STATES.items()],
+        states=[(state, notice.title) for state, notice in STATES.items()],
         counts=counts(counted),
         target=target,
         filters=filters or {},

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 from draftgate.errors import InvalidInput, NotFound, Problem
 from draftgate.gateway import several
 from draftgate.views import ActionView, Related
-from draftgate.web.actions import _edits
+from draftgate.web.actions import edits_in
 from draftgate.web.pages import NO_VERB, READ, InboxRoute, page
 from draftgate.web.visits import Visit
 
@@ -56,7 +56,7 @@ async def _review(visit: Visit, ids: list[str], refusal: Problem | None = None) 
         refusal,
         undecided=undecided,
         settled=[one for one in found if not {"approve", "reject"} & {*one.can}],
-        edits_of={one.id: await _edits(visit, one, []) for one in undecided},
+        edits_of={one.id: await edits_in(visit, one, []) for one in undecided},
         related=Related([], [], []),
         is_short=several.is_short,
         why_alone=alone,
