@@ -50,7 +50,7 @@ async def test_it_does_what_its_readme_says(example):
 
     # Finance may lower an amount and approve it, but not raise it. The agent is told.
     asked = await credit("C-3", 500)
-    waiting = asyncio.create_task(agent.wait(asked, accept_amended=True))
+    waiting = asyncio.create_task(agent.wait(asked))
     await approve(first, await amend(asked, 150))
     told = (await waiting).amendment
     assert (told.by, told.before, told.after) == (["finance-1"], {"amount": 500}, {"amount": 150})

@@ -137,7 +137,7 @@ def test_a_revoked_token_is_replaced_and_a_withdrawn_right_is_not(desktop):
     desktop.add()
     desktop.config.write_text(desktop.config.read_text().replace(', "requester"', ""))
     config, _, token = files(desktop)
-    desktop.run("token", "revoke", desktop.run("token", "list").stdout.split()[5])
+    desktop.run("token", "revoke", re.search(r"tok_\w+", desktop.run("token", "list").stdout)[0])
     desktop.add()
     assert files(desktop)[0] == config and files(desktop)[2] != token
 

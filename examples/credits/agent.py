@@ -17,7 +17,7 @@ try:
     with Client() as gateway:
         action = gateway.propose("credit", request, run_id=ticket)
         if action.state != "pending":
-            action = gateway.wait(action, timeout=10, accept_amended=True)
+            action = gateway.wait(action, timeout=10)
 except DraftgateError as error:
     sys.exit(f"refused: {error}")
 
