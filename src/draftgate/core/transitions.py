@@ -212,14 +212,15 @@ def as_of(action: Action, now: datetime) -> Action:
 
 def open_to(actor: Actor, action: Action, now: datetime) -> list[str]:
     """The requests that this actor can usefully make."""
+    has_approved = actor.name in action.approvers
     spent: dict[type[Request], bool] = {
-        Approve: actor.name in action.approvers,
-        ApproveAlike: actor.name in action.approvers or not action.may_be_granted,
+        Approve: has_approved,
+        ApproveAlike: has_approved or not action.may_be_granted,
         Amend: bool(action.terms.undoes),
         Reveal: not action.terms.sensitive,
         BreakGlass: action.glass is not None,
         CloseReview: action.under_review is None,
-        Withdraw: actor.name not in action.approvers,
+        Withdraw: not has_approved,
         MarkDone: not (action.terms.by_hand and action.approved_at),
         Execute: action.requested or action.terms.by_hand,
         Retry: now >= action.expires_at,

@@ -24,9 +24,10 @@ from draftgate.views import ActionView, EventView, Page, Related
 
 MOST_ACTIONS = 200
 MOST_EVENTS = 1000
+RECENT = 5000  # of the tenant's actions, among which duplicates and rejections are sought
 _MOST_BYTES = 16 * MIB  # of stored records in one page, which then ends early
 _MOST_PASSED_OVER = 2000  # by a search, whose page then ends early too
-_RECENT, _FEW, _MOST_LOCKS = 5000, 5, 8
+_FEW, _MOST_LOCKS = 5, 8
 
 
 def actions(
@@ -68,7 +69,7 @@ def related(batch: Batch, actor: Actor, action: Action) -> Related[Action]:
     terms = action.terms
 
     def newest(limit: int, **wanted: Any) -> list[Action]:
-        page = actions(batch, actor, Filter(**wanted, among_newest=_RECENT), limit + 1, None)
+        page = actions(batch, actor, Filter(**wanted, among_newest=RECENT), limit + 1, None)
         return [one for one in page.items if one.id != action.id and not one.replaced_by]
 
     touching = newest(4 * _FEW, locks=terms.locks[:_MOST_LOCKS]) if terms.locks else []

@@ -27,7 +27,6 @@ from draftgate.views import ActionView
 
 MOST_AT_ONCE = 50
 _LARGEST = 10_000  # bytes; more is not read when it is one of many
-_RECENT = 5000  # actions, as far back as an action's own page looks
 
 
 class Decided(NamedTuple):
@@ -127,12 +126,12 @@ def _with_precedents(batch: Batch, actor: Actor, chosen: list[Action]) -> tuple[
     `listing.related` finds the same for one action, but would search three times for each.
     """
     writes = [one for one in chosen if one.terms.locks]
-    alike = Filter(locks=(*{one.terms.fingerprint for one in writes},), among_newest=_RECENT)
+    alike = Filter(locks=(*{one.terms.fingerprint for one in writes},), among_newest=listing.RECENT)
     copies = defaultdict[str, set[str]](set)
     for one in chain(writes, _every(batch, actor, alike) if writes else ()):
         if not never_ran(one, batch.now):
             copies[one.terms.fingerprint].add(one.id)
-    denied = _every(batch, actor, Filter(state=State.DENIED, among_newest=_RECENT))
+    denied = _every(batch, actor, Filter(state=State.DENIED, among_newest=listing.RECENT))
     rejected = {key for one in denied if one.rejection for key in _touched(one)}
     return (
         {one.id for one in writes if copies[one.terms.fingerprint] - {one.id}},
