@@ -8,6 +8,7 @@ SUPPORTED := import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 14)
 
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+EXTRAS := apprise,claude,langchain,mcp,openai-agents,postgres,pydantic-ai,slack
 PIN := uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
 	--custom-compile-command "make pins"
 # By file, because the tests of one file may share a server.
@@ -82,7 +83,7 @@ pins: .outside/node/bin/node
 
 .venv/installed-dev: .venv/installed
 	@echo "Installing the development tools" >&2
-	@$(INSTALL) --no-build-isolation --editable '.[apprise,mcp,postgres,slack,dev]'
+	@$(INSTALL) --no-build-isolation --editable '.[$(EXTRAS),dev]'
 	@touch $@
 
 # The peers run on the same Python as draftgate, and share no package with it.

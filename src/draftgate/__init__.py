@@ -3,7 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from draftgate.authoring import Call, Change, Draft, Mismatch, Proposal, Refused, Sensitive, tool
+from draftgate.authoring import (
+    Call,
+    Change,
+    Description,
+    Draft,
+    Mismatch,
+    Proposal,
+    Refused,
+    Sensitive,
+    tool,
+)
 from draftgate.packing import Pack, Protected, Reply, Upstream
 
 if TYPE_CHECKING:
@@ -20,6 +30,7 @@ __all__ = [
     "Change",
     "Client",
     "Config",
+    "Description",
     "Draft",
     "Gateway",
     "Mismatch",

@@ -85,6 +85,16 @@ class Draft:
     """Who receives the data."""
 
 
+@dataclass(frozen=True)
+class Description:
+    """An agent's own account of a tool that it runs. Approvers see it as that, and rules never."""
+
+    summary: str = ""
+    changes: Sequence[Change] = ()
+    state: Mapping[str, Any] = field(default_factory=dict)
+    """What must still hold when the action is claimed."""
+
+
 @dataclass(frozen=True, slots=True)
 class Proposal:
     """Who is asking, for a draft step that wants to know."""

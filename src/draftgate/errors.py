@@ -132,6 +132,10 @@ class AlreadyDecided(Problem, code="already_decided"):
     """The action has already been decided."""
 
 
+class AlreadyClaimed(Problem, code="already_claimed"):
+    """Another caller has claimed the action. Do not run it: wait for its outcome."""
+
+
 class TooLarge(Problem, code="too_large", status=413):
     """The request is larger than the gateway accepts. Send less."""
 

@@ -13,7 +13,10 @@ Risk = Literal["low", "medium", "high"]
 Effect = Literal["read", "reversible", "irreversible"]
 Decision = Literal["allow", "review", "deny"]
 Mode = Literal["enabled", "preview_only", "disabled"]
-ExecuteMode = Literal["auto", "manual"]
+ExecuteMode = Literal["auto", "manual", "agent"]
+# How a tool ended in an agent's process. `refused` says that the target did nothing, `erred` that
+# the tool answered with an error, and `raised` that nobody knows.
+Ending = Literal["returned", "erred", "refused", "raised"]
 Resolution = Literal["happened", "did_not_happen"]
 
 

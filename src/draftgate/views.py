@@ -202,6 +202,7 @@ class ActionView:
     by_hand: bool
     """Whether a person does the write, because its tool is preview-only."""
     execute: ExecuteMode
+    """With `agent`, its agent runs it, and `summary`, `changes` and the outcome are its word."""
     maximum_uses: int
     idempotency_key: str
     attempt: int
@@ -238,6 +239,17 @@ class ActionView:
 
 
 @dataclass(slots=True)
+class ClaimView:
+    """The right to run an action, once."""
+
+    action: ActionView
+    params: dict[str, Any]
+    """What to run it with. Unlike the action's, these are not masked."""
+    lease: float
+    """Seconds after which, with no renewal and no report, the outcome is `unknown`."""
+
+
+@dataclass(slots=True)
 class EventView:
     """One step in an action's history. It holds identifiers and codes, never content."""
 
@@ -262,6 +274,8 @@ class ToolView:
     idempotent: bool
     undoable: bool
     by_hand: bool
+    by_agent: bool
+    """Whether it runs in the agent's own process."""
     input_schema: dict[str, Any]
     upstream: str | None
     definition: dict[str, Any] | None

@@ -7,6 +7,7 @@ from pydantic import Field, TypeAdapter
 
 from draftgate.api.requests import ApiRequest
 from draftgate.api.shapes import NO_NOTE, ApproveBody, Body, NoteBody, Wait, new_router
+from draftgate.authoring import Description
 from draftgate.states import ExecuteMode, Resolution, State
 from draftgate.views import ActionView, EventView, Page, Preview, ToolView
 
@@ -25,6 +26,7 @@ class ProposeBody(PreviewBody):
     call_id: str | None = Field(None, description="Tells two equal calls in one run apart.")
     rationale: str | None = Field(None, description="Shown as the agent's unverified words.")
     execute: ExecuteMode = "auto"
+    description: Description | None = Field(None, description='Only with `execute: "agent"`.')
 
 
 class ExecuteBody(Body):

@@ -19,12 +19,14 @@ from draftgate.canonical import digest, encode
 from draftgate.config.explaining import explain
 from draftgate.config.notifying import AnyChannel, ChannelName, check_rules
 from draftgate.config.sections import (
+    AgentToolSettings,
     Defaults,
     Execution,
     Limits,
     Mcp,
     Section,
     Server,
+    ToolName,
     ToolSettings,
     UpstreamName,
     UpstreamSettings,
@@ -46,6 +48,7 @@ class Config(Section):
     mcp: Mcp = Mcp()
     sign_in: SignIn | None = None
     upstreams: dict[UpstreamName, UpstreamSettings] = {}
+    agent_tools: dict[ToolName, AgentToolSettings] = {}
     tool: dict[str, ToolSettings] = {}
     channels: dict[ChannelName, AnyChannel] = {}
     rules: list[Rule] = []

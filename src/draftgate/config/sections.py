@@ -7,13 +7,16 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    JsonValue,
     model_validator,
 )
 
+from draftgate.authoring import Traits
 from draftgate.canonical import DEEPEST
 from draftgate.core.durations import Duration, parse_duration
 from draftgate.core.people import DEFAULT_TENANT, check_tenant
 from draftgate.core.rules import Roles
+from draftgate.names import TOOL_NAME
 from draftgate.states import DEFAULT_PORT, Effect, Mode, Risk
 
 MIB = 1024 * 1024
@@ -65,24 +68,53 @@ class Mcp(Section):
     hold: Duration = parse_duration("25s")
 
 
+def _check_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    if schema.get("type", "object") != "object":
+        raise ValueError('its type must be "object", with the parameters as its properties')
+    return {"type": "object", **schema}
+
+
+_TRAITS = {*Traits.__annotations__}
+ToolName = Annotated[str, Field(pattern=TOOL_NAME)]
 Tenants = list[Annotated[str, AfterValidator(check_tenant)]]
 
 
-class ToolSettings(Section):
-    tenants: Tenants | None = None
-    mode: Mode | None = None
+class Stated(Section):
+    """What the config may say of any kind of tool."""
+
     risk: Risk | None = None
     effect: Effect | None = None
     idempotent: bool | None = None
     timeout: Duration | None = None
-    settles_within: Duration | None = None
-    key_lasts: Duration | None = None
-    concurrency: int | None = Field(default=None, ge=1)
     sensitive: list[str] | None = None
 
     @property
     def traits(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"tenants", "mode"}, exclude_none=True)
+        return self.model_dump(include=_TRAITS, exclude_none=True)
+
+
+class ToolSettings(Stated):
+    tenants: Tenants | None = None
+    mode: Mode | None = None
+    settles_within: Duration | None = None
+    key_lasts: Duration | None = None
+    concurrency: int | None = Field(default=None, ge=1)
+
+
+class Declared(Stated):
+    """A tool that has no code in the gateway, so that the config says all there is."""
+
+    description: str = ""
+    input_schema: Annotated[dict[str, JsonValue], AfterValidator(_check_schema)] = {
+        "type": "object"
+    }
+    affected: str | None = None
+    worst_case: str | None = None
+    never: list[str] | None = None
+
+
+class AgentToolSettings(Declared):
+    """A tool that runs in an agent's own process."""
 
 
 class UpstreamSettings(Section):

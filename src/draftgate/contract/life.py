@@ -117,7 +117,8 @@ def _ruled_out(policy: Policy) -> set[type[commands.Command]]:
         commands.Undo: policy.tool.undoable,
         commands.MarkDone: policy.is_by_hand,
         commands.Vet: policy.is_by_hand,
-        commands.Execute: not policy.is_by_hand,
+        commands.Execute: not (policy.is_by_hand or policy.tool.by_agent),
+        commands.Take: policy.tool.by_agent and not policy.is_by_hand,
         commands.Start: not policy.is_by_hand,
     }
     return {command for command, does in applies.items() if not does}

@@ -18,6 +18,7 @@ from draftgate.core.commands import (
     Resolve,
     Retry,
     Reveal,
+    Take,
     Undo,
     Veto,
     Withdraw,
@@ -32,6 +33,10 @@ def is_owner(actor: Actor, action: Action) -> bool:
     """The requester, or the agent that proposed it while acting for the same person."""
     terms = action.terms
     return actor.requester.name == terms.requester and actor.agent in (None, terms.agent)
+
+
+def is_proposer(actor: Actor, action: Action) -> bool:
+    return is_owner(actor, action) and actor.agent == action.terms.agent
 
 
 def is_requester(actor: Actor, action: Action) -> bool:
@@ -104,6 +109,7 @@ WHO_MAY: dict[type[Request], tuple[str, tuple[Standing, ...]]] = {
     Reject: ("an approver or an admin", (is_approver, is_admin)),
     Cancel: ("the requester, its agent or an admin", (is_owner, is_admin)),
     Execute: ("the requester or its agent", (is_owner,)),
+    Take: ("the caller that proposed it", (is_proposer,)),
     Retry: ("the requester, its agent or an approver", (is_owner, is_approver)),
     Reopen: ("the person who rejected it, or an admin,", (is_rejecter, is_admin)),
     Resolve: ("an approver or an admin", (is_approver, is_admin)),

@@ -100,6 +100,10 @@ class Terms(Struct, frozen=True, kw_only=True):
     salt: str = ""
 
     @property
+    def by_agent(self) -> bool:
+        return self.execute == "agent"
+
+    @property
     def masks(self) -> Masks:
         return self.masks_with()
 
@@ -196,7 +200,7 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     attempt: int = 0
     """Counts claims. A worker's report is believed only under the current number."""
     node: str = ""
-    """The one that made the attempt."""
+    """The one that made the attempt, or the holder of an agent's claim."""
     lease_until: datetime | None = None
     """Set while a worker has it."""
     unanswered: bool = False

@@ -8,7 +8,7 @@ from draftgate.core.action import REJECTION_HOLDS, Action
 from draftgate.core.commands import Echo
 from draftgate.core.masking import masks_of
 from draftgate.errors import ApprovalMismatch
-from draftgate.states import Code, State
+from draftgate.states import OPEN, Code, State
 
 _NO_NEWS = (State.EXPIRED, State.CANCELLED, State.DENIED)
 NEVER_RAN = (*_NO_NEWS, State.INVALIDATED)
@@ -23,7 +23,7 @@ def still_answers(action: Action, now: datetime) -> bool:
     if action.code is Code.AMENDED and action.terms.call_id is None:
         return action.terms.names_run or _is_lately_amended(action, now)
     if action.is_read:
-        return action.state is State.PENDING
+        return action.state in (OPEN if action.terms.by_agent else (State.PENDING,))
     if action.terms.call_id is not None:
         return True
     if action.terms.until_delivered:

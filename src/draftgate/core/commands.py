@@ -122,6 +122,14 @@ class Execute(Request):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Take(Request):
+    """Ask to run it in the caller's own process."""
+
+    verb = "claim"
+    holder: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Undo(Request):
     verb = "undo"
     undo_id: str | None = None

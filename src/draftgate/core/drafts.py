@@ -34,6 +34,8 @@ class ToolSpec:
     """The parameters as rules see them."""
     has_draft_step: bool
     has_verify_step: bool
+    by_agent: bool = False
+    """Whether it runs in the agent's own process."""
     undoable: bool = False
     undoes: str | None = None
     """The tool whose undo it is."""

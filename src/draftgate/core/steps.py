@@ -27,6 +27,7 @@ from draftgate.errors import (
     ApprovalMismatch,
     ApprovalRequired,
     DraftRefused,
+    Forbidden,
     NotFinished,
     OverBudget,
     PreviewOnly,
@@ -147,6 +148,8 @@ def reopen(action: Action, command: commands.Reopen, now: datetime) -> Stepped:
 def execute(action: Action, command: commands.Execute, now: datetime) -> Stepped:
     if action.terms.by_hand:
         raise PreviewOnly(action_id=action.id)
+    if action.terms.by_agent:
+        raise Forbidden(f"{action.terms.tool} runs in its agent's process. Claim it instead.")
     return (action if action.requested else replace(action, requested=True)), []
 
 
@@ -185,7 +188,7 @@ def resolve(action: Action, command: commands.Resolve, now: datetime) -> Stepped
     if action.lease_until and action.lease_until > now:
         raise ResultUnknown(
             "The tool is still running, and may yet write. Resolve it once the tool has "
-            "stopped, or once the gateway's process has been killed.",
+            "stopped, or once the process that runs it has been killed.",
             action_id=action.id,
         )
     if action.has_happened and not happened:
@@ -393,7 +396,9 @@ def reap(action: Action, command: commands.Sweep, now: datetime) -> Stepped:
         return action, []
     if action.state is State.UNKNOWN:
         return replace(action, lease_until=None), []
-    return _lose(action, "The gateway stopped while the tool was running.", None, now)
+    lapsed = "Its agent claimed it, and has not said what came of it."
+    stopped = "The gateway stopped while the tool was running."
+    return _lose(action, lapsed if action.terms.by_agent else stopped, None, now)
 
 
 def forget(action: Action, command: commands.Sweep, now: datetime) -> Stepped:

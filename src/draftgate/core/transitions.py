@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from draftgate.core import access, approving, authority, controls, reconciling, steps
+from draftgate.core import access, approving, authority, claims, controls, reconciling, steps
 from draftgate.core.action import Action, Event, Note, Terms
 from draftgate.core.calls import mismatch
 from draftgate.core.commands import (
@@ -49,6 +49,7 @@ from draftgate.core.commands import (
     Start,
     Supersede,
     Sweep,
+    Take,
     TimeOut,
     Undo,
     Vet,
@@ -135,6 +136,7 @@ TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
     (CANCELLED, Finish): _CONTRADICT,
     (INVALIDATED, Finish): _CONTRADICT,
     **{(state, Reveal): (controls.reveal, set()) for state in (PENDING, APPROVED, FAILED, UNKNOWN)},
+    **{(state, Take): (claims.take, set()) for state in (APPROVED, EXECUTING, EXECUTED)},
     **{(state, CloseReview): (controls.close_review, set()) for state in State},
     **{
         (state, Distrust): (reconciling.distrust, {UNKNOWN})
@@ -222,7 +224,8 @@ def open_to(actor: Actor, action: Action, now: datetime) -> list[str]:
         CloseReview: action.under_review is None,
         Withdraw: not has_approved,
         MarkDone: not (action.terms.by_hand and action.approved_at),
-        Execute: action.requested or action.terms.by_hand,
+        Execute: action.requested or action.terms.by_hand or action.terms.by_agent,
+        Take: action.state is not APPROVED or action.terms.by_hand or not action.terms.by_agent,
         Retry: now >= action.expires_at,
         Reopen: not action.answers_twins,
         Undo: not action.terms.undoable or bool(action.undo_id) or action.holds_locks,
@@ -291,7 +294,7 @@ def _is_repeat(action: Action, request: Request) -> bool:
         case Execute():
             return action.state in ATTEMPTED
         case Retry():
-            return action.in_progress and action.attempt > 0
+            return action.state in (APPROVED, EXECUTING) and action.attempt > 0
         case Resolve(outcome=outcome):
             resolved = EXECUTED if outcome == "happened" else FAILED
             return action.state is resolved and steps.has_said(action, request)

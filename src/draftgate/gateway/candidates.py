@@ -33,6 +33,7 @@ class Proposed:
     until_delivered: bool = False
     line: Line | None = None
     undoes: str | None = None
+    description: JsonObject | None = None
 
 
 @dataclass(frozen=True, slots=True)

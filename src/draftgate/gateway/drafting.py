@@ -9,21 +9,29 @@ from draftgate.core.drafts import Drafted
 from draftgate.core.masking import masks_of
 from draftgate.errors import DraftRefused, InvalidInput, Unavailable
 from draftgate.tools import NoAnswer, Tool
+from draftgate.tools.agents import described
 from draftgate.tools.faults import FAULTS, report
 
 
 async def draft(
-    tool: Tool, input: JsonObject, proposal: Proposal, refresh: bool = False
+    tool: Tool,
+    input: JsonObject,
+    proposal: Proposal,
+    refresh: bool = False,
+    description: JsonObject | None = None,
 ) -> Drafted:
     """Raises `InvalidInput` or `DraftRefused`, or `Unavailable` for what may pass."""
-    if not (names := tool.spec.sensitive):
-        return await _draft(tool, input, proposal, refresh)
-    masks = masks_of(names, input)
+    masks = masks_of(names, input) if (names := tool.spec.sensitive) else None
     try:
         drafted = await _draft(tool, input, proposal, refresh)
     except (InvalidInput, DraftRefused) as problem:
+        if masks is None:
+            raise
         raise type(problem)(masks.text(problem.detail), **masks.members(problem.extra)) from None
-    masks_of(names, input, drafted)
+    if description:
+        drafted = described(drafted, description)
+    if names:
+        masks_of(names, input, drafted)
     return drafted
 
 

@@ -12,7 +12,7 @@ answers in that time, all is checked and recorded in one commit, before anyone g
 import asyncio
 import logging
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from weakref import WeakValueDictionary
 
@@ -104,12 +104,8 @@ class Executor:
         is_ready = self.is_claiming and action.may_be_claimed(batch.now)
         if not is_ready or self._node.leaves_to_peers(batch, action):
             return action
-        if is_held(batch, action):
-            return apply(batch, action, Hold())
-        for lock in action.terms.locks:
-            holder = batch.locks.get(lock)
-            if holder not in (None, action.id):
-                return apply(batch, action, Queue(lock, str(holder)))
+        if hold_up := _hold_up(batch, action):
+            return apply(batch, action, hold_up)
         served = self._served(action)
         if served and not early and not self.slots.has_room(served.tool.spec, batch):
             batch.follow_ups.append(partial(self.slots.wait, action, batch.now + self._lease / 2))
@@ -118,10 +114,26 @@ class Executor:
         if fresh:
             action = self._start(batch, action, action.attempt, fresh)
         if early and early.outcome and action.state is State.EXECUTING:
-            action = apply(batch, action, self._finish(action, early.outcome, batch.now))
+            action = apply(batch, action, self.finish(action, early.outcome, batch.now))
         if action.lease_until:
             self.take_on(batch, action, early)
         return action
+
+    def hand_out(
+        self, batch: Batch, action: Action, holder: str, fresh: Drafted | str, lease: timedelta
+    ) -> Action:
+        """As `advance`, for an action that its agent is to run."""
+        until = batch.now + lease
+        if action.state is State.EXECUTING:  # the same claim again, whose lease starts afresh
+            return apply(batch, action, Renew(action.attempt, until))
+        if self._node.leaves_to_peers(batch, action):
+            raise Unavailable("This node has other rules, or another version of the tool.")
+        if action.runs_at and action.runs_at > batch.now:
+            return action
+        if hold_up := _hold_up(batch, action):
+            return apply(batch, action, hold_up)
+        action = apply(batch, action, Claim(holder, until))
+        return self._start(batch, action, action.attempt, fresh, until)
 
     def take_on(self, batch: Batch, action: Action, early: EarlyRead | None = None) -> None:
         """Make the attempt that this batch has leased to this node, once that is committed."""
@@ -154,19 +166,26 @@ class Executor:
         policy, people = served.policy if served else None, people_behind(batch, action)
         return apply(batch, action, Vet(action.attempt, policy, "", people, batch.now))
 
-    def _start(self, batch: Batch, action: Action, attempt: int, fresh: Drafted | str) -> Action:
+    def _start(
+        self,
+        batch: Batch,
+        action: Action,
+        attempt: int,
+        fresh: Drafted | str,
+        until: datetime | None = None,
+    ) -> Action:
         if attempt == action.attempt and is_held(batch, action):
             return apply(batch, action, Hold())
         served, people = self._served(action), people_behind(batch, action)
         policy, grant = served.policy if served else None, grants.behind(batch, action)
-        until = batch.now + self._lease
+        until = until or batch.now + self._lease
         return apply(batch, action, Start(attempt, policy, fresh, people, until, grant))
 
     def _served(self, action: Action) -> Served | None:
         served = self._catalog.find(action.terms.tenant, action.terms.tool)
         return served and served.given(action.terms.input)
 
-    def _finish(self, action: Action, outcome: Outcome, now: datetime) -> Finish:
+    def finish(self, action: Action, outcome: Outcome, now: datetime) -> Finish:
         keep = self._config.execution.keep_read_results
         forget_at = now + keep if action.is_read and outcome.returned else None
         return Finish(action.attempt, outcome, forget_at)
@@ -239,7 +258,7 @@ class Executor:
             is_started = claimed.state is State.EXECUTING
             if started := claimed if is_started else await self._begin(claimed, served):
                 outcome = await (early.task if early else self._perform(started, served))
-                await self._insist(started, self._finish(started, outcome, self._store.clock()))
+                await self._insist(started, self.finish(started, outcome, self._store.clock()))
         except Unavailable:
             log.warning("Action %s waits for its lease to lapse.", claimed.id)
         except Exception as error:
@@ -317,3 +336,13 @@ class Executor:
                 apply(batch, current, command)
 
         await self._store.write(action.terms.tenant, job, actions=[action.id])
+
+
+def _hold_up(batch: Batch, action: Action) -> Hold | Queue | None:
+    if is_held(batch, action):
+        return Hold()
+    for lock in action.terms.locks:
+        holder = batch.locks.get(lock)
+        if holder not in (None, action.id):
+            return Queue(lock, str(holder))
+    return None

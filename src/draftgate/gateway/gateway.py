@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, get_args
 
-from draftgate.authoring import Proposal
+from draftgate.authoring import Description, Proposal
 from draftgate.core import calls
 from draftgate.core.access import is_owner
 from draftgate.core.commands import (
@@ -24,6 +24,7 @@ from draftgate.errors import Problem
 from draftgate.gateway import intake
 from draftgate.gateway.applying import apply
 from draftgate.gateway.candidates import Proposed
+from draftgate.gateway.claiming import Claiming
 from draftgate.gateway.controls import Controls
 from draftgate.gateway.drafting import draft
 from draftgate.gateway.notices import Notices
@@ -37,7 +38,7 @@ from draftgate.tools.undoing import undo_input, undo_name
 from draftgate.views import ActionView, Preview, ToolView
 
 
-class Gateway(Controls, Several, Notices):
+class Gateway(Controls, Claiming, Several, Notices):
     """Use it as `async with Gateway() as gateway`.
 
     Each method takes the `Caller` first, and raises a `Problem` when it refuses. With `wait`, it
@@ -77,6 +78,7 @@ class Gateway(Controls, Several, Notices):
         call_id: str | None = None,
         rationale: str | None = None,
         execute: ExecuteMode = "auto",
+        description: Description | None = None,
         wait: float = 0,
     ) -> ActionView:
         """A new action or, marked `replayed`, the one that already answers this call."""
@@ -89,6 +91,7 @@ class Gateway(Controls, Several, Notices):
             intake.optional_identifier(call_id, "call_id"),
             intake.note(rationale, "rationale"),
             execute,
+            description=intake.description(description, execute, self.config.limits),
         )
         return await self._propose(call, wait)
 

@@ -4,6 +4,7 @@ import re
 from datetime import timedelta
 from typing import Any
 
+from draftgate.authoring import Description
 from draftgate.canonical import JsonObject, encode, plain
 from draftgate.config import Limits
 from draftgate.core.durations import parse_duration
@@ -13,17 +14,34 @@ from draftgate.identity.people import checked
 ACTION_ID = re.compile(r"act_[0-9a-f]{32}")
 LONGEST_ID = 256
 LONGEST_NOTE = 10_000
+_SHORTEST_KEY = 16
 
 
 def tool_input(value: Any, limits: Limits) -> JsonObject:
-    if _has_more_values(value, limits.values):
-        raise TooLarge(f"The input holds over {limits.values} values. Send fewer, or send text.")
-    input = plain(value, "input", limits.nesting)
+    input = within_limits(value, "input", limits)
     if not isinstance(input, dict):
         raise InvalidInput.at("input", "it must be an object, with the tool's parameters as keys")
-    if len(encode(input)) > limits.body_bytes:
-        raise TooLarge(f"The input is over {limits.body_bytes} bytes. Send less.")
     return input
+
+
+def description(value: Description | None, execute: str, limits: Limits) -> JsonObject | None:
+    if value is None:
+        return None
+    if execute != "agent":
+        raise InvalidInput.at("description", "the gateway describes the tools that it runs itself")
+    changes = [vars(change) for change in value.changes]
+    parts = {"summary": note(value.summary, "description.summary") or "", "changes": changes}
+    checked: JsonObject = within_limits(parts | {"state": value.state}, "description", limits)
+    return checked
+
+
+def within_limits(value: Any, field: str, limits: Limits) -> Any:
+    if _has_more_values(value, limits.values):
+        raise TooLarge(f"The {field} holds over {limits.values} values. Send fewer, or send text.")
+    checked = plain(value, field, limits.nesting)
+    if len(encode(checked)) > limits.body_bytes:
+        raise TooLarge(f"The {field} is over {limits.body_bytes} bytes. Send less.")
+    return checked
 
 
 def _has_more_values(value: Any, most: int) -> bool:
@@ -43,6 +61,12 @@ def identifier(value: str, field: str) -> str:
     if "\n" in value:  # no route would match it
         raise InvalidInput.at(field, "it must be one line")
     return str(plain(value, field))
+
+
+def claim_key(value: str) -> str:
+    if len(identifier(value, "key")) < _SHORTEST_KEY:
+        raise InvalidInput.at("key", f"make up at least {_SHORTEST_KEY} random characters")
+    return value
 
 
 def optional_identifier(value: str | None, field: str) -> str | None:

@@ -210,6 +210,7 @@ class Lifecycle:
 def _require_the_same_tools(old: Config, new: Config) -> None:
     """Tools are served until a restart. Their rules must not go before they do."""
     gone = [module for module in old.tools if module not in new.tools]
+    gone += (f"agent tool {name}" for name in old.agent_tools if name not in new.agent_tools)
     for name, settings in old.upstreams.items():
         if name not in new.upstreams or new.upstreams[name].prefix != settings.prefix:
             gone.append(f"upstream {name} as it was")

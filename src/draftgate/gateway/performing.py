@@ -14,7 +14,7 @@ from draftgate.config import Limits
 from draftgate.core.action import Action
 from draftgate.core.commands import Finding, Outcome
 from draftgate.core.steps import TIMED_OUT, lost
-from draftgate.states import Code, State
+from draftgate.states import Code, Ending, State
 from draftgate.tools import ErrorAnswer, NoAnswer, Tool
 from draftgate.tools.faults import FAULTS, printable, report
 from draftgate.tools.line import Line
@@ -47,7 +47,7 @@ async def perform(
     if isinstance(error, Refused):
         return Outcome(State.FAILED, Code.EXECUTION_REFUSED, error=printable(error))
     if isinstance(error, ErrorAnswer):
-        return _erred(tool, error.answer, limits)
+        return _erred(action, error.answer, tool.spec.idempotent, limits)
     if isinstance(error, NoAnswer):
         return lost(action, str(error))
     if error is not None:
@@ -69,6 +69,27 @@ async def perform(
             outcome, state=State.UNKNOWN, code=Code.VERIFICATION_FAILED, error=found.error
         )
     return replace(outcome, is_unconfirmed=True, error=found.error)
+
+
+def reported(
+    action: Action,
+    ending: Ending,
+    result: Any,
+    message: str | None,
+    is_idempotent: bool,
+    limits: Limits,
+) -> Outcome:
+    """What came of a tool that an agent ran, going by its word. Nothing verifies that."""
+    if ending == "refused":
+        return Outcome(State.FAILED, Code.EXECUTION_REFUSED, error=message or "It did not run.")
+    if ending == "raised":
+        return replace(lost(action, "The agent's tool raised an exception."), diagnosis=message)
+    if ending == "erred":
+        return _erred(action, result, is_idempotent, limits)
+    kept, loss = _as_json(result, limits)
+    return Outcome(
+        State.EXECUTED, returned=True, result=None if loss else kept, error=loss or message
+    )
 
 
 async def look(tool: Tool, action: Action, result: Any, limits: Limits) -> Finding:
@@ -96,9 +117,9 @@ async def _run(tool: Tool, action: Action, line: Line | None) -> tuple[Any, Base
         return None, error
 
 
-def _erred(tool: Tool, answer: Any, limits: Limits) -> Outcome:
+def _erred(action: Action, answer: Any, is_idempotent: bool, limits: Limits) -> Outcome:
     """Neither verified nor failed: an error may wrap a time-out, behind which the write landed."""
-    is_write = tool.spec.effect != "read"
+    is_write = not action.is_read
     result, loss = _as_json(answer, limits)
     caveat = " That does not show that it changed nothing." if is_write else ""
     return Outcome(
@@ -107,7 +128,7 @@ def _erred(tool: Tool, answer: Any, limits: Limits) -> Outcome:
         result=None if loss else result,
         error=f"The tool answered with an error.{caveat} {loss or ''}".strip(),
         erred=True,
-        may_double=is_write and not tool.spec.idempotent,
+        may_double=is_write and not is_idempotent,
     )
 
 

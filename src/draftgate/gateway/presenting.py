@@ -164,6 +164,7 @@ def tool_view(served: Served) -> ToolView:
         tool.idempotent,
         tool.undoable and not is_by_hand,
         is_by_hand,
+        tool.by_agent,
         tool.input_schema,
         tool.upstream,
         tool.definition,

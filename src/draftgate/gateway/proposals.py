@@ -104,7 +104,8 @@ class Proposals:
         actor, earlier, found = await self._look_up(call, key)
         if earlier is None:
             candidate = await self.draft(call, actor, key, found)
-            if is_awaited and candidate.served.tool.spec.effect == "read":
+            spec = candidate.served.tool.spec
+            if is_awaited and spec.effect == "read" and not spec.by_agent:
                 candidate = await self._read_early(candidate, actor)
             return await self._store.write(
                 caller.tenant,
@@ -118,7 +119,7 @@ class Proposals:
         if _is_same_input(earlier, call) or await self.drafts_alike(
             earlier, actor, call.tool, call.input
         ):
-            return Answer(earlier, actor, replayed=True)  # 1 and 2
+            return _replay(earlier, actor, call)  # 1 and 2
         raise await self._store.write(caller.tenant, lambda batch: _mismatch(batch, earlier, call))
 
     async def drafts_alike(
@@ -190,9 +191,10 @@ class Proposals:
     ) -> Candidate:
         tenant, now, key = call.caller.tenant, self._store.clock(), key or self._call_key(call)
         served = self.served(tenant, actor, call.tool, call.input, bool(call.undoes))
+        _require_its_runner(call, served.tool.spec.by_agent)
         proposal = Proposal(tenant, actor.requester.name, actor.agent, call.run_id, now)
         with self._executor.slots.arrival(call.tool, now):
-            drafted = await draft(served.tool, call.input, proposal)
+            drafted = await draft(served.tool, call.input, proposal, description=call.description)
         fingerprint = fingerprint_of(self._store.key, tenant, drafted)
         scopes = (self._store.key.tag("scope", tenant, scope) for scope in drafted.scope)
         locks = () if served.tool.spec.effect == "read" else (fingerprint, *scopes)
@@ -218,7 +220,7 @@ class Proposals:
                 raise _mismatch(batch, earlier, call)
             # From now on this spelling finds it too, whatever the target then looks like.
             batch.calls.put(candidate.keys[0], earlier.id)
-            return Answer(earlier, actor, replayed=True)
+            return _replay(earlier, actor, call)
 
         self._node.require_active_rules(batch)
         if call.undoes and (undo := _undo_of(batch, actor, call.undoes)):
@@ -286,6 +288,22 @@ def answering(batch: Batch, actor: Actor, keys: list[str] | tuple[str, ...]) -> 
                 raise Forbidden(f"This token is limited to other tools than {action.terms.tool}.")
             return action
     return None
+
+
+def _replay(earlier: Action, actor: Actor, call: Proposed) -> Answer:
+    if not earlier.altered:
+        _require_its_runner(call, earlier.terms.by_agent)
+    return Answer(earlier, actor, replayed=True)
+
+
+def _require_its_runner(call: Proposed, is_by_agent: bool) -> None:
+    """Otherwise the gateway and the agent might each run a tool of that name, or neither."""
+    if is_by_agent and call.execute != "agent":
+        why = f'{call.tool} runs in the agent\'s own process, so it must be "agent"'
+        raise InvalidInput.at("execute", why)
+    if not is_by_agent and call.execute == "agent":
+        why = f"{call.tool} is the gateway's own tool. Give the agent's another name"
+        raise InvalidInput.at("execute", why)
 
 
 def _undo_of(batch: Batch, actor: Actor, action_id: str) -> Action | None:

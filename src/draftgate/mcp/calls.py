@@ -16,9 +16,9 @@ from draftgate.gateway import Gateway
 from draftgate.mcp import shapes, wording
 from draftgate.mcp.exchanges import Answer, Exchange
 from draftgate.mcp.visits import given_id, visit_of
+from draftgate.names import CANCEL, PREVIEW, WAIT
 from draftgate.states import State
-from draftgate.tools.names import CANCEL, PREVIEW, WAIT
-from draftgate.upstreams.schemas import InputSchema
+from draftgate.tools.schemas import InputSchema
 from draftgate.views import ActionView
 
 # Seconds. A call that is over by the first tick needs no progress at all.

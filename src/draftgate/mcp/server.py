@@ -107,7 +107,9 @@ class TenantServer(Server[Any]):
         """All in one page, because some clients never ask for a second."""
         context = exchange.context
         tools = await self._gateway.tools(visit_of(context).caller)
-        listed = [shapes.definition(tool, is_modern(context)) for tool in tools]
+        listed = [
+            shapes.definition(tool, is_modern(context)) for tool in tools if not tool.by_agent
+        ]
         return Answer({"tools": [*listed, *OWN_TOOLS]})
 
     async def _call_tool(self, params: types.CallToolRequestParams, exchange: Exchange) -> Answer:

@@ -8,8 +8,8 @@ from pydantic_core import to_json, to_jsonable_python
 from draftgate.canonical import JsonObject, encode
 from draftgate.mcp import wording
 from draftgate.mcp.deliveries import LARGEST_EVENT
+from draftgate.names import portable
 from draftgate.states import State
-from draftgate.tools.names import portable
 from draftgate.views import ActionView, ToolView
 
 ACTION_KEY = "dev.draftgate/action"

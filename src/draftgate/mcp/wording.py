@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 from draftgate.core.policy import REPEAT_RULE
 from draftgate.errors import Problem
+from draftgate.names import CANCEL, PREVIEW, WAIT
 from draftgate.states import Code, State
-from draftgate.tools.names import CANCEL, PREVIEW, WAIT
 from draftgate.views import ActionView, AmendmentView
 
 INSTRUCTIONS = (

@@ -3,7 +3,7 @@
 An upstream's tools come and go. None is served before the config has been checked against it.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
@@ -19,10 +19,11 @@ from draftgate.core.people import DEFAULT_TENANT
 from draftgate.core.policy import Policy
 from draftgate.core.rules import Rule
 from draftgate.errors import ConfigError
+from draftgate.names import OWN_TOOLS, portable
 from draftgate.states import Mode
 from draftgate.tools import Tool
+from draftgate.tools.agents import AgentTool
 from draftgate.tools.modules import import_from
-from draftgate.tools.names import OWN_TOOLS, portable
 from draftgate.tools.python import PythonTool
 from draftgate.tools.undoing import UndoTool, undo_name
 
@@ -64,7 +65,7 @@ class Catalog:
             undos = {one.undo_tool for one in found}  # these are reached only through their tools
             self.definitions: list[Definition] = [one for one in found if one not in undos]
             tools = [tool for one in self.definitions for tool in self._build(one)]
-            self._serve(tools, self._unheard)
+            self._serve([*tools, *self._declared()], self._unheard)
 
     def find(self, tenant: str, name: str) -> Served | None:
         served = self._served.get(name)
@@ -196,6 +197,13 @@ class Catalog:
         except ConfigError as error:
             raise ConfigError(f"tool {definition.function.__name__}: {error}") from None
 
+    def _declared(self) -> Iterator[Tool]:
+        for name, stated in self._config.agent_tools.items():
+            try:
+                yield AgentTool(name, stated, self._settings(name).traits)
+            except ConfigError as error:
+                raise ConfigError(f"[agent_tools.{name}] {error}") from None
+
     def _settings(self, name: str) -> ToolSettings:
         return self._config.tool.get(name, ToolSettings())
 
@@ -212,6 +220,8 @@ def _portable_names(specs: list[ToolSpec]) -> dict[str, str]:
 
 
 def _way_out(first: ToolSpec | None, second: ToolSpec) -> str:
+    if own := next((one for one in (first, second) if one and one.by_agent), None):
+        return f"An agent's tool may never pass for another, so rename [agent_tools.{own.name}]."
     owners = [one.upstream for one in (first, second) if one and one.upstream]
     if not owners:
         return "Rename one."

@@ -15,6 +15,7 @@ from pydantic import (
 
 from draftgate.core.durations import Seconds
 from draftgate.errors import ConfigError
+from draftgate.names import TOOL_NAME
 from draftgate.states import Effect, Risk
 from draftgate.tools.faults import first_fault
 
@@ -51,5 +52,5 @@ class Traits(BaseModel):
 
 
 class Options(Traits):
-    name: str = Field(pattern=r"^\w[\w.-]{0,127}$")
+    name: str = Field(pattern=TOOL_NAME)
     version: str | None = None

@@ -17,11 +17,11 @@ from draftgate.tools import ErrorAnswer
 from draftgate.tools.drafts import NO_DRAFT, assemble, from_step
 from draftgate.tools.line import Line
 from draftgate.tools.options import Traits
+from draftgate.tools.schemas import InputSchema
 from draftgate.upstreams.answers import ask
 from draftgate.upstreams.connection import NotSent
 from draftgate.upstreams.link import Link
 from draftgate.upstreams.packs import LoadedPack
-from draftgate.upstreams.schemas import InputSchema
 
 IDEMPOTENCY_KEY = "dev.draftgate/idempotency-key"
 _UNPACKED = PackedTool({}, {})

@@ -1,4 +1,4 @@
-"""An upstream tool's input schema: what fits it, and what the input means under it."""
+"""A tool's JSON Schema: what fits it, and what the input means under it."""
 
 from collections.abc import Callable
 from itertools import islice

@@ -1,8 +1,9 @@
-"""The names under which tools are listed to MCP clients."""
+"""Tools' names, and those under which they are offered to models."""
 
 import re
 from hashlib import sha256
 
+TOOL_NAME = r"^\w[\w.-]{0,127}$"
 PREVIEW, WAIT, CANCEL = OWN_TOOLS = "draftgate_preview", "draftgate_wait", "draftgate_cancel"
 
 # Models take 64 characters, and clients put "mcp__draftgate__" in front.

@@ -1,0 +1,48 @@
+"""The routes for an action that its agent runs."""
+
+from typing import Any
+
+from pydantic import Field
+from pydantic_core import to_jsonable_python
+
+from draftgate.api.requests import ApiRequest
+from draftgate.api.shapes import Body, new_router
+from draftgate.states import Ending
+from draftgate.views import ActionView, ClaimView
+
+router = new_router()
+
+
+class KeyBody(Body):
+    key: str = Field(description="A random secret that the caller made for this claim.")
+
+
+class ClaimBody(KeyBody):
+    state: dict[str, Any] | None = Field(None, description="The description's `state`, read again.")
+    renews: bool = Field(True, description="If not, the lease covers the tool's time limit.")
+
+
+class ReportBody(KeyBody):
+    ending: Ending
+    result: Any = None
+    message: str | None = None
+
+
+@router.post("/actions/{id}/claim")
+async def claim(request: ApiRequest, id: str, body: ClaimBody) -> ClaimView:
+    """Take an approved action, to run it in the caller's own process. One key gets it."""
+    return await request.gateway.claim(request.caller, id, **vars(body))
+
+
+@router.post("/actions/{id}/renew")
+async def renew(request: ApiRequest, id: str, body: KeyBody) -> ActionView:
+    """Say that a claimed action's tool is still running."""
+    return await request.gateway.renew(request.caller, id, **vars(body))
+
+
+@router.post("/actions/{id}/report")
+async def report(request: ApiRequest, id: str, body: ReportBody) -> ActionView:
+    """Say how a claimed action's tool ended."""
+    # Nobody approves a result, so its fractions need not keep digits that a float would lose.
+    result = to_jsonable_python(body.result, fallback=float)
+    return await request.gateway.report(request.caller, id, **vars(body) | {"result": result})
