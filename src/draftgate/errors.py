@@ -190,6 +190,10 @@ class AnsweredWithError(Problem, code="answered_with_error"):
     its effect all the same, so check the target before repeating it."""
 
 
+class NoResult(Problem, code="no_result"):
+    """The action has run, and its result was not kept. Do not repeat it."""
+
+
 class ApprovalDenied(Problem, code=Code.APPROVAL_DENIED):
     """A person rejected this action. Do not ask again."""
 

@@ -1,5 +1,8 @@
 """The Python client. It runs in the agent's process, and loads no part of the server."""
 
+from draftgate.client.answers import Answer
 from draftgate.client.clients import AsyncClient, Client
+from draftgate.client.gate import AsyncGate, Gate, ToolCall
+from draftgate.client.holding import Hold, Report
 
-__all__ = ["AsyncClient", "Client"]
+__all__ = ["Answer", "AsyncClient", "AsyncGate", "Client", "Gate", "Hold", "Report", "ToolCall"]

@@ -6,14 +6,18 @@ import re
 import ssl
 import time
 from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
 from copy import copy
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, Self, TypedDict, TypeVar, Unpack
 
 import httpx2
 
 from draftgate.client import wire
 from draftgate.errors import ConfigError, InvalidInput, Unauthenticated, Unavailable
 from draftgate.states import DEFAULT_PORT, LOOPBACK, ON_BEHALF_OF
+
+T = TypeVar("T")
 
 DEFAULT_URL = f"http://localhost:{DEFAULT_PORT}"
 _CONNECT_SECONDS = 5
@@ -38,14 +42,27 @@ class Channel(ABC):
         self.retry_for = options.get("retry_for", 30)
         self._request_timeout = options.get("request_timeout", 150)
         self._person: str | None = None
-        self._open(
-            headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
-            verify=options.get("verify", True),
-            # A proxy named in the environment has no business with a token for this host.
-            trust_env=base.host not in LOOPBACK,
+        # A proxy named in the environment has no business with a token for this host.
+        trust_env = base.host not in LOOPBACK
+        self._settings = {
+            "headers": {"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
+            "verify": options.get("verify") or httpx2.create_ssl_context(trust_env=trust_env),
+            "trust_env": trust_env,
             # Each wait holds a connection, and must never starve the request that would end it.
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=64),
-        )
+            "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=64),
+        }
+        self._open(**self._settings)
+
+    @asynccontextmanager
+    async def twin(self, kind: type["Channel"]) -> AsyncIterator["Channel"]:
+        """The same caller over new connections, for another thread or event loop."""
+        twin = kind.__new__(kind)
+        vars(twin).update(vars(self))
+        twin._open(**self._settings)
+        try:
+            yield twin
+        finally:
+            await twin._close()
 
     def on_behalf_of(self, person: str) -> Self:
         """The name goes with each request, and never into the pool, which every person shares."""
@@ -118,6 +135,16 @@ class BlockingChannel(Channel):
 
     async def _request(self, method: str, url: str, **details: Any) -> httpx2.Response:
         return self._http.request(method, url, **details)
+
+
+def run_blocking(work: Coroutine[Any, Any, T]) -> T:
+    """Over a blocking channel a coroutine never suspends, so its first step is its last."""
+    try:
+        work.send(None)
+    except StopIteration as finished:
+        result: T = finished.value
+        return result
+    raise RuntimeError(f"{work} awaited something other than its channel")
 
 
 def _checked_url(text: str) -> httpx2.URL:

@@ -5,7 +5,8 @@ from copy import copy
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from draftgate.client.channel import AsyncChannel, BlockingChannel, Options
+from draftgate.client.channel import AsyncChannel, BlockingChannel, Channel, Options, run_blocking
+from draftgate.client.decorating import decorator
 from draftgate.client.operations import Operations
 
 P = ParamSpec("P")
@@ -33,19 +34,15 @@ class AsyncClient(Operations):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    gate = decorator
+
 
 def _blocking(
     operation: Callable[Concatenate[Operations, P], Coroutine[Any, Any, T]],
 ) -> Callable[Concatenate["Client", P], T]:
     @wraps(operation)
     def method(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        # Over a blocking channel the coroutine never suspends, so its first step is its last.
-        try:
-            operation(client._operations, *args, **kwargs).send(None)
-        except StopIteration as finished:
-            result: T = finished.value
-            return result
-        raise RuntimeError(f"{operation.__name__} awaited something other than its channel")
+        return run_blocking(operation(client._operations, *args, **kwargs))
 
     return method
 
@@ -78,12 +75,20 @@ class Client:
         theirs._operations = self._operations.on_behalf_of(person)
         return theirs
 
+    @property
+    def _channel(self) -> Channel:
+        return self._operations._channel
+
+    gate = decorator
     close = _blocking(Operations.close)
     tools = _blocking(Operations.tools)
     preview = _blocking(Operations.preview)
     propose = _blocking(Operations.propose)
     call = _blocking(Operations.call)
     execute = _blocking(Operations.execute)
+    claim = _blocking(Operations.claim)
+    renew = _blocking(Operations.renew)
+    report = _blocking(Operations.report)
     approve = _blocking(Operations.approve)
     withdraw = _blocking(Operations.withdraw)
     amend = _blocking(Operations.amend)

@@ -13,12 +13,13 @@ A reply can be lost after its request has had its effect. So:
 from copy import copy
 from typing import Self
 
+from draftgate.client.claiming import Claiming
 from draftgate.client.controls import Controls
 from draftgate.client.deciding import Deciding
 from draftgate.client.proposing import Proposing
 
 
-class Operations(Proposing, Deciding, Controls):
+class Operations(Proposing, Claiming, Deciding, Controls):
     """Each raises a `Problem` when the gateway refuses.
 
     With `wait`, it holds its answer for up to that many seconds while the action is in progress.

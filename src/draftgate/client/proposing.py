@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from pydantic import TypeAdapter
 
+from draftgate.authoring import Description
 from draftgate.canonical import plain, same
 from draftgate.client import wire
 from draftgate.client.reading import ACTION, RECENT, Input, Look, Reading, seconds_of, watch
@@ -34,6 +35,7 @@ class Proposing(Reading):
         call_id: str | None = None,
         rationale: str | None = None,
         execute: ExecuteMode = "auto",
+        description: Description | None = None,
         wait: float = 0,
     ) -> ActionView:
         """A new action or, marked `replayed`, the one that already answers this call.
@@ -42,7 +44,8 @@ class Proposing(Reading):
         """
         seconds_of(wait, "wait")
         call = {"tool": tool, "input": input, "run_id": run_id, "call_id": call_id}
-        body = wire.encode(call | {"rationale": rationale, "execute": execute})
+        said = {"rationale": rationale, "description": description}
+        body = wire.encode({**call, **said, "execute": execute})
         # Making up a call_id would be simpler, but an agent that restarted would then write twice.
         arrived = await self._watch_twins(tool, input, run_id) if call_id is None else None
         action = await self._ask(ACTION, "actions", body, arrived)

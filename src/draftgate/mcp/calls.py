@@ -9,11 +9,12 @@ from typing import Any
 
 from mcp import MCPError, types
 
+from draftgate import telling
 from draftgate.canonical import JsonObject, digest, encode, plain
 from draftgate.core.people import Caller
 from draftgate.errors import Problem, UnknownTool
 from draftgate.gateway import Gateway
-from draftgate.mcp import shapes, wording
+from draftgate.mcp import shapes
 from draftgate.mcp.exchanges import Answer, Exchange
 from draftgate.mcp.visits import given_id, visit_of
 from draftgate.names import CANCEL, PREVIEW, WAIT
@@ -147,7 +148,7 @@ class Calls:
                 deadline = time.monotonic() + _TICK + self._hold
             if (left := deadline - time.monotonic()) <= 0:
                 break
-            await exchange.tick(wording.status(action))
+            await exchange.tick(telling.status(action))
             seconds = min(_TICK, left, self._longest_wait)
             if not action.in_progress:  # the gateway holds no wait for a check
                 await asyncio.sleep(min(_CHECK_TICK, left))

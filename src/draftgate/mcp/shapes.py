@@ -5,6 +5,7 @@ from typing import Any
 from mcp import MCPError
 from pydantic_core import to_json, to_jsonable_python
 
+from draftgate import telling
 from draftgate.canonical import JsonObject, encode
 from draftgate.mcp import wording
 from draftgate.mcp.deliveries import LARGEST_EVENT
@@ -15,7 +16,6 @@ from draftgate.views import ActionView, ToolView
 ACTION_KEY = "dev.draftgate/action"
 
 _FACTS = ("id", "state", "url", "code", "next_check_at", "undo_id", "replaces")
-_HAS_RUN = (State.EXECUTED, State.COMPLETED)
 
 
 def definition(tool: ToolView, is_modern: bool) -> JsonObject:
@@ -45,11 +45,11 @@ def outcome(action: ActionView) -> JsonObject | MCPError:
     All but the tool's own result is marked as an error, for a client holds any other answer against
     the tool's output schema.
     """
-    is_lost = action.result is None and (action.upstream or action.error or action.effect == "read")
+    then_wait = wording.how_to_wait(action)
     if action.in_progress:
         result = text(wording.in_progress(action), is_error=True)
-    elif action.state not in _HAS_RUN or is_lost:
-        result = text(wording.ended(action), is_error=True)
+    elif action.state not in telling.HAS_RUN or telling.has_lost_result(action):
+        result = text(telling.ended(action, then_wait), is_error=True)
     elif not action.upstream:
         result = text(f"{action.tool} has run.") if action.result is None else value(action.result)
     elif "content" not in action.result and "error" in action.result:
@@ -58,8 +58,8 @@ def outcome(action: ActionView) -> JsonObject | MCPError:
         result = text(to_json(action.result).decode(), is_error=True)
     else:
         result = action.result
-    if action.state in _HAS_RUN:
-        result = _noted(result, wording.remarks(action))
+    if action.state in telling.HAS_RUN:
+        result = _noted(result, telling.remarks(action, then_wait))
     return about(action, _as_amended(action, result))
 
 
@@ -68,7 +68,9 @@ def joined(action: ActionView, is_stale: bool) -> JsonObject | MCPError:
     told = outcome(action)
     # Some clients show a model only `structuredContent`, where no note can go. So a result that
     # would mislead without one, or that may not arrive at all, is not given.
-    if action.state in _HAS_RUN and (is_stale or len(encode(action.result)) > LARGEST_EVENT // 3):
+    if action.state in telling.HAS_RUN and (
+        is_stale or len(encode(action.result)) > LARGEST_EVENT // 3
+    ):
         return about(action, text(wording.already_done(action), is_error=True))
     if isinstance(told, MCPError) or action.erred or "content" not in told:
         return told
@@ -81,7 +83,7 @@ def _as_amended(action: ActionView, result: JsonObject) -> JsonObject:
     """The note comes first, and no `structuredContent` is left for a client to show instead."""
     if not action.amendment:
         return result
-    said = text(wording.amended(action, action.amendment))["content"]
+    said = text(telling.amended(action, action.amendment))["content"]
     told = {**result, "content": [*said, *result.get("content", ())]}
     if "structuredContent" in told:
         structured = value(told.pop("structuredContent"))["content"]

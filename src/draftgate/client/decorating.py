@@ -1,0 +1,174 @@
+"""`@client.gate`: a function that runs, where it stands, only once the gateway lets it."""
+
+import inspect
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from copy import deepcopy
+from functools import wraps
+from typing import Any, NotRequired, ParamSpec, TypedDict, TypeVar, Unpack, get_type_hints
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from draftgate.authoring import Call, Refused
+from draftgate.canonical import JsonObject, encode, plain, same
+from draftgate.client.answers import Answer
+from draftgate.client.gate import AsyncGate, Connected, Gate, ToolCall
+from draftgate.client.reasons import amended
+from draftgate.errors import NoResult
+from draftgate.telling import HAS_RUN
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_UNREADABLE = (NameError, PydanticUserError, ValidationError)
+
+
+class GateOptions(TypedDict):
+    """A function given here is called with those of the call's arguments that it names."""
+
+    run_id: str | Callable[..., str]
+    call_id: NotRequired[Callable[..., str | None]]
+    """Without one, the same arguments again within a run are a replay."""
+    name: NotRequired[str]
+    describe: NotRequired[Callable[..., Any]]
+    context: NotRequired[Collection[str]]
+    """Parameters, such as a framework's context, that are no part of the action."""
+    wait: NotRequired[float | None]
+    accept_amended: NotRequired[bool]
+    for_model: NotRequired[bool]
+    """Return words for a model in place of raising."""
+
+
+def decorator(
+    client: Connected, **options: Unpack[GateOptions]
+) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Gate a sync or async function that the config names under `agent_tools`."""
+    if unknown := options.keys() - GateOptions.__annotations__:
+        raise TypeError(f"gate has no option {min(unknown)!r}")
+    if "run_id" not in options:
+        raise TypeError("gate needs run_id: the conversation or job, or a function that gives it")
+    # A model that is told "not yet" calls again under a new id, and never comes back to this one.
+    manner: dict[str, Any] = {"wait": options.get("wait"), "withdraws": options.get("for_model")}
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        gated = _Gated(function, options)
+
+        async def awaited(*args: Any, **kwargs: Any) -> Any:
+            call, run = gated.prepare(args, kwargs)
+            return gated.conclude(await AsyncGate(client, **manner).run(call, run))
+
+        def blocking(*args: Any, **kwargs: Any) -> Any:
+            call, run = gated.prepare(args, kwargs)
+            return gated.conclude(Gate(client, **manner).run(call, run))
+
+        is_async = inspect.iscoroutinefunction(function)
+        wrapper: Any = wraps(function)(awaited if is_async else blocking)
+        # Frameworks make a tool's schema from these, and must not ask a model for the `Call`.
+        wrapper.__signature__ = gated.shown
+        wrapper.__annotations__ = {
+            name: hint for name, hint in wrapper.__annotations__.items() if name not in gated.calls
+        }
+        return wrapper  # type: ignore[no-any-return]
+
+    return decorate
+
+
+class _Gated:
+    def __init__(self, function: Callable[..., Any], options: GateOptions) -> None:
+        self._function, self._options = function, options
+        self._name = options.get("name") or function.__name__
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(f"{self._name} yields, so calling it does nothing. Use return.")
+        self._signature = inspect.signature(function)
+        every = self._signature.parameters
+        self.calls = {name for name, one in every.items() if _is_a_call(one)}
+        self.shown = self._signature.replace(
+            parameters=[one for name, one in every.items() if name not in self.calls]
+        )
+        stated = options.get("context", ())
+        stated = [stated] if isinstance(stated, str) else stated
+        self._context = {"self", "cls", *stated}
+        given: dict[str, Any] = {**options}
+        self._wanted = {name: _wanted_by(one) for name, one in given.items() if callable(one)}
+        wanted = {name for names in self._wanted.values() for name in names}
+        if stray := min({*stated, *wanted} - self.shown.parameters.keys(), default=None):
+            raise TypeError(f"gate asks for {stray!r}, which is no parameter of {self._name}")
+
+    def prepare(self, args: Any, kwargs: Any) -> tuple[ToolCall, Callable[[Call], Any]]:
+        bound = self.shown.bind(*args, **kwargs)
+        bound.apply_defaults()
+        given = {name: one for name, one in bound.arguments.items() if name not in self._context}
+        input = plain(given, "input")
+        # The caller's objects may change while people decide.
+        arguments = bound.arguments | deepcopy(given)
+
+        def ask(option: str) -> Any:
+            stated: Any = self._options.get(option)
+            if option not in self._wanted:
+                return stated
+            return stated(**{name: arguments[name] for name in self._wanted[option]})
+
+        def run(call: Call) -> Any:
+            approved = (
+                arguments | self._changes(input, call.params) | dict.fromkeys(self.calls, call)
+            )
+            whole = inspect.BoundArguments(self._signature, approved)
+            return self._function(*whole.args, **whole.kwargs)
+
+        ids = ask("run_id"), ask("call_id")
+        return ToolCall(self._name, input, *ids, describe=lambda: ask("describe")), run
+
+    def conclude(self, answer: Answer) -> Any:
+        action = answer.action
+        if self._options.get("for_model"):
+            return answer.text if answer.is_error or answer.remarks else self._result(answer)
+        if action and action.state in HAS_RUN and not answer.has_result:
+            problem = NoResult(action_id=action.id)
+            problem.action = action
+            raise problem
+        if action is None or answer.is_error:
+            raise answer.why_not() from answer.raised
+        if action.replaces and not self._options.get("accept_amended"):
+            raise amended(action.replaces, action)
+        return self._result(answer)
+
+    def _changes(self, input: JsonObject, approved: JsonObject) -> dict[str, Any]:
+        """The values that a person has changed, as the types that the function declares."""
+        if stray := min(input.keys() ^ approved.keys(), default=None):
+            raise Refused(f"The approved parameters and {self._name}'s differ in {stray}.")
+        changed = {}
+        for name in (name for name in input if not same(input[name], approved[name])):
+            try:
+                changed[name] = self._typed(name, approved[name])
+            except _UNREADABLE:
+                raise Refused(f"The approved {name} does not fit its type.") from None
+        return changed
+
+    def _result(self, answer: Answer) -> Any:
+        if answer.call is None:  # a replay, which gets what was stored
+            with suppress(*_UNREADABLE):
+                return self._typed("return", answer.result)
+        return answer.result
+
+    def _typed(self, name: str, value: Any) -> Any:
+        hint = get_type_hints(self._function, include_extras=True).get(name, Any)
+        match self._signature.parameters.get(name):
+            case inspect.Parameter(kind=inspect.Parameter.VAR_POSITIONAL):
+                hint = tuple[hint, ...]  # type: ignore[valid-type]
+            case inspect.Parameter(kind=inspect.Parameter.VAR_KEYWORD):
+                hint = dict[str, hint]  # type: ignore[valid-type]
+        # Strictly, or "5" would run as 5 after rules had seen a text.
+        return TypeAdapter(hint).validate_json(encode(value), strict=True)
+
+
+def _is_a_call(parameter: inspect.Parameter) -> bool:
+    return parameter.annotation in (Call, "Call", "draftgate.Call")
+
+
+def _wanted_by(step: Callable[..., Any]) -> list[str]:
+    try:
+        every = inspect.signature(step).parameters.values()
+    except ValueError:  # a built-in, such as a context variable's `get`
+        return []
+    named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+    return [one.name for one in every if one.kind in named and one.default is one.empty]
