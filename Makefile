@@ -22,7 +22,7 @@ NPM := PATH="$(CURDIR)/.outside/node/bin:$$PATH" npm --loglevel=error --no-audit
 export DO_NOT_TRACK := 1
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: help demo test test-all lint bench torture pins
+.PHONY: help demo test test-all lint bench frameworks torture pins
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -32,6 +32,7 @@ help:
 	@echo "make test-all  Also those with outside MCP programs (needs Node 22 or micromamba)"
 	@echo "make lint      Check style, types and the direction of imports"
 	@echo "make bench     Measure approval cycles a second, beside the peers"
+	@echo "make frameworks  Count the writes of agents that are replayed, raced and killed"
 	@echo "make torture   Kill, pause and starve real servers, and check every write"
 	@echo "make pins      Bring the pinned versions in line with the requirements (needs uv)"
 
@@ -52,6 +53,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev .venv-peers/installed .outside/installed-npm
 	@$(BIN)/python -m bench $(ARGS)
+
+frameworks: .venv/installed-dev
+	@$(BIN)/python -m bench.frameworks $(ARGS)
 
 torture: .venv/installed-dev
 	@$(BIN)/python -m torture $(ARGS)

@@ -1,11 +1,19 @@
 """What draftgate is given, embedded or served: one tool, one rule, an agent and an approver."""
 
 import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from bench import target
+import httpx2
+
+from bench import ROOT, target
 from bench.contestants import Setting
 from draftgate import Caller, Gateway, tool
+from support.postgres import free_port
 
 AGENT, APPROVER = Caller("helpdesk", acts_for="clerk"), Caller("finance-1")
 WAIT = 60
@@ -45,6 +53,30 @@ async def enrol(gateway: Gateway) -> None:
     await gateway.people.add("clerk")
     await gateway.people.add(APPROVER.name, ["finance"])
     await gateway.people.add_agent(AGENT.name)
+
+
+@contextmanager
+def served(config: Path) -> Iterator[str]:
+    """Run `draftgate serve`, and yield its URL once it is ready."""
+    port, program = free_port(), Path(sys.executable).with_name("draftgate")
+    url, command = f"http://127.0.0.1:{port}", [str(program), "serve", "--port", str(port)]
+    env = os.environ | {"PYTHONPATH": str(ROOT), "DRAFTGATE_CONFIG": str(config)}
+    with subprocess.Popen(command, cwd=config.parent, env=env) as server:
+        try:
+            while not _is_ready(url):
+                if server.poll() is not None:
+                    raise RuntimeError(f"draftgate serve exited with status {server.returncode}.")
+                time.sleep(0.05)
+            yield url
+        finally:
+            server.terminate()
+
+
+def _is_ready(url: str) -> bool:
+    try:
+        return httpx2.get(f"{url}/healthz", trust_env=False).is_success
+    except httpx2.TransportError:
+        return False
 
 
 def check_held(state: str) -> None:
