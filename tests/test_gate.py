@@ -2,14 +2,18 @@
 
 import asyncio
 import inspect
+import os
+import sys
 import threading
 from contextvars import ContextVar
 from datetime import date
 from decimal import Decimal
+from subprocess import check_output
 
 import pytest
 from gated import CONFIG, TROUBLES, gated, troubled
 from pydantic import BaseModel
+from test_docs import blocks
 from world import ADMIN, AGENT, FINANCE_1
 
 from draftgate import AsyncClient, Call, Change, Client, Description, Refused, errors
@@ -338,3 +342,13 @@ async def test_the_gateways_own_tools_are_offered_and_answered_too(lone_site):
     assert answer.is_held and answer.text.startswith("PENDING")
     await lone_site.gateway.approve(FINANCE_1, answer.action.id, digest=answer.action.digest)
     assert (await gate.ask(large)).has_result
+
+
+async def test_the_documented_config_and_decorator_run(lone, tmp_path):
+    (tmp_path / "billing.py").write_text(blocks("agent-tools", "python")[0])
+    async with gated(lone, blocks("agent-tools", "toml")[0]) as site:
+        env = os.environ | {"DRAFTGATE_URL": site.url, "DRAFTGATE_TOKEN": site.token}
+        command = [sys.executable, tmp_path / "billing.py"]
+        running = asyncio.create_task(asyncio.to_thread(check_output, command, env=env, text=True))
+        action = await site.approve(*await site.pending())
+        assert await running == f"Sent invoice {action.idempotency_key} to C-17\n"

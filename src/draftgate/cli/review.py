@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from draftgate.canonical import same
 from draftgate.cli.layout import print_fields
-from draftgate.diffs import repeated_texts
 from draftgate.display import moment, result_parts
+from draftgate.sheet import shown_as_changes
 from draftgate.sheet.essentials import essentials, link, needs, rationale, warnings
 from draftgate.sheet.lines import (
     Fields,
@@ -44,7 +44,7 @@ def standing(action: ActionView) -> str:
 
 
 def _fields(action: ActionView) -> Fields:
-    repeated = repeated_texts(action.changes or ())
+    repeated = shown_as_changes(action)
     is_as_sent = bool(action.input) and same(action.input, action.params)
     input = ["the same as the parameters"] if is_as_sent else member_lines(action.input, repeated)
     # No agent had a part in an undo: its input is the gateway's record of the original call.

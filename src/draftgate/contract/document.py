@@ -25,6 +25,7 @@ class Contract:
     """An upstream's tool has none until the gateway has its key."""
     policy_version: str
     upstream: str | None
+    by_agent: bool
     definition_digest: str | None
     description: str
     effect: Effect
@@ -53,6 +54,7 @@ async def contract_of(gateway: Gateway, name: str) -> Contract:
         version=None if tool.upstream and not gateway.config.key_file.exists() else tool.version,
         policy_version=served.policy.version,
         upstream=tool.upstream,
+        by_agent=tool.by_agent,
         definition_digest=definition_digest(tool),
         description=tool.description,
         effect=tool.effect,

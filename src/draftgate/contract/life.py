@@ -31,7 +31,7 @@ _CAUSES: dict[Step, str] = {
     controls.vet: "Someone looks at an approval that is to be acted on by hand",
     steps.finish: "The tool ends",
     steps.time_out: "The tool overruns its time limit. Only a read then fails",
-    steps.reap: "The node that was running it is lost. Only a read then fails",
+    steps.reap: "Whatever was running it is lost. Only a read then fails",
     steps.finish_late: "The tool answers late",
     steps.contradict: "An earlier attempt turns out to have written",
     steps.supersede: "An identical action has happened, or may have",

@@ -10,8 +10,12 @@ from draftgate.contract.markdown import block, code, codes, json_block, page, ta
 from draftgate.display import exact_json
 
 _UNSTATED = "Not stated"
+_BY_AGENT = (
+    "The agent, with its own credentials. The gateway gives one claim for each approval, but "
+    "cannot stop an agent that does not ask, and takes its word for the outcome."
+)
 _MODES = {
-    "enabled": "The gateway runs it.",
+    "enabled": "It runs once it is authorized.",
     "preview_only": "The gateway never sends a write. Every one needs a person's approval, "
     "whatever a rule allows, and is then done by hand.",
     "disabled": "It is switched off.",
@@ -78,6 +82,8 @@ def _summary(contract: Contract) -> Iterator[tuple[str, str]]:
     if contract.upstream and contract.definition_digest:
         yield "Upstream", code(contract.upstream)
         yield "Its definition there", code(contract.definition_digest)
+    if contract.by_agent:
+        yield "Run by", _BY_AGENT
     if contract.undoes:
         yield "Undoes", code(contract.undoes)
     yield "Effect", f"{contract.effect}, {contract.risk} risk"

@@ -1,7 +1,16 @@
 """What is shown of an action: one model for the inbox, a chat, a mail and a terminal."""
 
-from draftgate.sheet.essentials import brief
+from draftgate.sheet.essentials import brief, shown_as_changes
 from draftgate.sheet.lines import Line, Section
 from draftgate.sheet.parameters import Parameter, glimpse, parameters, short_first
 
-__all__ = ["Line", "Parameter", "Section", "brief", "glimpse", "parameters", "short_first"]
+__all__ = [
+    "Line",
+    "Parameter",
+    "Section",
+    "brief",
+    "glimpse",
+    "parameters",
+    "short_first",
+    "shown_as_changes",
+]

@@ -24,6 +24,7 @@ from draftgate.views import ActionView, RequirementView
 
 RISKS = {"low": N_("low"), "medium": N_("medium"), "high": N_("high")}
 _EFFECTS = {"read": N_("read"), "reversible": N_("reversible"), "irreversible": N_("irreversible")}
+_BY_AGENT = N_("Its summary, changes and outcome are the agent's own word. Go by the parameters.")
 
 
 def brief(action: ActionView, take: Take = list) -> list[Section]:
@@ -67,7 +68,13 @@ def essentials(action: ActionView) -> Fields:
         _("Masked"): action.masked,
         _("Parameters"): _parameters(action),
         _("Summary"): [action.summary],
+        _("Run by the agent"): [_(_BY_AGENT)] * (action.execute == "agent"),
     }
+
+
+def shown_as_changes(action: ActionView) -> dict[str, str]:
+    """Texts that need not be shown again. An agent's diff could fold away any part of one."""
+    return {} if action.execute == "agent" else repeated_texts(action.changes or ())
 
 
 def rationale(action: ActionView) -> Fields:
@@ -106,7 +113,7 @@ def warnings(action: ActionView) -> Iterator[Line]:
 
 
 def _parameters(action: ActionView) -> Iterator[str]:
-    repeated = repeated_texts(action.changes or ())
+    repeated = shown_as_changes(action)
     for one in parameters(action):
         if one.origin != "dropped":
             yield from member_lines({one.name: one.value}, repeated)

@@ -54,6 +54,8 @@ _INVALIDATIONS: dict[Code | None, str] = {
 _REASONS = (
     N_("The tool did not answer in time."),
     N_("The gateway stopped while the tool was running."),
+    N_("Its agent claimed it, and has not said what came of it."),
+    N_("The agent's tool raised an exception."),
     N_("The tool returned, but the target does not show it."),
     N_("The target shows another effect than the approved one."),
     N_("The target does not show it, and the request can no longer land."),
@@ -114,6 +116,8 @@ def status(action: ActionView, reader: str, now: datetime) -> Notice:
             return Notice("busy", _("Sent, still checking"), detail)
         case State.EXECUTED if action.effect == "read":
             return Notice("good", _("Done"), _("It only reads."))
+        case State.EXECUTED if action.execute == "agent" and action.finished_at:
+            return usual._replace(detail=_("The agent says so. Nothing has checked the target."))
         case State.DENIED if action.code is Code.POLICY_DENIED:
             return usual._replace(title=_("Denied by policy"))
         case State.DENIED if action.reopened:

@@ -17,12 +17,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from draftgate import languages
 from draftgate.core.grants import source_of
-from draftgate.diffs import first_changed_line, repeated_texts
+from draftgate.diffs import first_changed_line
 from draftgate.display import result_parts, visible
 from draftgate.errors import NotFound, Problem, RateLimited, Unauthenticated, Unavailable
 from draftgate.gateway.intake import LONGEST_NOTE
 from draftgate.languages import N_
-from draftgate.sheet import glimpse, parameters
+from draftgate.sheet import glimpse, parameters, shown_as_changes
 from draftgate.tools.faults import report
 from draftgate.web import action_wording, assets, changes, event_wording, lists, markup, wording
 from draftgate.web.visits import Visit
@@ -77,7 +77,7 @@ _templates.filters.update(
     glimpse=glimpse,
     parameters=parameters,
     first_changed_line=first_changed_line,
-    repeated_texts=repeated_texts,
+    shown_as_changes=shown_as_changes,
     result_parts=result_parts,
     source_of=source_of,
     visible=visible,
