@@ -20,6 +20,10 @@ class ConfigError(DraftgateError):
     """The config, a tool, the key or the database is not fit to start with."""
 
 
+class Unproven(DraftgateError):
+    """A log, an export or a receipt does not verify. The message says where it fails."""
+
+
 class Problem(DraftgateError):
     """The gateway refused the request."""
 

@@ -1,8 +1,11 @@
 """Working on the database directly, whether or not a server runs."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
+
+from draftgate.errors import Unavailable
 
 if TYPE_CHECKING:
     from draftgate.config import Config
@@ -15,6 +18,7 @@ def with_store(config: "Config | Path | None", work: Callable[["Store"], Awaitab
     """Open the database without importing any tool."""
     import asyncio
 
+    from draftgate.audit.sealing import Sealer
     from draftgate.config import Config
     from draftgate.store import Store
 
@@ -23,6 +27,8 @@ def with_store(config: "Config | Path | None", work: Callable[["Store"], Awaitab
         try:
             return await work(store)
         finally:
+            with suppress(Unavailable):  # no server may be running to seal what this has done
+                await Sealer(store).seal()
             await store.close()
 
     return asyncio.run(run())

@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from draftgate.canonical import digest, encode
+from draftgate.config.auditing import Audit
 from draftgate.config.explaining import explain
 from draftgate.config.notifying import AnyChannel, ChannelName, check_rules
 from draftgate.config.sections import (
@@ -46,6 +47,7 @@ class Config(Section):
     execution: Execution = Execution()
     server: Server = Server()
     mcp: Mcp = Mcp()
+    audit: Audit = Audit()
     sign_in: SignIn | None = None
     upstreams: dict[UpstreamName, UpstreamSettings] = {}
     agent_tools: dict[ToolName, AgentToolSettings] = {}

@@ -84,7 +84,8 @@ class Policy:
         self.may_hold_back = bool(budgets) or any(
             rule.decision == "review" or rule.delay for rule, _ in rules
         )
-        self.version = self._version()
+        self.text = self._text()
+        self.version = digest(self.text.encode())
 
     def values(
         self,
@@ -207,8 +208,8 @@ class Policy:
     def _deny(self, clause: Clause, error: str) -> Verdict:
         return Verdict("deny", (clause.name,), EXPIRY[self.tool.risk], error=error)
 
-    def _version(self) -> str:
-        """A digest of what decides, so that renaming or reordering rules voids no approval."""
+    def _text(self) -> str:
+        """Only what decides, so that renaming or reordering rules voids no approval."""
         deciding: list[Any] = [
             *(self._deciding(rule, rule.decision) for rule, _ in self.rules),
             # A budget's name says where it counts.
@@ -218,7 +219,7 @@ class Policy:
         may_default = self.is_by_hand or all(when for _, when in self.rules)
         if self.tool.effect != "read" and may_default:
             deciding.append(sorted(self.default_approvers))
-        return digest(b"\n".join(sorted(map(encode, deciding))))
+        return b"\n".join(sorted(map(encode, deciding))).decode()
 
     def _deciding(self, clause: Clause, decision: str) -> dict[str, Any]:
         keys = clause.model_dump(mode="json", exclude={"name", "tools"}, exclude_defaults=True)

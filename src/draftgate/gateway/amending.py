@@ -81,6 +81,7 @@ class Amendments:
             raise
         amend = Amend(editor, asked.note, digest=asked.digest, replacement=terms)
         notes, digest = apply(batch, original, amend).notes, batch.actions.seal(terms)
+        self._node.keep_text(batch, candidate.served.policy)
         action = batch.save(None, begin(terms, digest, verdict, None, batch.now, notes))
         for key in candidate.keys:  # an agent that takes up the new values gets this action
             if not answering(batch, proposer, [key]):

@@ -1,13 +1,24 @@
 """What the gateway's methods share: making a request, waiting, and showing the action."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from draftgate.core.access import may_see
-from draftgate.core.action import Action
+from draftgate.core.action import Action, Event
 from draftgate.core.commands import Look, Request
 from draftgate.core.people import Actor, Caller
 from draftgate.core.transitions import as_of
-from draftgate.errors import NotFound, Unavailable
+from draftgate.errors import (
+    DraftRefused,
+    Forbidden,
+    InvalidInput,
+    NotFound,
+    Problem,
+    RateLimited,
+    ToolDisabled,
+    Unavailable,
+    UnknownTool,
+)
 from draftgate.gateway import intake
 from draftgate.gateway.applying import apply, stored
 from draftgate.gateway.candidates import Proposed
@@ -23,13 +34,32 @@ from draftgate.store.batch import Batch
 from draftgate.views import ActionView
 
 _QUEUED_PER_BACKLOG = 10
+# The other refusals of a proposal are recorded with the action that they are about.
+_WITHOUT_A_TRACE = (UnknownTool, ToolDisabled, Forbidden, InvalidInput, DraftRefused, RateLimited)
 
 
 class Answering(Lifecycle):
     async def _propose(self, call: Proposed, wait: float) -> ActionView:
         self._require_room(wait)
-        answer = await self._proposals.propose(call, is_awaited=wait >= HEAD_START)
+        try:
+            answer = await self._proposals.propose(call, is_awaited=wait >= HEAD_START)
+        except _WITHOUT_A_TRACE as problem:
+            await self._record_unproposed(call, problem)
+            raise
         return await self._show_new(call.caller, answer, wait)
+
+    async def _record_unproposed(self, call: Proposed, problem: Problem) -> None:
+        """The name of a tool that is not served is the caller's own text, so it is left out."""
+        caller = call.caller
+        tool = call.tool if self._catalog.find(caller.tenant, call.tool) else None
+
+        def job(batch: Batch) -> None:
+            actor = actor_of(batch, caller)
+            data = {"code": problem.code, "tool": tool, "requester": actor.requester.name}
+            batch.record([Event("proposal_refused", actor.name, data)], run_id=call.run_id)
+
+        with suppress(Problem):
+            await self.store.write(caller.tenant, job, principals=principal_keys(caller))
 
     async def _show_new(self, caller: Caller, answer: Answer, wait: float) -> ActionView:
         with self._waiters.watch(caller.tenant, answer.action.id) as watch:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -157,6 +157,8 @@ class Lifecycle:
                 raise
             self.config = new
             self._catalog.readmit()
+            with suppress(Unavailable):  # the next beat tries again
+                await self._node.note_policies()
         if not is_active:
             log.warning(
                 "Other nodes have newer rules than these, so this one authorizes nothing. Give it "
@@ -186,6 +188,10 @@ class Lifecycle:
         """Do now what the sweeper does by itself every `execution.sweep_every`."""
         await self._node.beat()
         await self._workers.sweep()
+
+    async def seal(self) -> None:
+        """Do now what the sealer does by itself every `audit.seal_every`."""
+        await self._workers.sealer.seal()
 
     async def drain(self) -> None:
         """Wait until this gateway has nothing running."""

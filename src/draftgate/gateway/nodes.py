@@ -13,9 +13,11 @@ from filelock import lock_descriptor
 from msgspec.structs import replace
 
 from draftgate import private
+from draftgate.audit.policies import keep_text, note_versions
 from draftgate.config import Config
-from draftgate.core.action import Action, Event, Straggler
+from draftgate.core.action import Action, Straggler
 from draftgate.core.nodes import ActiveRules, Node
+from draftgate.core.policy import Policy
 from draftgate.errors import ConfigError, InvalidInput, NotFound, Unavailable
 from draftgate.store import Store
 from draftgate.store.batch import ACTIVE, NO_TENANT, Batch
@@ -64,6 +66,7 @@ class ThisNode:
         self._leaving: str | None = None  # the rules that a reload is replacing
         self.had_active_rules = True
         """When a transaction last asked."""
+        self._noted: set[tuple[str, Policy]] = set()
         self._lock: tuple[str, int] | None = None
         self._descriptor: int | None = None
 
@@ -93,8 +96,28 @@ class ThisNode:
                 _activate(batch, self._rules)
 
         await self._store.write(NO_TENANT, job)
+        await self.note_policies()
         for node in old:  # until now its file could tell a restored backup that it had stopped
             _remove_lock(node.lock)
+
+    async def note_policies(self) -> None:
+        """Have each tenant's log say which rules count. An upstream's tools come at any time."""
+        served = self._catalog.every()
+        current = {(tenant, one.policy) for one in served for tenant in one.tenants}
+
+        def job(batch: Batch) -> bool:
+            if is_active := self.has_active_rules(batch):
+                note_versions(batch, (one.policy for one in served if batch.tenant in one.tenants))
+            return is_active
+
+        tenants = {tenant for tenant, _ in current - self._noted}
+        if all(await asyncio.gather(*(self._store.write(tenant, job) for tenant in tenants))):
+            self._noted = current
+
+    def keep_text(self, batch: Batch, policy: Policy) -> None:
+        """For a proposal, which may come before the next beat or be another form of its tool."""
+        if (batch.tenant, policy) not in self._noted:
+            keep_text(batch, policy)
 
     async def adopt(self, config: Config) -> bool:
         """Take on these rules, and say whether they now count for every node.
@@ -107,7 +130,6 @@ class ThisNode:
             batch.nodes.put(self.id, self._record(batch.now, self._catalog.versions()))
             if is_active := self.has_active_rules(batch) or self._has_newer_rules(batch):
                 _activate(batch, config.rules_digest)
-                batch.record([Event("rules_reloaded", data={"digest": config.rules_digest})])
             return is_active
 
         try:

@@ -258,6 +258,7 @@ class Proposals:
         if candidate.early:  # under the ids that the tool was given
             begun, early = candidate.early
             terms = structs.replace(terms, id=begun.id, idempotency_key=begun.idempotency_key)
+        self._node.keep_text(batch, policy)
         action = batch.save(None, begin(terms, batch.actions.seal(terms), verdict, echo, batch.now))
         if judged.grant:
             grants.use(batch, terms, judged.grant)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec import structs
 from sqlalchemy import Connection, delete, select
 
+from draftgate.audit.sealing import rekey
 from draftgate.config import Config
 from draftgate.core.commands import Distrust
 from draftgate.errors import ConfigError
@@ -60,6 +61,7 @@ def restore(config: Config, file: Path, *, replace: bool = False) -> Restored:
             put_setting(target, TAKEN_AT, None)
             target.execute(delete(schema.grants))  # any may have been used or revoked since
             silent = _silence_nodes(target, key, stopped)
+            _start_new_logs(target, key)
             in_doubt = _distrust_all(target, key, Distrust(taken_at, silent), config)
             return Restored(taken_at, count_actions(target), in_doubt, silent)
 
@@ -77,6 +79,13 @@ def _silence_nodes(connection: Connection, key: Key, stopped: set[str]) -> tuple
             silent.append(node.id)
     batch.flush()
     return tuple(silent)
+
+
+def _start_new_logs(connection: Connection, key: Key) -> None:
+    for tenant in connection.scalars(select(schema.heads.c.tenant)).all():
+        batch = Batch(connection, key, tenant, time_of(connection))
+        rekey(batch, is_restored=True)
+        batch.flush()
 
 
 def _distrust_all(connection: Connection, key: Key, command: Distrust, config: Config) -> int:

@@ -1,10 +1,11 @@
-"""What a running gateway does by itself: renew its leases, beat, sweep, notify, serve waiters."""
+"""What a running gateway does by itself: renew leases, beat, sweep, seal, notify, wake waiters."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
+from draftgate.audit.sealing import Sealer
 from draftgate.config import Config
 from draftgate.errors import Unavailable
 from draftgate.gateway import grants
@@ -42,7 +43,9 @@ class Workers:
             _every(execution.lease.total_seconds() / 6, work)
             for work in (executor.renew_leases, node.beat)
         ]
+        self.sealer = Sealer(store)
         self._others = [
+            _every(config.audit.seal_every.total_seconds(), self.sealer.seal),
             _every(execution.sweep_every.total_seconds(), self.sweep),
             _every(_POLL_EVERY, waiters.poll),
             _every(_TIDY_EVERY, self.tidy),
@@ -101,6 +104,8 @@ class Workers:
             await asyncio.wait([*rest, *self._others])
             try:
                 await self._notifier.stop()  # first, for leaving hands its channels to other nodes
+                with suppress(Unavailable):
+                    await self.sealer.seal()
             finally:
                 await self._node.leave()
 

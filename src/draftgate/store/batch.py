@@ -6,7 +6,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, TypedDict
 
-from sqlalchemy import Connection, func, insert, select
+from sqlalchemy import Connection, func, select
 
 from draftgate.canonical import encode, fold
 from draftgate.core.action import Action, Event
@@ -19,19 +19,19 @@ from draftgate.core.pauses import Pause
 from draftgate.core.people import Link, Principal, Token
 from draftgate.core.transitions import Transition
 from draftgate.states import State
-from draftgate.store import schema
+from draftgate.store import entries, schema
 from draftgate.store.actions import Actions, Answers
+from draftgate.store.entries import Entry
 from draftgate.store.key import Key
 from draftgate.store.outbox import Outbox, Turn
 from draftgate.store.rows import Documents, Place, Pointers
+from draftgate.store.seals import Heads, Tiles
 from draftgate.store.statements import TENANT, Statement, in_keys
 
 NO_TENANT = ""
-ACTIVE = "active"  # the one key of `rules`, and of `pauses`
+ACTIVE = "active"  # the one key of `rules`, of `pauses` and of `heads`
 
-_actions, _events = schema.actions.c, schema.events.c
-_LAST_EVENT = Statement(select(func.max(_events.seq)).where(_events.tenant == TENANT))
-_ADD_EVENTS = Statement(insert(schema.events))
+_actions = schema.actions.c
 _FIRST_IN_LINE = Statement(
     select(_actions.waits_for, func.min(_actions.id))
     .where(_actions.tenant == TENANT, in_keys(_actions.waits_for))
@@ -69,6 +69,8 @@ class Batch:
         stop = Pause(None, None, None, "The record of pauses was changed outside the gateway.", now)
         self.pauses = Documents(place, schema.pauses, tuple[Pause, ...], (stop,))
         self.outbox = Outbox(place)
+        self.policies = Documents(place, schema.policies, str)
+        self.heads, self.tiles = Heads(place), Tiles(place)
         shared = Place(connection, key, NO_TENANT)
         self.nodes = Documents(shared, schema.nodes, Node)
         self.rules = Documents(shared, schema.rules, ActiveRules)
@@ -82,7 +84,7 @@ class Batch:
         self.follow_ups: list[Callable[[], None]] = []
         """To run on the event loop once this batch is committed."""
         self._at = schema.to_column(now)
-        self._events: list[dict[str, Any]] = []
+        self._events: list[tuple[Any, ...]] = []
         self._freed: set[str] = set()
 
     def expect(self, hints: Hints) -> None:
@@ -112,17 +114,12 @@ class Batch:
                     self._freed.add(lock)
         return action
 
-    def record(self, events: Iterable[Event], action: Action | None = None) -> None:
+    def record(
+        self, events: Iterable[Event], action: Action | None = None, run_id: str | None = None
+    ) -> None:
+        action_id, run_id = (action.id, action.terms.run_id) if action else (None, run_id)
         self._events += (
-            {
-                "tenant": self.tenant,
-                "type": event.type,
-                "at": self._at,
-                "action_id": action and action.id,
-                "run_id": action and action.terms.run_id,
-                "actor": event.actor,
-                "data": encode(event.data).decode(),
-            }
+            (event.type, self._at, action_id, run_id, event.actor, encode(event.data).decode())
             for event in events
         )
 
@@ -153,13 +150,15 @@ class Batch:
             self.rules,
             self.outbox,
             self.turns,
+            self.policies,
+            self.heads,
+            self.tiles,
         ):
             rows.flush()
         if self._events:
-            [(last,)] = _LAST_EVENT.run(self.connection, {"of_tenant": self.tenant})
-            for seq, event in enumerate(self._events, (last or 0) + 1):
-                event["seq"] = seq
-            _ADD_EVENTS.run(self.connection, self._events)
+            numbered = enumerate(self._events, entries.last_seq(self.connection, self.tenant) + 1)
+            new = (Entry(self.tenant, seq, *event) for seq, event in numbered)
+            entries.add(self.connection, self.key, new)
             self._events = []
 
     def doubted(self, fingerprint: str) -> Action | None:

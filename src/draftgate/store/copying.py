@@ -14,8 +14,11 @@ from draftgate.store.statements import Row
 
 MOVE = "move"  # the setting by which a source knows its copy
 
-# A gateway fills these just by starting.
-_BOOKKEEPING = (schema.settings, schema.nodes, schema.rules)
+# A gateway fills these just by starting. Any other event comes with a row in another table.
+_BOOKKEEPING = (
+    *(schema.settings, schema.nodes, schema.rules),
+    *(schema.policies, schema.events, schema.heads, schema.tiles),
+)
 
 
 def copy_everything(source: Connection, target: Connection) -> None:

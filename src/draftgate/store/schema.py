@@ -4,6 +4,7 @@ A change here needs a migration, and `REVISION` moves with it.
 """
 
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from sqlalchemy import (
     BigInteger,
@@ -87,7 +88,9 @@ events = Table(
     Column("run_id", Name),
     Column("actor", Text),
     Column("data", Text, nullable=False),
+    Column("mac", LargeBinary, nullable=False),
     Index("events_by_run", "tenant", "run_id", "seq"),
+    Index("events_by_action", "tenant", "action_id", "seq"),
     sqlite_with_rowid=False,
 )
 
@@ -110,7 +113,7 @@ outbox = Table(
 )
 
 
-def _keyed(name: str, *columns: Column[str] | Column[bytes]) -> Table:
+def _keyed(name: str, *columns: Column[Any]) -> Table:
     key = (Column("tenant", Name, primary_key=True), Column("key", Name, primary_key=True))
     return Table(name, metadata, *key, *columns, sqlite_with_rowid=False)
 
@@ -119,10 +122,9 @@ def _pointers(name: str) -> Table:
     return _keyed(name, Column("action_id", Name, nullable=False))
 
 
-def _documents(name: str) -> Table:
-    return _keyed(
-        name, Column("document", LargeBinary, nullable=False), Column("mac", Text, nullable=False)
-    )
+def _documents(name: str, *more: Column[Any]) -> Table:
+    document = Column("document", LargeBinary, nullable=False)
+    return _keyed(name, document, Column("mac", Text, nullable=False), *more)
 
 
 # The action that answers a call, is doubted under a fingerprint, or is a strike against a scope.
@@ -136,6 +138,9 @@ allowances = _documents("allowances")
 ledgers = _documents("ledgers")
 grants = _documents("grants")
 pauses = _documents("pauses")
+policies = _documents("policies")  # the text of each version, and the version of each tool
+heads = _documents("heads", Column("size", BigInteger, nullable=False))
+tiles = _keyed("tiles", Column("hashes", LargeBinary, nullable=False))
 nodes = _documents("nodes")  # these three belong to no tenant
 rules = _documents("rules")
 turns = _documents("turns")

@@ -1,5 +1,7 @@
 """The first schema."""
 
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -55,9 +57,11 @@ def upgrade() -> None:
         sa.Column("run_id", Name),
         sa.Column("actor", sa.Text),
         sa.Column("data", sa.Text, nullable=False),
+        sa.Column("mac", sa.LargeBinary, nullable=False),
         sqlite_with_rowid=False,
     )
     op.create_index("events_by_run", "events", ["tenant", "run_id", "seq"])
+    op.create_index("events_by_action", "events", ["tenant", "action_id", "seq"])
 
     op.create_table(
         "outbox",
@@ -81,12 +85,10 @@ def upgrade() -> None:
         _create_keyed(name, sa.Column("action_id", Name, nullable=False))
     people = ("principals", "tokens", "links", "keyrings")
     shared = ("nodes", "rules", "turns")
-    for name in (*people, "allowances", "ledgers", "grants", "pauses", *shared):
-        _create_keyed(
-            name,
-            sa.Column("document", sa.LargeBinary, nullable=False),
-            sa.Column("mac", sa.Text, nullable=False),
-        )
+    for name in (*people, "allowances", "ledgers", "grants", "pauses", "policies", *shared):
+        _create_documents(name)
+    _create_documents("heads", sa.Column("size", sa.BigInteger, nullable=False))
+    _create_keyed("tiles", sa.Column("hashes", sa.LargeBinary, nullable=False))
 
     op.create_table(
         "settings",
@@ -95,7 +97,12 @@ def upgrade() -> None:
     )
 
 
-def _create_keyed(name: str, *columns: sa.Column[str] | sa.Column[bytes]) -> None:
+def _create_documents(name: str, *more: sa.Column[Any]) -> None:
+    document = sa.Column("document", sa.LargeBinary, nullable=False)
+    _create_keyed(name, document, sa.Column("mac", sa.Text, nullable=False), *more)
+
+
+def _create_keyed(name: str, *columns: sa.Column[Any]) -> None:
     op.create_table(
         name,
         sa.Column("tenant", Name, primary_key=True),

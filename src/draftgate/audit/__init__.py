@@ -1,0 +1,1 @@
+"""The sealed log: its formats, which need no database, and the sealer that writes it."""

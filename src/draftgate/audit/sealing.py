@@ -1,0 +1,154 @@
+"""Appending committed events to each tenant's tree, and signing its new root.
+
+Any node may seal. It hashes and signs outside any transaction, and then stores the result only if
+the head is still the one that it started from. A checkpoint that loses that race is never seen.
+"""
+
+import logging
+import math
+import secrets
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+from sqlalchemy import delete
+
+from draftgate.audit.checkpoints import Signer
+from draftgate.audit.merkle import Edge, leaf_hash
+from draftgate.audit.tree import HEIGHT, place_of
+from draftgate.canonical import digest, encode
+from draftgate.core.action import Event
+from draftgate.store import Store, entries, schema, seals
+from draftgate.store.batch import ACTIVE, Batch
+from draftgate.store.entries import Entry
+from draftgate.store.seals import Head
+
+log = logging.getLogger(__name__)
+
+DAMAGED = "entry_damaged"
+"""Takes the place of an event that was changed, removed or forged before it was sealed."""
+
+_AT_ONCE = 4096
+
+
+class _Seal(NamedTuple):
+    before: Head | None
+    after: Head
+    tiles: dict[str, bytearray]
+    stand_ins: list[Entry]
+
+
+class Sealer:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._stuck: set[str] = set()
+
+    async def seal(self) -> None:
+        """Seal all that was committed before this call. Tenants take turns."""
+        waiting = dict[str, float](await self._store.query(seals.unsealed))
+        while waiting:
+            for tenant in [*waiting]:
+                waiting[tenant] -= await self._seal_some(tenant)
+            waiting = {tenant: count for tenant, count in waiting.items() if count > 0}
+
+    async def rotate(self, tenant: str) -> Head:
+        """Sign with a new key from now on."""
+        await self._store.write(tenant, rekey)
+        await self.seal()
+        return await self._store.read(tenant, head_of)
+
+    async def _seal_some(self, tenant: str) -> float:
+        """Returns by how many events it is further on, whoever has sealed them."""
+        if (seal := await self._store.search(tenant, _prepare)) is None:
+            if tenant not in self._stuck:
+                log.error("Thousands of tenant %s's events are missing. Sealing stops.", tenant)
+            self._stuck.add(tenant)
+            return math.inf
+        found = await self._store.write(tenant, lambda batch: _keep(batch, seal))
+        for entry in seal.stand_ins:
+            log.error("Event %d of tenant %s was changed outside the gateway.", entry.seq, tenant)
+        start = seal.before.size if seal.before else 0
+        return found - start if seal.after.size > start else math.inf
+
+
+def head_of(batch: Batch) -> Head:
+    """In a transaction. A tenant's log begins when it is first needed."""
+    if (head := batch.heads.get(ACTIVE)) is None:
+        batch.heads.put(ACTIVE, head := _new_head(batch))
+    return head
+
+
+def rekey(batch: Batch, is_restored: bool = False) -> None:
+    """A restored log will go on differently from the one that was lost, so it gets a new origin."""
+    old = head_of(batch)
+    new = _new_head(batch, None if is_restored else old.origin)
+    keys = (*old.keys, *new.keys)
+    batch.heads.put(ACTIVE, _signed(batch, replace(new, keys=keys), Edge(old.size, old.peaks)))
+    kind = "log_restored" if is_restored else "log_key_rotated"
+    batch.record([Event(kind, data={"key": keys[-1], "previous": old.keys[-1]})])
+
+
+def _new_head(batch: Batch, origin: str | None = None) -> Head:
+    origin = origin or f"draftgate/{secrets.token_hex(8)}/{batch.tenant}"
+    blank = Head(
+        origin=origin, salt=secrets.token_hex(16), keys=(), checkpoint="", sealed_at=batch.now
+    )
+    return _signed(batch, replace(blank, keys=(str(_signer(batch, blank).public),)), Edge())
+
+
+def _signer(batch: Batch, head: Head) -> Signer:
+    return Signer(head.origin, bytes.fromhex(batch.key.mac("log key", head.origin, head.salt)))
+
+
+def _signed(batch: Batch, head: Head, edge: Edge) -> Head:
+    note = _signer(batch, head).sign(edge.size, edge.root)
+    return replace(head, size=edge.size, peaks=(*edge.peaks,), checkpoint=note, sealed_at=batch.now)
+
+
+def _prepare(batch: Batch) -> _Seal | None:
+    """The new root comes from the head and the events, which have MACs, and never from a tile."""
+    before = batch.heads.get(ACTIVE)
+    head = before or _new_head(batch)
+    edge, tiles = Edge(head.size, head.peaks), dict[str, bytearray]()
+    stand_ins: list[Entry] = []
+    for leaf in _next_leaves(batch, head.size, stand_ins):
+        index = edge.size
+        for level, node in enumerate(edge.append(leaf_hash(leaf))[::HEIGHT]):
+            name, offset = place_of(level * HEIGHT, index >> level * HEIGHT)
+            if name not in tiles:
+                tiles[name] = bytearray((batch.tiles.get(name) or b"")[:offset].ljust(offset))
+            tiles[name] += node
+    if len(stand_ins) == _AT_ONCE:  # one forged number must not have it fill the disk
+        return None
+    return _Seal(before, _signed(batch, head, edge), tiles, stand_ins)
+
+
+def _next_leaves(batch: Batch, size: int, stand_ins: list[Entry]) -> Iterator[bytes]:
+    to = min(entries.last_seq(batch.connection, batch.tenant), size + _AT_ONCE)
+    found = {one.seq: one for one in entries.between(batch.connection, batch.tenant, size, to)}
+    for seq in range(size + 1, to + 1):
+        leaf = found[seq].leaf() if seq in found else None
+        if not leaf or found[seq].mac != entries.mac_of(batch.key, leaf):
+            data = encode({"found": None if leaf is None else digest(leaf)}).decode()
+            at = schema.to_column(batch.now)
+            stand_ins.append(Entry(batch.tenant, seq, DAMAGED, at, None, None, None, data))
+            leaf = stand_ins[-1].leaf()
+        yield leaf
+
+
+def _keep(batch: Batch, seal: _Seal) -> int:
+    """Returns the size of the log."""
+    if (current := batch.heads.get(ACTIVE)) != seal.before:
+        return current.size if current else 0
+    if seal.stand_ins:
+        events = schema.events.c
+        damaged = events.seq.in_([one.seq for one in seal.stand_ins])
+        batch.connection.execute(
+            delete(schema.events).where(events.tenant == batch.tenant, damaged)
+        )
+        entries.add(batch.connection, batch.key, seal.stand_ins)
+    batch.tiles.expect(seal.tiles)
+    for name, hashes in seal.tiles.items():
+        batch.tiles.put(name, bytes(hashes))
+    batch.heads.put(ACTIVE, seal.after)
+    return seal.after.size
