@@ -11,6 +11,7 @@ import typer
 
 from draftgate.cli import actions, db, decisions, inbox, init, mcp, nodes, serve, tokens, users
 from draftgate.cli.amending import amend
+from draftgate.cli.audit import app as audit
 from draftgate.cli.channels import app as channels
 from draftgate.cli.contract import contract
 from draftgate.cli.glass import break_glass, close_review
@@ -58,6 +59,7 @@ app.add_typer(grants, name="grant", rich_help_panel="Work with actions")
 app.command(rich_help_panel="Stop writes")(pause)
 app.command(rich_help_panel="Stop writes")(resume)
 app.command("pauses", rich_help_panel="Stop writes")(list_pauses)
+app.add_typer(audit, name="audit", rich_help_panel="Prove what happened")
 app.command(rich_help_panel="Manage access")(contract)
 app.add_typer(policy, name="policy", rich_help_panel="Manage access")
 app.add_typer(users.app, name="user", rich_help_panel="Manage access")
