@@ -20,6 +20,10 @@ _BODY = re.compile(r"([^\x00-\x1f]+)\n(0|[1-9][0-9]{0,18})\n([A-Za-z0-9+/]{43}=)
 _MOST_SIGNATURES = 100
 
 
+class UnknownSigner(Unproven):
+    pass
+
+
 class PublicKey(NamedTuple):
     name: str
     material: bytes
@@ -58,22 +62,46 @@ class Signer:
         self.public = PublicKey(origin, self._private.public_key().public_bytes_raw())
 
     def sign(self, size: int, root: bytes) -> str:
-        body = f"{self.public.name}\n{size}\n{b64encode(root).decode()}\n"
+        return self._note(f"{self.public.name}\n{size}\n{b64encode(root).decode()}\n")
+
+    def vouch(self, format: str, digest: str) -> str:
+        """Say that a receipt or an export is as it was made, which no inclusion proof can."""
+        return self._note(_statement(format, digest))
+
+    def _note(self, body: str) -> str:
         signature = self.public.id + self._private.sign(body.encode())
         return f"{body}\n— {self.public.name} {b64encode(signature).decode()}\n"
 
 
 def open_checkpoint(note: str, keys: Collection[PublicKey]) -> Checkpoint:
     """What a note says, if one of these keys signed it for its own log."""
-    body, signers = open_note(note, keys)
-    if not (found := _BODY.fullmatch(body)):
-        raise Unproven("The signed note is not a checkpoint.")
-    if found[1] not in signers:
+    _, signers = _open_note(note, keys)
+    if (checkpoint := read_checkpoint(note)).origin not in signers:
         raise Unproven("The checkpoint is signed with another log's key.")
+    return checkpoint
+
+
+def read_checkpoint(note: str) -> Checkpoint:
+    """What a note says, whoever signed it."""
+    if not (found := _BODY.fullmatch(note.rpartition("\n\n")[0] + "\n")):
+        raise Unproven("The signed note is not a checkpoint.")
     return Checkpoint(found[1], int(found[2]), b64decode(found[3]))
 
 
-def open_note(note: str, keys: Collection[PublicKey]) -> tuple[str, set[str]]:
+def is_vouched(note: str, keys: Collection[PublicKey], origin: str, format: str, of: str) -> bool:
+    """Whether this is what that log's `Signer.vouch` gives for the digest `of`."""
+    try:
+        return _open_note(note, keys) == (_statement(format, of), {origin})
+    except Unproven:
+        return False
+
+
+def _statement(format: str, digest: str) -> str:
+    """With two lines, it cannot pass for a checkpoint."""
+    return f"{format}\n{digest}\n"
+
+
+def _open_note(note: str, keys: Collection[PublicKey]) -> tuple[str, set[str]]:
     """Its text, and the names of the keys that signed it. Unknown signers are ignored."""
     text, _, rest = note.rpartition("\n\n")
     *lines, end = rest.split("\n")
@@ -90,7 +118,7 @@ def open_note(note: str, keys: Collection[PublicKey]) -> tuple[str, set[str]]:
                 raise Unproven("The checkpoint's signature is false.") from None
             signers.add(name)
     if not signers:
-        raise Unproven(
+        raise UnknownSigner(
             "None of the keys signed the checkpoint. After a rotation or a restore there is a new "
             "one, which `draftgate audit key` prints."
         )

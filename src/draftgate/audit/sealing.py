@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from sqlalchemy import delete
 
 from draftgate.audit.checkpoints import Signer
+from draftgate.audit.leaves import DAMAGED, RESTORED
 from draftgate.audit.merkle import Edge, leaf_hash
 from draftgate.audit.tree import HEIGHT, place_of
 from draftgate.canonical import digest, encode
@@ -24,9 +25,6 @@ from draftgate.store.entries import Entry
 from draftgate.store.seals import Head
 
 log = logging.getLogger(__name__)
-
-DAMAGED = "entry_damaged"
-"""Takes the place of an event that was changed, removed or forged before it was sealed."""
 
 _AT_ONCE = 4096
 
@@ -43,9 +41,10 @@ class Sealer:
         self._store = store
         self._stuck: set[str] = set()
 
-    async def seal(self) -> None:
-        """Seal all that was committed before this call. Tenants take turns."""
-        waiting = dict[str, float](await self._store.query(seals.unsealed))
+    async def seal(self, only: str | None = None) -> None:
+        """Seal all that was committed before this call, or one tenant's. Tenants take turns."""
+        unsealed = (await self._store.query(seals.unsealed)).items()
+        waiting = dict[str, float](one for one in unsealed if only in (None, one[0]))
         while waiting:
             for tenant in [*waiting]:
                 waiting[tenant] -= await self._seal_some(tenant)
@@ -84,7 +83,7 @@ def rekey(batch: Batch, is_restored: bool = False) -> None:
     new = _new_head(batch, None if is_restored else old.origin)
     keys = (*old.keys, *new.keys)
     batch.heads.put(ACTIVE, _signed(batch, replace(new, keys=keys), Edge(old.size, old.peaks)))
-    kind = "log_restored" if is_restored else "log_key_rotated"
+    kind = RESTORED if is_restored else "log_key_rotated"
     batch.record([Event(kind, data={"key": keys[-1], "previous": old.keys[-1]})])
 
 
@@ -93,15 +92,15 @@ def _new_head(batch: Batch, origin: str | None = None) -> Head:
     blank = Head(
         origin=origin, salt=secrets.token_hex(16), keys=(), checkpoint="", sealed_at=batch.now
     )
-    return _signed(batch, replace(blank, keys=(str(_signer(batch, blank).public),)), Edge())
+    return _signed(batch, replace(blank, keys=(str(signer_of(batch, blank).public),)), Edge())
 
 
-def _signer(batch: Batch, head: Head) -> Signer:
+def signer_of(batch: Batch, head: Head) -> Signer:
     return Signer(head.origin, bytes.fromhex(batch.key.mac("log key", head.origin, head.salt)))
 
 
 def _signed(batch: Batch, head: Head, edge: Edge) -> Head:
-    note = _signer(batch, head).sign(edge.size, edge.root)
+    note = signer_of(batch, head).sign(edge.size, edge.root)
     return replace(head, size=edge.size, peaks=(*edge.peaks,), checkpoint=note, sealed_at=batch.now)
 
 
@@ -128,7 +127,7 @@ def _next_leaves(batch: Batch, size: int, stand_ins: list[Entry]) -> Iterator[by
     found = {one.seq: one for one in entries.between(batch.connection, batch.tenant, size, to)}
     for seq in range(size + 1, to + 1):
         leaf = found[seq].leaf() if seq in found else None
-        if not leaf or found[seq].mac != entries.mac_of(batch.key, leaf):
+        if not leaf or not entries.is_ours(batch.key, found[seq], leaf):
             data = encode({"found": None if leaf is None else digest(leaf)}).decode()
             at = schema.to_column(batch.now)
             stand_ins.append(Entry(batch.tenant, seq, DAMAGED, at, None, None, None, data))

@@ -112,3 +112,4 @@ class Client:
     wait = _blocking(Operations.wait)
     actions = _blocking(Operations.actions)
     events = _blocking(Operations.events)
+    receipt = _blocking(Operations.receipt)

@@ -22,6 +22,7 @@ Look = Callable[[], Awaitable[ActionView | None]]
 
 ACTION = TypeAdapter(ActionView)
 _ACTIONS, _EVENTS = TypeAdapter(Page[ActionView]), TypeAdapter(Page[EventView])
+_RECEIPT = TypeAdapter(dict[str, Any])
 
 RECENT = 20  # how many of a run's actions are searched for one whose reply was lost
 _LONGEST_HOLD = 25.0  # seconds; proxies often drop a request that is silent for 30
@@ -97,6 +98,10 @@ class Reading:
         """The events of the run's actions that this caller may see, oldest first."""
         page = wire.query(action_id=action_id, limit=limit, cursor=cursor)
         return await self._ask(_EVENTS, f"runs/{wire.segment(run_id)}/events?{page}")
+
+    async def receipt(self, action: ActionView | str) -> dict[str, Any]:
+        """Saved as JSON, it is a file for `draftgate receipt verify`. People only."""
+        return await self._ask(_RECEIPT, f"{path_of(action)}/receipt")
 
     async def _ask(
         self,

@@ -40,7 +40,7 @@ def signature_of(action: Action, command: Authorize) -> Signature | None:
 
 def proof(command: Authorize, signature: Signature | None) -> JsonObject:
     """What the event says."""
-    signed = {"passkey": signature.passkey} if signature else {}
+    signed = {"passkey": signature.passkey, "signature": signature.digest} if signature else {}
     return {"digest": command.digest, "roles": list(command.by.roles), **signed}
 
 

@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from draftgate.canonical import digest, encode
+
 Purpose = Literal["approve", "break_glass", "sign_in", "enrol", "add_passkey", "administer"]
 
 
@@ -29,6 +31,10 @@ class Passkey(Struct, frozen=True, kw_only=True):
     used_at: datetime | None = None
 
 
+def passkey_id(public_key: bytes) -> str:
+    return f"key_{digest(public_key)[7:39]}"
+
+
 class Keyring(Struct, frozen=True):
     name: str
     passkeys: tuple[Passkey, ...] = ()
@@ -45,6 +51,10 @@ class Signature(Struct, frozen=True, kw_only=True):
     client_data: str
     authenticator_data: str
     signature: str
+
+    @property
+    def digest(self) -> str:
+        return digest(encode(self))
 
 
 class Unsound(NamedTuple):

@@ -5,7 +5,8 @@ Before any command, it judges the action by the clock and by its record's integr
 - a caller's request needs the standing that `access` asks for, and a row in the table. A refused
   request changes nothing, and leaves an event;
 - a worker's report needs the current attempt number, and a row in the table. Otherwise the action
-  has moved on, and the report is dropped, unless it is word of a write.
+  has moved on, and the report is dropped, unless it is word of a write;
+- an erased action refuses most requests, and keeps no content that a step gives it.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,7 +14,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from draftgate.core import access, approving, authority, claims, controls, reconciling, steps
+from draftgate.core import (
+    access,
+    approving,
+    authority,
+    claims,
+    controls,
+    erasing,
+    reconciling,
+    steps,
+)
 from draftgate.core.action import Action, Event, Note, Terms
 from draftgate.core.calls import mismatch
 from draftgate.core.commands import (
@@ -31,6 +41,7 @@ from draftgate.core.commands import (
     Deliver,
     Distrust,
     Echo,
+    Erase,
     Execute,
     Finish,
     Hold,
@@ -56,9 +67,10 @@ from draftgate.core.commands import (
     Veto,
     Withdraw,
 )
+from draftgate.core.outcomes import bound
 from draftgate.core.people import Actor
 from draftgate.core.policy import Verdict
-from draftgate.errors import AlreadyDecided, ApprovalRequired, NotFinished, Problem
+from draftgate.errors import AlreadyDecided, ApprovalRequired, Erased, NotFinished, Problem
 from draftgate.states import ATTEMPTED, OPEN, Code, State
 
 Step = Callable[[Action, Any, datetime], steps.Stepped]
@@ -138,6 +150,7 @@ TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
     **{(state, Reveal): (controls.reveal, set()) for state in (PENDING, APPROVED, FAILED, UNKNOWN)},
     **{(state, Take): (claims.take, set()) for state in (APPROVED, EXECUTING, EXECUTED)},
     **{(state, CloseReview): (controls.close_review, set()) for state in State},
+    **{(one, Erase): (erasing.erase, set()) for one in State if one not in erasing.UNFINISHED},
     **{
         (state, Distrust): (reconciling.distrust, {UNKNOWN})
         for state in (PENDING, APPROVED, EXECUTING, FAILED, UNKNOWN)
@@ -204,7 +217,7 @@ def transition(action: Action, command: Command, now: datetime) -> Transition:
             raise
         refused = Event(f"{command.verb}_refused", command.by.name, {"code": problem.code})
         return Transition(action, [*judged, refused], problem)
-    return Transition(action, judged + events)
+    return Transition(erasing.pared(action, now) if action.erased_at else action, judged + events)
 
 
 def as_of(action: Action, now: datetime) -> Action:
@@ -235,6 +248,7 @@ def open_to(actor: Actor, action: Action, now: datetime) -> list[str]:
         for request in access.WHO_MAY
         if (action.state, request) in TABLE
         and not spent.get(request)
+        and (not action.erased_at or request in erasing.STILL_OPEN)
         and access.may(actor, request, action)
         and (request is not ApproveAlike or authority.is_enough_alone(actor, action))
         and (request is not BreakGlass or not authority.unbreakable(actor, action))
@@ -256,6 +270,9 @@ def _judge(action: Action, now: datetime) -> steps.Stepped:
 def _step(action: Action, command: Command, now: datetime) -> steps.Stepped:
     if isinstance(command, Request) and (refusal := access.refusal(command, action)):
         raise refusal
+    is_closed = action.erased_at and not isinstance(command, erasing.STILL_OPEN)
+    if is_closed and isinstance(command, Request):
+        raise Erased(action_id=action.id)
     if isinstance(command, Execute) and command.differences:
         raise mismatch(action, command.differences)
     row = TABLE.get((action.state, type(command)))
@@ -268,7 +285,7 @@ def _step(action: Action, command: Command, now: datetime) -> steps.Stepped:
         after, events = step(action, command, now)
         if after.state is not action.state and after.state not in targets:
             raise RuntimeError(f"{step.__name__} may not lead from {action.state} to {after.state}")
-        return after, events
+        return after, bound(action, after, events)
     if isinstance(command, Request) and not _is_repeat(action, command):
         raise _too_early_or_late(action, command)
     return action, []

@@ -30,6 +30,7 @@ from draftgate.gateway.drafting import draft
 from draftgate.gateway.notices import Notices
 from draftgate.gateway.performing import call_of, look
 from draftgate.gateway.presenting import preview_view, tool_view
+from draftgate.gateway.receipts import Receipts
 from draftgate.gateway.several import Several
 from draftgate.states import ATTEMPTED, ExecuteMode, Resolution, State
 from draftgate.store.batch import Batch
@@ -38,7 +39,7 @@ from draftgate.tools.undoing import undo_input, undo_name
 from draftgate.views import ActionView, Preview, ToolView
 
 
-class Gateway(Controls, Claiming, Several, Notices):
+class Gateway(Controls, Claiming, Several, Notices, Receipts):
     """Use it as `async with Gateway() as gateway`.
 
     Each method takes the `Caller` first, and raises a `Problem` when it refuses. With `wait`, it
@@ -137,6 +138,8 @@ class Gateway(Controls, Claiming, Several, Notices):
         action = (await self._read(caller, action_id)).action
         served = self._catalog.find(caller.tenant, action.terms.tool)
         if served is None or served.tool.spec.version != action.terms.tool_version:
+            return False
+        if action.erased_at:  # its verify step would not know what to look for
             return False
         found = await look(served.tool, action, action.result, self.config.limits)
         return found.verdict == "there"

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from hashlib import sha256
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -12,7 +11,7 @@ from webauthn import helpers
 from webauthn.helpers import base64url_to_bytes, bytes_to_base64url, structs
 
 from draftgate.canonical import JsonObject
-from draftgate.core.passkeys import Passkey, Signature
+from draftgate.core.passkeys import Passkey, Signature, passkey_id
 from draftgate.errors import PasskeyRefused
 from draftgate.identity.challenges import LIFETIME
 from draftgate.languages import N_
@@ -88,7 +87,7 @@ class Registration:
                 require_user_verification=True,
             )
         return Passkey(
-            id=f"key_{sha256(made.credential_public_key).hexdigest()[:32]}",
+            id=passkey_id(made.credential_public_key),
             label=label,
             credential_id=bytes_to_base64url(made.credential_id),
             public_key=bytes_to_base64url(made.credential_public_key),

@@ -15,6 +15,8 @@ from draftgate.store import schema
 from draftgate.store.key import Key
 from draftgate.store.statements import TENANT, Statement
 
+PAGE = 4096
+
 _events, _heads = schema.events.c, schema.heads.c
 _LAST = Statement(
     select(
@@ -27,6 +29,11 @@ _AFTER = Statement(
     select(schema.events)
     .where(_events.tenant == TENANT, _events.seq > bindparam("after"))
     .where(_events.seq <= bindparam("to"))
+    .order_by(_events.seq)
+)
+_OF_ACTION = Statement(
+    select(schema.events)
+    .where(_events.tenant == TENANT, _events.action_id == bindparam("of_action"))
     .order_by(_events.seq)
 )
 
@@ -58,6 +65,8 @@ class Entry(NamedTuple):
     def leaf(self) -> bytes:
         """Canonical JSON, or for a row that has been given other types, nothing."""
         tenant, seq, type, at, action_id, run_id, actor, data, _ = self
+        if bytes in (type.__class__, action_id.__class__, run_id.__class__, actor.__class__):
+            return b""  # or a name would be matched by the bytes that it is base64 for
         try:
             return encode(_Leaf(action_id, actor, _time(at), Raw(data), run_id, seq, tenant, type))
         except (TypeError, ValueError, OverflowError):
@@ -67,6 +76,10 @@ class Entry(NamedTuple):
 def mac_of(key: Key, leaf: bytes) -> bytes:
     """Until it is sealed, this is what tells an event from one that was slipped in."""
     return bytes.fromhex(key.tag("entry", leaf))
+
+
+def is_ours(key: Key, entry: Entry, leaf: bytes) -> bool:
+    return entry.mac == mac_of(key, leaf)
 
 
 def last_seq(connection: Connection, tenant: str) -> int:
@@ -84,6 +97,18 @@ def add(connection: Connection, key: Key, entries: Iterable[Entry]) -> None:
 
 def between(connection: Connection, tenant: str, after: int, to: int) -> list[Entry]:
     rows = _AFTER.run(connection, {"of_tenant": tenant, "after": after, "to": to})
+    return [*map(Entry._make, rows)]
+
+
+def following(connection: Connection, tenant: str, after: int | None) -> list[Entry]:
+    """A page of rows, whatever numbers they have been given. `None` is the very beginning."""
+    query = select(schema.events).where(_events.tenant == tenant).order_by(_events.seq).limit(PAGE)
+    query = query if after is None else query.where(_events.seq > after)
+    return [*map(Entry._make, connection.execute(query).all())]
+
+
+def of_action(connection: Connection, tenant: str, action_id: str) -> list[Entry]:
+    rows = _OF_ACTION.run(connection, {"of_tenant": tenant, "of_action": action_id})
     return [*map(Entry._make, rows)]
 
 
