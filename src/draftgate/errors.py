@@ -104,6 +104,11 @@ class NotFound(Problem, code="not_found", status=404):
     """There is no such action, or you may not see it. Check the id."""
 
 
+class CursorLost(Problem, code="cursor_lost", status=410):
+    """The log no longer begins with the events that this cursor has passed, as after a restore.
+    Keep those that you have, and go on from the cursor in `resume`."""
+
+
 class UnknownTool(Problem, code="unknown_tool", status=404):
     """There is no such tool. `GET /v1/tools` lists the ones that you can use."""
 
@@ -196,6 +201,11 @@ class AnsweredWithError(Problem, code="answered_with_error"):
 
 class NoResult(Problem, code="no_result"):
     """The action has run, and its result was not kept. Do not repeat it."""
+
+
+class Erased(NoResult, code="erased"):
+    """The action is finished, and its content was erased. Nothing ran just now. Do not repeat
+    what has run."""
 
 
 class ApprovalDenied(Problem, code=Code.APPROVAL_DENIED):

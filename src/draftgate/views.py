@@ -227,6 +227,9 @@ class ActionView:
     """When the tool's last attempt ended."""
     next_check_at: datetime | None
     """When the gateway will next look into it by itself. None if only a person can settle it."""
+    erased_at: datetime | None = None
+    """When its content was erased. `summary` then says so, and `input`, notes and all that was
+    drafted or returned are empty or null."""
     reopened: bool
     replayed: bool
     """Whether a proposal was answered with an action that already existed."""
@@ -260,6 +263,40 @@ class EventView:
     run_id: str | None
     actor: str | None
     data: dict[str, Any]
+
+
+@dataclass(slots=True)
+class Step:
+    """An event in a story. A refusal that came again and again is one step, up to its `last`."""
+
+    event: EventView
+    times: int = 1
+    last: EventView | None = None
+
+
+@dataclass(slots=True)
+class Chapter:
+    """An action with its events, or a proposal that was refused before it became one."""
+
+    action_id: str | None
+    action: ActionView | None
+    """Null too if its record has been removed from the database."""
+    steps: list[Step]
+
+
+@dataclass(slots=True, kw_only=True)
+class Story:
+    """A part of a run, in the order that things began. `previous` and `next` are cursors."""
+
+    run_id: str
+    chapters: list[Chapter]
+    policies: dict[str, str]
+    """The text of each of their policy versions. Only auditors and admins get it."""
+    sealed: int
+    """Events with a `seq` up to this are in the signed log."""
+    sealed_at: datetime | None
+    previous: str | None
+    next: str | None
 
 
 @dataclass(slots=True)

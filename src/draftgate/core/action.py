@@ -194,6 +194,8 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     replaced_at: datetime | None = None
     altered: bool = False
     """Whether the stored record failed its check. Its terms are then a blank."""
+    trace: str | None = None
+    """The `traceparent` of its proposal's span. Nobody approves it, so it is not in the terms."""
 
     requested: bool = False
     """Whether it is to run once approved: from the start, or since `execute` was called."""
@@ -230,11 +232,18 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     diagnosis: str | None = None
     drift: list[JsonObject] = []
     """What drafting again found to differ."""
+    echoes: str | None = None
+    """The identical action whose rejection its `error` quotes."""
     forget_at: datetime | None = None
-    """When a read's result is dropped."""
+    """When a read's result is dropped, or something that an erasure had to leave."""
     delivered: bool = False
+    delivered_at: datetime | None = None
     doubted_until: datetime | None = None
     """Until when an identical write is a likely duplicate."""
+    ended_at: datetime | None = None
+    """When it last came to rest."""
+    erased_at: datetime | None = None
+    """Its terms then hold only what `erasing` keeps, and no longer give its digest."""
 
     @property
     def id(self) -> str:
@@ -323,6 +332,20 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """Whether it has a say in new proposals of the same tool and parameters."""
         is_rejected = self.rejection is not None and not self.reopened
         return self.state is State.UNKNOWN or is_rejected or self.code is Code.AMENDED
+
+    @property
+    def copies(self) -> list[str]:
+        """The actions whose content it repeats, other than by amending them."""
+        return [] if self.erased_at else [*filter(None, (self.terms.undoes, self.echoes))]
+
+    @property
+    def rests_since(self) -> datetime | None:
+        """What retention counts from. A failed action may be retried until it expires."""
+        if self.state in OPEN or self.holds_locks or self.under_review or self.erased_at:
+            return None
+        if self.ended_at and self.state is State.FAILED:
+            return max(self.ended_at, self.expires_at)
+        return self.ended_at
 
     @property
     def due_at(self) -> datetime | None:

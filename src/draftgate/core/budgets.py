@@ -13,6 +13,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 _EXACT = Context(prec=MAX_PREC)  # or reserving and releasing a huge amount would erase small ones
 _SLOTS = 100  # in a window
@@ -50,6 +51,24 @@ class Ledger(Struct, frozen=True):
 
     reserved: dict[int, Slot] = {}
     spent: dict[int, Slot] = {}
+    window: timedelta = timedelta()
+    """That of its newest charge."""
+    has_erased: bool = False
+    """Whether it must forget old amounts without waiting for its next charge."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.reserved or self.spent)
+
+    @property
+    def due_at(self) -> datetime | None:
+        """When it next has something to forget."""
+        ends = [*self.reserved, *(end + self.window.total_seconds() for end in self.spent)]
+        return datetime.fromtimestamp(min(ends), UTC) if ends and self.has_erased else None
+
+    def forgetting(self, now: datetime) -> "Ledger":
+        reserved, spent = _since(self.reserved, now), _since(self.spent, now - self.window)
+        return replace(self, reserved=reserved, spent=spent, has_erased=True)
 
     def taken(self, window: timedelta, now: datetime) -> Decimal:
         reserved = (slot for slot in self.reserved.values() if slot.latest > now)
@@ -67,7 +86,8 @@ class Ledger(Struct, frozen=True):
                 _add(after.reserved, share.time, _MINUTE, amount)
         # Only a new charge is sure to have the budget's present window.
         spent = _since(after.spent, _EVER if old else now - charge.window)
-        return Ledger(_since(after.reserved, now), spent)
+        window = self.window if old and self.window else charge.window
+        return Ledger(_since(after.reserved, now), spent, window, self.has_erased)
 
 
 _END = datetime(9000, 1, 1, tzinfo=UTC)

@@ -66,7 +66,7 @@ def _is_lately_amended(action: Action, now: datetime) -> bool:
 def echo_of(rejected: Action) -> Echo:
     vote = rejected.votes[-1]
     said = f': "{vote.note}"' if vote.note else "."
-    return Echo(f"{vote.by} rejected the same request as {rejected.id}{said}")
+    return Echo(f"{vote.by} rejected the same request as {rejected.id}{said}", rejected.id)
 
 
 def never_ran(action: Action, now: datetime) -> bool:
@@ -92,6 +92,8 @@ def differences(action: Action, tool: str, run_id: str, input: JsonObject) -> li
         for name, (then, now) in pairs.items()
         if then != now
     ]
+    if action.erased_at:  # there is nothing to compare its input with
+        return found
     masks = {"approved": terms.input_masks, "given": masks_of(terms.sensitive, input)}
     for name in sorted(terms.input.keys() | input.keys()):
         sides = {"approved": terms.input, "given": input}

@@ -212,6 +212,17 @@ class Echo:
     """What people have rejected of the same requester's answers this one too."""
 
     error: str
+    of: str | None = None
+    """The identical action, if one was rejected."""
+
+
+@dataclass(frozen=True, slots=True)
+class Erase:
+    """Remove its content, if it is finished. An operator asks for this, or retention does."""
+
+    reason: Literal["action", "scope", "requester", "retention"]
+    before: datetime | None = None
+    """It must have been at rest since then."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -323,6 +334,7 @@ Command = (
     | Sweep
     | Supersede
     | Echo
+    | Erase
     | Deliver
     | Defer
     | Check

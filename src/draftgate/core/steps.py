@@ -66,7 +66,7 @@ def end(
     may_be_done = action.terms.by_hand and action.approved_at and state in _LAPSED
     if may_be_done or State.UNKNOWN in (action.state, state) or (action.doubt and action.resends):
         action = _doubted(action, now + UNKNOWN_HOLDS)
-    ended = replace(action, state=state, code=code, **IDLE | changes)
+    ended = replace(action, state=state, code=code, ended_at=now, **IDLE | changes)
     return ended, [Event(state.value, actor, {"code": code} if code else {})]
 
 
@@ -245,7 +245,8 @@ def leave_queue(action: Action, command: commands.Sweep, now: datetime) -> Stepp
 def echo(action: Action, command: commands.Echo, now: datetime) -> Stepped:
     if action.state is State.APPROVED and authority.is_voted_through(action):  # they wanted it
         return action, []
-    return end(action, State.DENIED, Code.APPROVAL_DENIED, now, error=command.error)
+    error, echoes = command.error, command.of
+    return end(action, State.DENIED, Code.APPROVAL_DENIED, now, error=error, echoes=echoes)
 
 
 def supersede(action: Action, command: commands.Supersede, now: datetime) -> Stepped:
@@ -259,7 +260,7 @@ def deliver(action: Action, command: commands.Deliver, now: datetime) -> Stepped
         return action, []
     if action.may_double:  # it is on hearing of an error that an agent tries again
         action = _doubted(action, now + ERROR_HOLDS)
-    return replace(action, delivered=command.has_arrived), []
+    return replace(action, delivered=command.has_arrived, delivered_at=now), []
 
 
 def defer(action: Action, command: commands.Defer, now: datetime) -> Stepped:

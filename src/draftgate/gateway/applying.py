@@ -21,7 +21,7 @@ from draftgate.core.commands import (
 from draftgate.core.people import Principal
 from draftgate.core.transitions import transition
 from draftgate.errors import NotFound
-from draftgate.gateway import grants, strikes
+from draftgate.gateway import grants, strikes, traces
 from draftgate.gateway.judging import twins_of
 from draftgate.gateway.signing import passkeys_behind
 from draftgate.states import State
@@ -38,6 +38,8 @@ def apply(batch: Batch, action: Action, command: Command) -> Action:
     if result.refusal:
         raise result.refusal
     after = result.action
+    if after.erased_at and after is not action:
+        traces.drop(batch, action, after)
     if after.has_made_grant and isinstance(command, Withdraw | Veto | Amend):
         grants.take_back(batch, after, command.by)
     is_unapproved = action.state is State.APPROVED and after.state is State.PENDING
@@ -48,7 +50,7 @@ def apply(batch: Batch, action: Action, command: Command) -> Action:
         for twin in _open_twins(batch, after):
             if twin.terms.requester == after.terms.requester:
                 apply(batch, twin, echo_of(after))
-    elif after.reopened and not action.reopened:
+    elif after.reopened and not (action.reopened or action.erased_at):
         strikes.recount(batch, after)
     elif is_unapproved and (echo := _standing_echo(batch, after)):
         # Its approval was all that kept an identical action's rejection from answering it.

@@ -28,6 +28,7 @@ from draftgate.gateway.claiming import Claiming
 from draftgate.gateway.controls import Controls
 from draftgate.gateway.drafting import draft
 from draftgate.gateway.notices import Notices
+from draftgate.gateway.overseeing import Overseeing
 from draftgate.gateway.performing import call_of, look
 from draftgate.gateway.presenting import preview_view, tool_view
 from draftgate.gateway.receipts import Receipts
@@ -39,7 +40,7 @@ from draftgate.tools.undoing import undo_input, undo_name
 from draftgate.views import ActionView, Preview, ToolView
 
 
-class Gateway(Controls, Claiming, Several, Notices, Receipts):
+class Gateway(Controls, Claiming, Several, Overseeing, Notices, Receipts):
     """Use it as `async with Gateway() as gateway`.
 
     Each method takes the `Caller` first, and raises a `Problem` when it refuses. With `wait`, it

@@ -104,6 +104,16 @@ def take_back(batch: Batch, action: Action, actor: Actor) -> None:
         _revoke(batch, grant, action, actor)
 
 
+def erase(batch: Batch, action: Action) -> None:
+    """A grant goes with the values that it pins."""
+    if (grant := made_from(batch, action)) is None:
+        return
+    key = _key(action.terms.requester, action.terms.agent, action.terms.tool)
+    batch.grants.put(key, tuple(one for one in batch.grants.get(key) or () if one != grant) or None)
+    if grant.revoked_by is None and batch.now < grant.expires_at:
+        batch.record([Event("grant_revoked", None, {"id": grant.id})], action)
+
+
 def forget_expired(batch: Batch) -> None:
     batch.flush()
     for key, held in batch.grants.all().items():

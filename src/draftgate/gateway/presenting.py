@@ -46,7 +46,8 @@ def action_view(action: Action, actor: Actor, now: datetime, base_url: str) -> A
 
 def revealed_view(action: Action, actor: Actor, now: datetime, base_url: str) -> ActionView:
     terms, glass = action.terms, action.glass
-    is_denied = action.code is Code.POLICY_DENIED
+    is_denied, is_erased = action.code is Code.POLICY_DENIED, action.erased_at is not None
+    drafted = {"summary": terms.summary} if is_erased else _draft_fields(terms, actor, is_denied)
     counted = count(terms.required, action.approvers, terms.requester, action.unsigned)
     return ActionView(
         id=terms.id,
@@ -58,7 +59,7 @@ def revealed_view(action: Action, actor: Actor, now: datetime, base_url: str) ->
         requester=terms.requester,
         agent=terms.agent,
         run_id=terms.run_id,
-        call_id=terms.call_id,
+        call_id=terms.call_id or None,
         tool=terms.tool,
         upstream=terms.upstream,
         tool_version=terms.tool_version,
@@ -73,9 +74,9 @@ def revealed_view(action: Action, actor: Actor, now: datetime, base_url: str) ->
         never=list(terms.never),
         input=copy(terms.input),
         rationale=terms.rationale,
-        **_draft_fields(terms, actor, is_denied),
-        observed=None if actor.agent else terms.observed,
-        drift=None if actor.agent else copy(action.drift),
+        **drafted,
+        observed=None if actor.agent or is_erased else terms.observed,
+        drift=None if actor.agent or is_erased else copy(action.drift),
         masked=[],
         must_reveal=[] if actor.agent else list(action.obscured_from(actor.name)),
         rules=list(terms.rules),
@@ -120,6 +121,7 @@ def revealed_view(action: Action, actor: Actor, now: datetime, base_url: str) ->
         runs_at=action.runs_at,
         finished_at=action.finished_at,
         next_check_at=action.next_check_at,
+        erased_at=action.erased_at,
         reopened=action.reopened,
         replayed=False,
         in_progress=action.in_progress,

@@ -42,7 +42,7 @@ from draftgate.errors import (
 )
 from draftgate.gateway import grants
 from draftgate.gateway.applying import apply, stored
-from draftgate.gateway.candidates import Candidate, Proposed, terms_of
+from draftgate.gateway.candidates import Candidate, Proposed, terms_of, traced
 from draftgate.gateway.drafting import draft, proposal_of
 from draftgate.gateway.executor import Executor
 from draftgate.gateway.judging import Judged, fingerprint_of, judge, refuse_while_unknown, twins_of
@@ -127,7 +127,7 @@ class Proposals:
     ) -> bool:
         """Whether other input is only another spelling of this action's."""
         terms = action.terms
-        if tool != terms.tool or not calls.may_be_respelled(action):
+        if tool != terms.tool or action.erased_at or not calls.may_be_respelled(action):
             return False
         try:
             served = self.served(terms.tenant, actor, tool, input)
@@ -183,7 +183,7 @@ class Proposals:
             return candidate
         terms = terms_of(candidate, actor, Judged(verdict), self._store.new_id_time())
         line = call.line and (call.line if policy.is_blind(verdict) else call.line.one_way())
-        read = await self._executor.read_early(terms, candidate.served.tool, line)
+        read = await self._executor.read_early(terms, candidate.served.tool, line, call.trace)
         return replace(candidate, early=(terms, read))
 
     async def draft(
@@ -193,8 +193,9 @@ class Proposals:
         served = self.served(tenant, actor, call.tool, call.input, bool(call.undoes))
         _require_its_runner(call, served.tool.spec.by_agent)
         proposal = Proposal(tenant, actor.requester.name, actor.agent, call.run_id, now)
+        tool = self._executor.monitor.watched(served.tool)
         with self._executor.slots.arrival(call.tool, now):
-            drafted = await draft(served.tool, call.input, proposal, description=call.description)
+            drafted = await draft(tool, call.input, proposal, description=call.description)
         fingerprint = fingerprint_of(self._store.key, tenant, drafted)
         scopes = (self._store.key.tag("scope", tenant, scope) for scope in drafted.scope)
         locks = () if served.tool.spec.effect == "read" else (fingerprint, *scopes)
@@ -256,10 +257,11 @@ class Proposals:
         call, policy, verdict = candidate.call, candidate.served.policy, judged.verdict
         terms, early = terms_of(candidate, actor, judged, self._store.new_id_time()), None
         if candidate.early:  # under the ids that the tool was given
-            begun, early = candidate.early
-            terms = structs.replace(terms, id=begun.id, idempotency_key=begun.idempotency_key)
+            given, early = candidate.early
+            terms = structs.replace(terms, id=given.id, idempotency_key=given.idempotency_key)
         self._node.keep_text(batch, policy)
-        action = batch.save(None, begin(terms, batch.actions.seal(terms), verdict, echo, batch.now))
+        begun = begin(terms, batch.actions.seal(terms), verdict, echo, batch.now)
+        action = batch.save(None, traced(begun, call.trace))
         if judged.grant:
             grants.use(batch, terms, judged.grant)
         if call.undoes and action.state is not State.DENIED:
@@ -328,9 +330,9 @@ def _overtaker(batch: Batch, actor: Actor, candidate: Candidate) -> Action | Non
 
 
 def _is_same_input(action: Action, call: Proposed) -> bool:
-    return action.altered or (
-        action.terms.tool == call.tool and same(action.terms.input, call.input)
-    )
+    """An erased action gets the same answer whatever is sent, so that tells nothing of it."""
+    is_same = action.erased_at is not None or same(action.terms.input, call.input)
+    return action.altered or (action.terms.tool == call.tool and is_same)
 
 
 def _mismatch(batch: Batch, action: Action, call: Proposed) -> ApprovalMismatch:

@@ -9,6 +9,7 @@ from draftgate.store.batch import Batch
 from draftgate.store.key import Key
 
 STRIKES = 3
+PREFIX = "strike_"  # of their pointers
 
 
 def last_strikes(
@@ -16,7 +17,7 @@ def last_strikes(
 ) -> list[str]:
     """For each scope, the pointer that is set once it has had them all. No scope counts as one."""
     who = (tenant, fold(requester), run_id, tool)
-    return [key.tag("strike", *who, one) for one in scope or [""]]
+    return [PREFIX + key.tag("strike", *who, one) for one in scope or [""]]
 
 
 def echo_of_strikes(batch: Batch, pointers: Sequence[str]) -> Echo | None:
@@ -34,10 +35,23 @@ def recount(batch: Batch, action: Action) -> None:
     lasts = last_strikes(
         batch.key, batch.tenant, terms.requester, terms.run_id, terms.tool, terms.scope
     )
-    rows = [[*(f"{last} {n}" for n in range(1, STRIKES)), last] for last in lasts]
-    batch.calls.expect(pointer for row in rows for pointer in row)
-    for row in rows:
-        others = [one for one in map(batch.calls.get, row) if one and one != action.id]
-        strikes = others if action.reopened else [*others, action.id]
-        for place, pointer in enumerate(row):
-            batch.calls.put(pointer, strikes[place] if place < len(strikes) else None)
+    batch.calls.expect(pointer for last in lasts for pointer in _row(last))
+    for last in lasts:
+        _set(batch, last, action.id, counts=not action.reopened)
+
+
+def remove(batch: Batch, pointer: str, action_id: str) -> None:
+    """For an erased action, whose scope is no longer known."""
+    _set(batch, pointer.partition(" ")[0], action_id, counts=False)
+
+
+def _set(batch: Batch, last: str, action_id: str, counts: bool) -> None:
+    row = _row(last)
+    others = [one for one in map(batch.calls.get, row) if one and one != action_id]
+    strikes = [*others, action_id] if counts else others
+    for place, pointer in enumerate(row):
+        batch.calls.put(pointer, strikes[place] if place < len(strikes) else None)
+
+
+def _row(last: str) -> list[str]:
+    return [*(f"{last} {n}" for n in range(1, STRIKES)), last]

@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 
 from draftgate.config import Config
 from draftgate.errors import Unavailable
+from draftgate.store import wiping
 from draftgate.store.batch import NO_TENANT, Batch, Hints
 from draftgate.store.clock import DatabaseClock
 from draftgate.store.database import Database
@@ -86,6 +87,10 @@ class Store:
 
     async def set(self, name: str, value: str) -> None:
         await self.write(NO_TENANT, lambda batch: put_setting(batch.connection, name, value))
+
+    async def wipe(self) -> None:
+        """Get what has been erased out of SQLite's files."""
+        await asyncio.to_thread(wiping.wipe, self._database)
 
     async def close(self) -> None:
         await self.writer.close()

@@ -45,7 +45,7 @@ class Actions(Rows[Action]):
         return self._encode(key, value) | {"terms": self._new_terms.pop(key)}
 
     def _encode(self, key: str, value: Action) -> dict[str, Any]:
-        terms, due_at = value.terms, value.due_at
+        terms, due_at, rests_since = value.terms, value.due_at, value.rests_since
         roles = {role for need in terms.required for role in (*need.roles, *need.break_glass)}
         concerned = sorted(roles | {f"@{edit.by}" for edit in terms.edits})
         is_sought = value.answers_twins or value.state in OPEN
@@ -61,10 +61,16 @@ class Actions(Rows[Action]):
             "broken_by": review.by if (review := value.under_review) else None,
             "expires_at": schema.to_column(value.expires_at),
             "due_at": schema.to_column(due_at) if due_at else None,
+            "rests_since": schema.to_column(rests_since) if rests_since else None,
         }
+        found_by = encode([self.place.tenant, key, *columns.values()])
+        if value.erased_at:  # what is left of the terms no longer gives the digest
+            left = encode(terms)
+            progress = msgspec.json.encode(replace(value, terms=msgspec.UNSET))
+            mac = self.place.key.mac("actions", found_by, digest(left), progress)
+            return columns | {"mac": mac, "progress": progress, "terms": left}
         # The terms, which give the digest, are stored once, when the row is new.
         progress = msgspec.json.encode(replace(value, terms=msgspec.UNSET, digest=msgspec.UNSET))
-        found_by = encode([self.place.tenant, key, *columns.values()])
         mac = self.place.key.mac("actions", found_by, value.digest, progress)
         return columns | {"mac": mac, "progress": progress}
 
@@ -79,9 +85,8 @@ class Actions(Rows[Action]):
             log.error("Action %s was changed outside the gateway, and will not run.", action_id)
             # All that can be said is whether it claims to have reached the tool.
             fields = {"altered": True, "state": "executing" if state in ATTEMPTED else "pending"}
-        trusted = (
-            self._blank(row) if "altered" in fields else msgspec.json.decode(terms, type=Terms)
-        )
+        is_blank = "altered" in fields and "erased_at" not in fields
+        trusted = self._blank(row) if is_blank else msgspec.json.decode(terms, type=Terms)
         action = msgspec.convert({"terms": trusted, "digest": stored, **fields}, Action)
         if action.waits_for:  # the lock may have changed hands since it joined the queue
             action = replace(action, blocked_by=self._locks.get(action.waits_for))

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, func, select
 from draftgate.canonical import encode, fold
 from draftgate.core.action import Action, Event
 from draftgate.core.allowance import Allowance
-from draftgate.core.budgets import EXHAUSTED, Charge, Ledger
+from draftgate.core.budgets import Charge, Ledger
 from draftgate.core.grants import Grant
 from draftgate.core.nodes import ActiveRules, Node
 from draftgate.core.passkeys import Keyring
@@ -23,6 +23,7 @@ from draftgate.store import entries, schema
 from draftgate.store.actions import Actions, Answers
 from draftgate.store.entries import Entry
 from draftgate.store.key import Key
+from draftgate.store.ledgers import Ledgers
 from draftgate.store.outbox import Outbox, Turn
 from draftgate.store.rows import Documents, Place, Pointers
 from draftgate.store.seals import Heads, Tiles
@@ -30,6 +31,7 @@ from draftgate.store.statements import TENANT, Statement, in_keys
 
 NO_TENANT = ""
 ACTIVE = "active"  # the one key of `rules`, of `pauses` and of `heads`
+COPY = "copy "  # begins a key of `calls` that says which action repeats the content of another
 
 _actions = schema.actions.c
 _FIRST_IN_LINE = Statement(
@@ -64,7 +66,7 @@ class Batch:
         self.links = Documents(place, schema.links, Link)
         self.keyrings = Documents(place, schema.keyrings, Keyring)
         self.allowances = Documents(place, schema.allowances, Allowance)
-        self.ledgers = Documents(place, schema.ledgers, Ledger, EXHAUSTED)
+        self.ledgers = Ledgers(place)
         self.grants = Documents(place, schema.grants, tuple[Grant, ...])
         stop = Pause(None, None, None, "The record of pauses was changed outside the gateway.", now)
         self.pauses = Documents(place, schema.pauses, tuple[Pause, ...], (stop,))
@@ -81,11 +83,14 @@ class Batch:
         self.changed: dict[str, Action] = {}
         self.was: dict[str, Action | None] = {}
         """What each changed action was before this batch."""
+        self.recorded: list[tuple[Event, Action | None, str | None]] = []
+        """Its events, each with its action and run."""
         self.follow_ups: list[Callable[[], None]] = []
         """To run on the event loop once this batch is committed."""
         self._at = schema.to_column(now)
         self._events: list[tuple[Any, ...]] = []
         self._freed: set[str] = set()
+        self._done: set[Callable[[Connection], None]] = set()
 
     def expect(self, hints: Hints) -> None:
         for table, keys in hints.items():
@@ -99,16 +104,20 @@ class Batch:
             self.actions.add(action.id, action)
             self.changed[action.id] = action
             self.was.setdefault(action.id, before)
+            for source in action.copies:
+                if not (before and source in before.copies):
+                    self.calls.put(self.copy_key(source, action.id), source)
         if action.doubted_until and action is not before:
             self._note_doubt(action)
-        if action.terms.charges:
-            self._move_share(before, action)
+        terms = (before or action).terms  # an erasure may come with the expiry that frees these
+        if terms.charges:
+            self._move_share(terms.charges, before, action)
         if action.holds_locks:
             if not (before and before.holds_locks):
                 for lock in action.terms.locks:
                     self._take(lock, action.id)
         elif before and (before.holds_locks or before.altered):
-            for lock in action.terms.locks:
+            for lock in terms.locks:
                 if self.locks.get(lock) == action.id:
                     self.locks.put(lock, self._heir(lock, action) if action.no_resend else None)
                     self._freed.add(lock)
@@ -118,10 +127,10 @@ class Batch:
         self, events: Iterable[Event], action: Action | None = None, run_id: str | None = None
     ) -> None:
         action_id, run_id = (action.id, action.terms.run_id) if action else (None, run_id)
-        self._events += (
-            (event.type, self._at, action_id, run_id, event.actor, encode(event.data).decode())
-            for event in events
-        )
+        for event in events:
+            data = encode(event.data).decode()
+            self._events.append((event.type, self._at, action_id, run_id, event.actor, data))
+            self.recorded.append((event, action, run_id))
 
     def call_next_in_line(self) -> list[str]:
         """Flush, and find the oldest action that waits for each lock that this batch left free."""
@@ -171,12 +180,30 @@ class Batch:
         ledger = self.ledgers.get(self._ledger_key(charge)) or Ledger()
         return ledger.taken(charge.window, self.now)
 
-    def _move_share(self, before: Action | None, action: Action) -> None:
+    def forget_charges(self, charges: Iterable[Charge]) -> None:
+        """What an erased action spent goes on counting, and is dropped as its window ends."""
+        for charge in charges:
+            self.ledgers.forget(self._ledger_key(charge), self.now)
+
+    def copy_key(self, source: str, copy: str) -> str:
+        return f"{COPY}{source} {copy}"
+
+    def copies_of(self, source: str) -> list[str]:
+        prefix = self.copy_key(source, "")
+        keys = self.calls.naming(source)
+        return sorted(key.removeprefix(prefix) for key in keys if key.startswith(prefix))
+
+    def once(self, work: Callable[[Connection], None]) -> None:
+        if work not in self._done:
+            self._done.add(work)
+            work(self.connection)
+
+    def _move_share(self, charges: Iterable[Charge], before: Action | None, action: Action) -> None:
         old, new = before.share if before else None, action.share
-        for charge in action.terms.charges if old != new else ():
+        for charge in charges if old != new else ():
             ledger = self.ledgers.get(key := self._ledger_key(charge)) or Ledger()
             ledger = ledger.moved(charge, old, new, self.now)
-            self.ledgers.put(key, None if ledger == Ledger() else ledger)
+            self.ledgers.put(key, None if ledger.is_empty else ledger)
 
     def _ledger_key(self, charge: Charge) -> str:
         return self.key.tag("ledger", self.tenant, charge.account)

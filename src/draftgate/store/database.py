@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 _PATIENCE = 30  # seconds to wait for a turn
 _RETRIES = 2  # on a new connection: the pool may hold some from before a restart
 FIND_OUT_WITHIN = 10.0  # seconds to wait for a database that went away during a commit
+READERS_LEAVE_WITHIN = 30.0  # seconds to wait for them, to empty the WAL
+_GLANCE = 0.2  # seconds
 BACKUP_MARK = 0x64726662  # a backup's `application_id`
 _LOCK_SPACE = 0x64726674  # keeps our advisory locks apart from other programs'
 
@@ -107,6 +109,28 @@ class Database:
             connection.exec_driver_sql(f"BEGIN {mode}")
             yield connection
 
+    def rewrite(self) -> None:
+        """Build a SQLite file afresh from its rows, and empty its WAL. Writers wait for that."""
+        self.run(self._vacuum)
+        deadline = time.monotonic() + READERS_LEAVE_WITHIN
+        while self.run(self._is_wal_in_use):
+            if time.monotonic() > deadline:
+                raise Unavailable("a reader, such as a backup, is still using the old pages")
+            time.sleep(_GLANCE)  # out of the turn, so that writers go on
+
+    def _is_wal_in_use(self, connection: Connection) -> bool:
+        """Empty it, unless a reader is in the way."""
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {_GLANCE * 1000:.0f}")
+        try:
+            with self._file_turn or nullcontext():
+                return bool(connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar())
+        finally:
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {_PATIENCE * 1000}")
+
+    def _vacuum(self, connection: Connection) -> None:
+        with self._file_turn or nullcontext():
+            connection.exec_driver_sql("VACUUM")
+
     def close(self) -> None:
         with self._file_turn or nullcontext():  # the last connection to close writes a checkpoint
             self._engine.dispose()
@@ -177,6 +201,7 @@ class Database:
         def be_durable(connection: Any, _: Any) -> None:
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA fullfsync = ON")  # on macOS, fsync alone stops at the cache
+            connection.execute("PRAGMA secure_delete = ON")  # see `wiping`
 
         return engine
 

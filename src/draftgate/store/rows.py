@@ -87,8 +87,8 @@ class Rows(Lookup[T]):
             else:
                 updated.append({"of_tenant": tenant, "of_key": key, **self._encode(key, value)})
         self._sql.delete.for_keys(connection, tenant, removed)
-        if updated:
-            self._sql.update.run(connection, updated)
+        for width in {*map(len, updated)}:  # one statement sets the same columns in each row
+            self._sql.update.run(connection, [row for row in updated if len(row) == width])
         if added:
             self._sql.insert.run(connection, added)
 
@@ -119,6 +119,31 @@ class Pointers(Rows[str]):
     def __init__(self, place: Place, table: Table, actions: Lookup[Any] | None = None) -> None:
         super().__init__(place, table)
         self._actions = actions  # given if whoever finds a pointer goes on to follow it
+        self._named: dict[str, list[str]] = {}
+
+    def load_naming(self, action_ids: Iterable[str]) -> None:
+        """Load, in one query, every pointer to these actions."""
+        if not (new := [one for one in action_ids if one not in self._named]):
+            return
+        self.flush()
+        self._named |= {one: [] for one in new}
+        for _, key, action_id in _naming(self._table).for_keys(
+            self.place.connection, self.place.tenant, new
+        ):
+            self._named[action_id].append(key)
+            if key not in self._values:
+                self._values[key] = action_id
+                self._stored.add(key)
+
+    def naming(self, action_id: str) -> list[str]:
+        """The keys that point to an action."""
+        self.load_naming([action_id])
+        return [key for key in {*self._named[action_id]} if self.get(key) == action_id]
+
+    def add(self, key: str, value: str | None) -> None:
+        super().add(key, value)
+        if value is not None and value in self._named:
+            self._named[value].append(key)
 
     def _encode(self, key: str, value: str) -> dict[str, Any]:
         return {"action_id": value}
@@ -140,18 +165,24 @@ class Documents(Rows[T]):
         self._kind, self._if_altered = kind, if_altered
 
     def _encode(self, key: str, value: T) -> dict[str, Any]:
-        document = msgspec.json.encode(value)
+        document = self._wrap(key, msgspec.json.encode(value))
         mac = self.place.key.mac(self._table.name, self.place.tenant, key, document)
         return {"document": document, "mac": mac}
 
     def _decode(self, row: Row) -> T | None:
         tenant, key, document, mac = row
         if self.place.key.verifies(mac, self._table.name, tenant, key, document):
-            return msgspec.json.decode(document, type=self._kind)
+            return msgspec.json.decode(self._unwrap(key, document), type=self._kind)
         log.error(
             "A row of %s was changed outside the gateway, and is distrusted.", self._table.name
         )
         return self._if_altered
+
+    def _wrap(self, key: str, text: bytes) -> bytes:
+        return text
+
+    def _unwrap(self, key: str, document: bytes) -> bytes:
+        return document
 
 
 class _Statements(NamedTuple):
@@ -161,6 +192,11 @@ class _Statements(NamedTuple):
     insert: Statement
     update: Statement
     delete: Statement
+
+
+@cache
+def _naming(table: Table) -> Statement:
+    return Statement(select(table).where(table.c.tenant == TENANT, in_keys(table.c.action_id)))
 
 
 @cache

@@ -64,6 +64,7 @@ actions = Table(
     Column("broken_by", Name),  # only while the review of a broken glass is open
     Column("expires_at", Time, nullable=False),
     Column("due_at", Time),
+    Column("rests_since", Time),  # only while it is finished, and not erased
     Column("mac", Text, nullable=False),
     Column("progress", LargeBinary, nullable=False),
     Column("terms", LargeBinary, nullable=False),
@@ -74,6 +75,7 @@ actions = Table(
     _sparse("actions_in_line", "tenant", "waits_for", "id", on="waits_for"),
     _sparse("actions_under_review", "tenant", "broken_by", "id", on="broken_by"),
     _sparse("actions_due", "due_at", "id", on="due_at"),
+    _sparse("actions_at_rest", "rests_since", "id", on="rests_since"),
 )
 
 # `seq` has no gaps within a tenant, and follows the order of commits.
@@ -113,29 +115,32 @@ outbox = Table(
 )
 
 
-def _keyed(name: str, *columns: Column[Any]) -> Table:
+def _keyed(name: str, *columns: Column[Any] | Index) -> Table:
     key = (Column("tenant", Name, primary_key=True), Column("key", Name, primary_key=True))
     return Table(name, metadata, *key, *columns, sqlite_with_rowid=False)
 
 
-def _pointers(name: str) -> Table:
-    return _keyed(name, Column("action_id", Name, nullable=False))
+def _pointers(name: str, *more: Index) -> Table:
+    return _keyed(name, Column("action_id", Name, nullable=False), *more)
 
 
-def _documents(name: str, *more: Column[Any]) -> Table:
+def _documents(name: str, *more: Column[Any] | Index) -> Table:
     document = Column("document", LargeBinary, nullable=False)
     return _keyed(name, document, Column("mac", Text, nullable=False), *more)
 
 
-# The action that answers a call, is doubted under a fingerprint, or is a strike against a scope.
-calls = _pointers("calls")
+# The action that answers a call, is doubted under a fingerprint, is a strike against a scope, or
+# has a copy.
+calls = _pointers("calls", Index("calls_by_action", "tenant", "action_id"))
 locks = _pointers("locks")  # the action that holds each scope
 principals = _documents("principals")
 tokens = _documents("tokens")
 links = _documents("links")
 keyrings = _documents("keyrings")
 allowances = _documents("allowances")
-ledgers = _documents("ledgers")
+ledgers = _documents(
+    "ledgers", Column("due_at", Time), _sparse("ledgers_due", "due_at", on="due_at")
+)
 grants = _documents("grants")
 pauses = _documents("pauses")
 policies = _documents("policies")  # the text of each version, and the version of each tool

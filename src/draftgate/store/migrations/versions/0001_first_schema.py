@@ -31,6 +31,7 @@ def upgrade() -> None:
         sa.Column("broken_by", Name),
         sa.Column("expires_at", sa.BigInteger, nullable=False),
         sa.Column("due_at", sa.BigInteger),
+        sa.Column("rests_since", sa.BigInteger),
         sa.Column("mac", sa.Text, nullable=False),
         sa.Column("progress", sa.LargeBinary, nullable=False),
         sa.Column("terms", sa.LargeBinary, nullable=False),
@@ -43,6 +44,7 @@ def upgrade() -> None:
         ("actions_in_line", ["tenant", "waits_for", "id"], "waits_for"),
         ("actions_under_review", ["tenant", "broken_by", "id"], "broken_by"),
         ("actions_due", ["due_at", "id"], "due_at"),
+        ("actions_at_rest", ["rests_since", "id"], "rests_since"),
     ):
         present = sa.text(f"{sparse} IS NOT NULL")
         op.create_index(name, "actions", columns, sqlite_where=present, postgresql_where=present)
@@ -83,9 +85,12 @@ def upgrade() -> None:
 
     for name in ("calls", "locks"):
         _create_keyed(name, sa.Column("action_id", Name, nullable=False))
+    op.create_index("calls_by_action", "calls", ["tenant", "action_id"])
+    _create_documents("ledgers", sa.Column("due_at", sa.BigInteger))
+    op.create_index("ledgers_due", "ledgers", ["due_at"], sqlite_where=due, postgresql_where=due)
     people = ("principals", "tokens", "links", "keyrings")
     shared = ("nodes", "rules", "turns")
-    for name in (*people, "allowances", "ledgers", "grants", "pauses", "policies", *shared):
+    for name in (*people, "allowances", "grants", "pauses", "policies", *shared):
         _create_documents(name)
     _create_documents("heads", sa.Column("size", sa.BigInteger, nullable=False))
     _create_keyed("tiles", sa.Column("hashes", sa.LargeBinary, nullable=False))
