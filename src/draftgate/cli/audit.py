@@ -2,6 +2,7 @@
 
 import typer
 
+from draftgate.cli import story
 from draftgate.cli.options import takes_config
 
 app = typer.Typer(
@@ -9,3 +10,4 @@ app = typer.Typer(
     callback=takes_config,
     no_args_is_help=True,
 )
+app.command()(story.show)

@@ -7,17 +7,11 @@ from collections.abc import Iterator
 
 from draftgate.canonical import same
 from draftgate.cli.layout import print_fields
-from draftgate.display import moment, result_parts
+from draftgate.display import moment
 from draftgate.sheet import shown_as_changes
 from draftgate.sheet.essentials import essentials, link, needs, rationale, warnings
-from draftgate.sheet.lines import (
-    Fields,
-    as_json,
-    change_lines,
-    member_lines,
-    quoted_lines,
-    value_lines,
-)
+from draftgate.sheet.lines import Fields, as_json, change_lines, member_lines, value_lines
+from draftgate.sheet.story import result_lines
 from draftgate.states import State
 from draftgate.views import ActionView
 
@@ -85,7 +79,7 @@ def _fields(action: ActionView) -> Fields:
         "Must hold": member_lines(action.observed),
         "Now instead": change_lines(action.drift or ()),
         **essentials(action),
-        "Result": _result(action),
+        "Result": result_lines(action),
         "Evidence": [None if action.evidence is None else as_json(action.evidence)],
         "Warning": warnings(action),
     }
@@ -109,11 +103,3 @@ def _break_glass(action: ActionView) -> Iterator[str]:
         yield from value_lines("reason", glass.reason)
         due = f"open, due {moment(glass.review_by)}"
         yield f"review: {f'closed by {glass.closed_by}' if glass.closed_by else due}"
-
-
-def _result(action: ActionView) -> Iterator[str]:
-    for label, value, is_text in result_parts(action):
-        if is_text:
-            yield from quoted_lines(label.lower(), value)
-        else:
-            yield from value_lines(label.lower(), value) if action.upstream else [as_json(value)]

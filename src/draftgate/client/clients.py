@@ -112,4 +112,5 @@ class Client:
     wait = _blocking(Operations.wait)
     actions = _blocking(Operations.actions)
     events = _blocking(Operations.events)
+    feed = _blocking(Operations.feed)
     receipt = _blocking(Operations.receipt)

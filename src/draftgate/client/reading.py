@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter
@@ -50,7 +51,7 @@ class Reading:
         path, pacer = path_of(action), Pacer(self._channel, seconds_of(timeout, "timeout"))
 
         async def poll() -> ActionView:
-            return await self._poll(path, pacer.left)
+            return await self._poll(ACTION, f"{path}?", pacer.left)
 
         try:
             while True:
@@ -103,6 +104,23 @@ class Reading:
         """Saved as JSON, it is a file for `draftgate receipt verify`. People only."""
         return await self._ask(_RECEIPT, f"{path_of(action)}/receipt")
 
+    async def feed(
+        self, *, cursor: str | None = None, limit: int = 200, wait: float = 0
+    ) -> Page[EventView]:
+        """The tenant's sealed events, oldest first. `next` is always set, to go on from.
+
+        With `wait`, it holds its answer for up to that many seconds while there is nothing new.
+        """
+        path = f"events?{wire.query(cursor=cursor, limit=limit)}&"
+        pacer = Pacer(self._channel, seconds_of(wait, "wait"))
+        while True:
+            asked, poll = time.monotonic(), partial(self._poll, _EVENTS, path, pacer.left)
+            page = await Pacer(self._channel, self._retry_for).persist(poll)
+            if page.items or not pacer.left:
+                return page
+            if time.monotonic() - asked < self._longest_hold / 2:
+                await pacer.pause()  # as in `wait`
+
     async def _ask(
         self,
         view: TypeAdapter[T],
@@ -133,16 +151,17 @@ class Reading:
         latest = await self.wait(action, timeout=wait, follow=follow)
         return replace(latest, replayed=action.replayed)
 
-    async def _poll(self, path: str, seconds: float) -> ActionView:
+    async def _poll(self, view: TypeAdapter[T], path: str, seconds: float) -> T:
+        """The path ends in `?` or `&`."""
         hold = min(seconds, self._longest_hold)
-        reply = await self._channel.send(f"{path}?wait={hold}", timeout=hold + _HOLD_GRACE)
+        reply = await self._channel.send(f"{path}wait={hold}", timeout=hold + _HOLD_GRACE)
         try:
-            return wire.decode(reply, ACTION)
+            return wire.decode(reply, view)
         except InvalidInput as problem:
             if problem.extra.get("most", hold) >= hold:
                 raise
             self._longest_hold = problem.extra["most"]
-        return await self._poll(path, seconds)
+        return await self._poll(view, path, seconds)
 
 
 async def watch(find: Look) -> Look:

@@ -10,6 +10,7 @@ from draftgate.canonical import fold
 DEFAULT_TENANT = "default"
 ADMIN = "admin"
 AUDITOR = "auditor"
+COLLECTOR = "collector"  # reads the feed of events, which hold no content
 REQUESTER = "requester"  # in a rule's approvers; never a role that someone holds
 
 # A link signs in once and becomes a session, which lives in a browser's cookie. An enrolment

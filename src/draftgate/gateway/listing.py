@@ -7,6 +7,7 @@ from datetime import datetime
 from itertools import accumulate
 from typing import Any
 
+from draftgate.audit.events import event_of
 from draftgate.config import MIB
 from draftgate.core.access import may_see
 from draftgate.core.action import Action
@@ -48,7 +49,7 @@ def actions(
             if found and size > room:
                 return Page(found, found[-1].id)
             stored = batch.actions.get(action_id)
-            action = stored and _judged(stored, batch.now)
+            action = stored and as_listed(stored, batch.now)
             if action and _matches(action, actor, wanted, batch.now):
                 if len(found) == limit:
                     return Page(found, found[-1].id)
@@ -88,10 +89,11 @@ def events(
 ) -> Page[EventView]:
     _check(cursor, r"[0-9]{1,18}")
     found = searches.run_events(batch, actor, run_id, action_id, int(cursor or 0), limit + 1)
-    return Page(found[:limit], str(found[limit - 1].seq) if len(found) > limit else None)
+    shown = [event_of(batch, entry) for entry in found[:limit]]
+    return Page(shown, str(shown[-1].seq) if len(found) > limit else None)
 
 
-def _judged(action: Action, now: datetime) -> Action:
+def as_listed(action: Action, now: datetime) -> Action:
     """One that a worker has claimed is not yet called expired, for its intent may be committing."""
     is_claimed = action.lease_until is not None and now < action.lease_until
     return action if is_claimed else as_of(action, now)

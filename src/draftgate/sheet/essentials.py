@@ -62,7 +62,7 @@ def essentials(action: ActionView) -> Fields:
             % {"risk": _(RISKS[action.risk]), "effect": _(_EFFECTS[action.effect])}
         ],
         _("Changes"): change_lines(action.changes or ()),
-        _("Amended"): _amendment(action),
+        _("Amended"): amendment_lines(action),
         _("Scope"): action.scope or (),
         _("Sends to"): action.sends_to or (),
         _("Masked"): action.masked,
@@ -119,7 +119,7 @@ def _parameters(action: ActionView) -> Iterator[str]:
             yield from member_lines({one.name: one.value}, repeated)
 
 
-def _amendment(action: ActionView) -> Iterator[str | Line]:
+def amendment_lines(action: ActionView) -> Iterator[str | Line]:
     if amendment := action.amendment:
         yield _("by %(names)s") % {"names": ", ".join(amendment.by)}
         yield from edit_lines(amendment.before, amendment.after)

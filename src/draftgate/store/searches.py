@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from datetime import datetime
 
-import msgspec
 from sqlalchemy import ColumnElement, Connection, and_, or_, select, true, tuple_
 
 from draftgate.core.access import sees_everything
@@ -12,8 +11,8 @@ from draftgate.core.people import Actor, any_of
 from draftgate.states import OPEN
 from draftgate.store import schema
 from draftgate.store.batch import Batch
+from draftgate.store.entries import Entry
 from draftgate.store.statements import TENANT, Statement, in_keys
-from draftgate.views import EventView
 
 _actions, _events = schema.actions.c, schema.events.c
 _STATES = Statement(
@@ -23,7 +22,7 @@ _STATES = Statement(
 
 def run_events(
     batch: Batch, actor: Actor, run_id: str, action_id: str | None, after: int, limit: int
-) -> list[EventView]:
+) -> list[Entry]:
     of_action = and_(_actions.tenant == _events.tenant, _actions.id == _events.action_id)
     query = (
         select(schema.events)
@@ -35,18 +34,7 @@ def run_events(
     )
     if action_id:
         query = query.where(_events.action_id == action_id)
-    return [
-        EventView(
-            row.seq,
-            row.type,
-            schema.from_column(row.at),
-            row.action_id,
-            row.run_id,
-            row.actor,
-            msgspec.json.decode(row.data),
-        )
-        for row in batch.connection.execute(query)
-    ]
+    return [*map(Entry._make, batch.connection.execute(query))]
 
 
 def open_twins(batch: Batch, fingerprint: str) -> list[str]:

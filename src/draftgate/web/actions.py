@@ -43,6 +43,13 @@ async def show_progress(visit: Visit, id: str) -> Response:
     return JSONResponse(following.progress(visit, action, last, related))
 
 
+@router.get("/actions/{id}/receipt.json")
+async def download_receipt(visit: Visit, id: str) -> Response:
+    file = await visit.gateway.receipt(visit.caller, id)
+    saved_as = {"Content-Disposition": f'attachment; filename="{id}.receipt.json"'}
+    return Response(file, media_type="application/json", headers=saved_as)
+
+
 @router.post("/actions/{id}")
 async def act(visit: Visit, id: str) -> Response:
     verb = visit.fields.get("verb")

@@ -22,9 +22,9 @@ from draftgate.display import result_parts, visible
 from draftgate.errors import NotFound, Problem, RateLimited, Unauthenticated, Unavailable
 from draftgate.gateway.intake import LONGEST_NOTE
 from draftgate.languages import N_
-from draftgate.sheet import glimpse, parameters, shown_as_changes
+from draftgate.sheet import events, glimpse, parameters, shown_as_changes
 from draftgate.tools.faults import report
-from draftgate.web import action_wording, assets, changes, event_wording, lists, markup, wording
+from draftgate.web import action_wording, assets, changes, lists, markup, wording
 from draftgate.web.visits import Visit
 
 READ = ["GET", "HEAD"]
@@ -63,7 +63,7 @@ _templates.globals.update(
     translated=languages.gettext,
     wording=wording,
     action_wording=action_wording,
-    event_wording=event_wording,
+    event_wording=events,
     longest_note=LONGEST_NOTE,
 )
 _templates.filters.update(
@@ -85,7 +85,7 @@ _templates.filters.update(
 _templates.tests.update(contains=contains, brief=markup.is_brief)
 
 # Pages beside the tabs that have no lists of their own to count.
-_MANAGING = ("grants", "notices", "pauses", "people", "person", "tokens")
+_MANAGING = ("grants", "insight", "notices", "pauses", "people", "person", "tokens")
 
 # Large pages take turns. Together they would starve the event loop, and fill the shared threads.
 _large_pages = ThreadPoolExecutor(1, "draftgate-pages")
@@ -106,6 +106,8 @@ async def page(
         with suppress(Problem):  # the page may hold a secret that is shown only once
             context["counts"] = lists.counts(await lists.first_pages(visit, *lists.COUNTED))
     status = refusal.status if refusal else 200
+    if refusal:
+        visit.gateway.monitor.refused("inbox", refusal.code)
     # An action can hold megabytes, and the event loop has writes to attend to.
     response = await asyncio.get_running_loop().run_in_executor(
         _large_pages if is_large else None,

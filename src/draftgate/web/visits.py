@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl, quote, urlsplit
 from fastapi import Request, Response
 
 from draftgate.bodies import read_body
+from draftgate.core.access import sees_everything
 from draftgate.core.people import ADMIN, Actor, Caller
 from draftgate.errors import Forbidden, Unauthenticated
 from draftgate.gateway import Gateway
@@ -63,6 +64,11 @@ class Visit(Request):
     def is_admin(self) -> bool:
         """Only chooses which forms to offer. The gateway judges what they send."""
         return self.person is not None and ADMIN in self.person.roles
+
+    @property
+    def sees_everything(self) -> bool:
+        """Likewise, only chooses which links to offer."""
+        return self.person is not None and sees_everything(self.person)
 
     @cached_property
     def base(self) -> str:

@@ -1,0 +1,89 @@
+"""The gateway's methods for those who look back: a run's story, the feed, and insight."""
+
+import asyncio
+import time
+from contextlib import suppress
+from functools import cached_property
+
+from draftgate.audit.feed import Cursor, Feed
+from draftgate.audit.insight import PERIODS, Counting, Insight
+from draftgate.core.access import sees_everything
+from draftgate.core.people import COLLECTOR, Caller
+from draftgate.errors import CursorLost, Forbidden
+from draftgate.gateway import intake, stories
+from draftgate.gateway.listing import MOST_EVENTS
+from draftgate.gateway.reading import Reading
+from draftgate.gateway.tallies import Tallies
+from draftgate.identity import actor_of
+from draftgate.store.batch import Batch
+from draftgate.views import EventView, Page, Story
+
+_POLL_EVERY = 0.25  # seconds
+
+
+class Overseeing(Reading):
+    async def story(
+        self, caller: Caller, run_id: str, *, limit: int = 25, cursor: str | None = None
+    ) -> Story:
+        """A part of what happened in a run, as far as the caller may see it."""
+        run_id = intake.identifier(run_id, "run_id")
+        intake.page_size(limit, stories.MOST_CHAPTERS)
+        return await self.store.search(
+            caller.tenant,
+            lambda batch: stories.story(
+                batch, actor_of(batch, caller), run_id, limit, cursor, self.url
+            ),
+        )
+
+    async def feed(
+        self, caller: Caller, *, cursor: str | None = None, limit: int = 200, wait: float = 0
+    ) -> Page[EventView]:
+        """The tenant's sealed events, oldest first. `next` is always set, to go on from.
+
+        With `wait`, it holds its answer for up to that many seconds while there is nothing new.
+        """
+        intake.page_size(limit, MOST_EVENTS)
+        intake.wait(wait, self.config.limits)
+        place, deadline = None if cursor is None else Cursor.parse(cursor), time.monotonic() + wait
+
+        def job(batch: Batch) -> Page[EventView]:
+            actor = actor_of(batch, caller)
+            if actor.tools is not None or not (sees_everything(actor) or COLLECTOR in actor.roles):
+                raise Forbidden("Only a collector, an auditor or an admin may read every event.")
+            return Feed(batch).page(place, limit)
+
+        while True:
+            try:
+                page = await self.store.search(caller.tenant, job)
+            except CursorLost:  # a backup may hold events that it had not yet sealed
+                await self.seal()
+                page = await self.store.search(caller.tenant, job)
+            if page.items or self.stopping.is_set() or (left := deadline - time.monotonic()) <= 0:
+                return page
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.stopping.wait(), min(left, _POLL_EVERY))
+
+    async def insight(
+        self,
+        caller: Caller,
+        period: str = "30d",
+        *,
+        tool: str | None = None,
+        rule: str | None = None,
+        wait: float = 60,
+    ) -> Insight | Counting:
+        """What became of the period's proposals. A node's first call has the log to read.
+
+        If that takes more than `wait` seconds, it says how far it has come.
+        """
+        actor = await self.identify(caller)
+        if actor.tools is not None or not sees_everything(actor):
+            raise Forbidden("Only an auditor or an admin may see these figures.")
+        intake.one_of(period, "period", tuple(PERIODS))
+        return await self._tallies.figures(
+            self.store, caller.tenant, PERIODS[period], tool, rule, wait
+        )
+
+    @cached_property
+    def _tallies(self) -> Tallies:
+        return Tallies()
