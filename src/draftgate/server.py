@@ -18,6 +18,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.loops.auto import auto_loop_factory
 
 from draftgate import api, mcp, slack, web
+from draftgate.api import metrics
 from draftgate.api.problems import DOCUMENTED
 from draftgate.errors import ConfigError, DraftgateError, Unavailable
 from draftgate.gateway import Gateway
@@ -67,6 +68,9 @@ def create_app(gateway: Gateway) -> FastAPI:
         return await readiness.answer()
 
     app.add_middleware(_WhileOpen, gateway=gateway)
+    if gateway.config.monitoring.metrics_token:
+        app.router.routes += metrics.routes(gateway)
+        app.add_middleware(metrics.Timing, gateway=gateway)
 
     @app.exception_handler(HTTPException)
     async def no_route(request: Request, error: HTTPException) -> Response:

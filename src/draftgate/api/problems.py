@@ -35,6 +35,12 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 }
 
 
+def code_of(error: Exception) -> str:
+    if isinstance(error, RequestValidationError):
+        return InvalidInput.code
+    return error.code if isinstance(error, Problem) else Problem.code
+
+
 def problem_response(error: Exception) -> Response:
     headers: dict[str, str] = {}
     if isinstance(error, RequestValidationError):

@@ -6,7 +6,8 @@ from typing import Any
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 
-from draftgate.api.problems import problem_response
+from draftgate import traceparent
+from draftgate.api.problems import code_of, problem_response
 from draftgate.bodies import bearer_token, on_behalf_of, read_body
 from draftgate.canonical import parse
 from draftgate.core.people import Caller
@@ -52,8 +53,10 @@ class ApiRoute(APIRoute):
             request = ApiRequest(raw.scope, raw.receive)
             try:
                 await request.admit()
-                return await handle(request)
+                with request.gateway.monitor.continuing(request.headers.get(traceparent.HEADER)):
+                    return await handle(request)
             except Exception as error:
+                request.gateway.monitor.refused("api", code_of(error))
                 return problem_response(error)
 
         return handler

@@ -29,7 +29,6 @@ def serve(
 
     tell_starter = background.detach() if in_background else lambda: None
 
-    import logging
     import signal
 
     # Until the server listens for it, a hangup would end the process.
@@ -38,13 +37,15 @@ def serve(
         signal.signal(signal.SIGHUP, lambda number, _: early_hangups.append(number))
 
     from draftgate import server
+    from draftgate.config import Config
     from draftgate.gateway import Gateway
+    from draftgate.monitoring import logs
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    settings = Config.load(config)
+    logs.configure(settings.monitoring)  # before the tools are imported, which may log
     # A second Ctrl-C ends the process, threads and all. KeyboardInterrupt would leave them writing.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    gateway = Gateway(config)
-    settings = gateway.config
+    gateway = Gateway(settings)
     if not settings.tools and not settings.upstreams:
         raise ConfigError(
             f'{settings.path} names no tools. Add: tools = ["your_module"], '
@@ -66,7 +67,11 @@ def serve(
     def on_ready() -> None:
         bound, limit = gateway.port or port, settings.limits.body_bytes
         presence.announce(Running(os.getpid(), address, bound, gateway.url, limit, in_background))
-        say(f"draftgate is ready at {gateway.url}")
+        if gateway.monitor.exporting:
+            gateway.monitor.exporting.take_the_tools_spans()
+        is_json = settings.monitoring.log_format == "json"
+        tell = logs.always.info if is_json else say
+        tell(f"draftgate is ready at {gateway.url}")
         tell_starter()
         if early_hangups:
             signal.raise_signal(early_hangups[0])

@@ -13,6 +13,7 @@ from typing import Any, Self, TypedDict, TypeVar, Unpack
 
 import httpx2
 
+from draftgate import traceparent
 from draftgate.client import wire
 from draftgate.errors import ConfigError, InvalidInput, Unauthenticated, Unavailable
 from draftgate.states import DEFAULT_PORT, LOOPBACK, ON_BEHALF_OF
@@ -80,12 +81,15 @@ class Channel(ABC):
         self, path: str, body: bytes | None = None, timeout: float | None = None
     ) -> httpx2.Response:
         """GET, or POST a body, once. After `Unavailable` it may or may not have arrived."""
+        headers = {ON_BEHALF_OF: wire.segment(self._person)} if self._person else {}
+        if parent := traceparent.current():
+            headers[traceparent.HEADER] = parent
         try:
             return await self._request(
                 "GET" if body is None else "POST",
                 f"{self.url}/v1/{path}",
                 content=body,
-                headers={ON_BEHALF_OF: wire.segment(self._person)} if self._person else None,
+                headers=headers,
                 timeout=httpx2.Timeout(timeout or self._request_timeout, connect=_CONNECT_SECONDS),
             )
         except httpx2.RequestError as error:

@@ -18,6 +18,7 @@ from pydantic import (
 from draftgate.canonical import digest, encode
 from draftgate.config.auditing import Audit
 from draftgate.config.explaining import explain
+from draftgate.config.monitoring import Monitoring
 from draftgate.config.notifying import AnyChannel, ChannelName, check_rules
 from draftgate.config.sections import (
     AgentToolSettings,
@@ -48,6 +49,7 @@ class Config(Section):
     server: Server = Server()
     mcp: Mcp = Mcp()
     audit: Audit = Audit()
+    monitoring: Monitoring = Monitoring()
     sign_in: SignIn | None = None
     upstreams: dict[UpstreamName, UpstreamSettings] = {}
     agent_tools: dict[ToolName, AgentToolSettings] = {}

@@ -27,7 +27,7 @@ from draftgate.errors import (
     Unauthenticated,
 )
 from draftgate.gateway.applying import apply, stored
-from draftgate.gateway.candidates import Candidate, Proposed, terms_of
+from draftgate.gateway.candidates import Candidate, Proposed, terms_of, traced
 from draftgate.gateway.executor import Executor
 from draftgate.gateway.judging import judge, refuse_while_unknown, twins_of
 from draftgate.gateway.nodes import ThisNode
@@ -63,7 +63,8 @@ class Amendments:
         if proposer is None:
             return found
         call = _as_first_proposed(found.action.terms, found.action.terms.unmasked(asked.input))
-        candidate = await self._proposals.draft(call, proposer)
+        with self._executor.monitor.continuing(found.action.trace):
+            candidate = await self._proposals.draft(call, proposer)
         return await self._store.write(
             tenant, lambda batch: self._replace(batch, asked, candidate), actions=[asked.action_id]
         )
@@ -82,7 +83,8 @@ class Amendments:
         amend = Amend(editor, asked.note, digest=asked.digest, replacement=terms)
         notes, digest = apply(batch, original, amend).notes, batch.actions.seal(terms)
         self._node.keep_text(batch, candidate.served.policy)
-        action = batch.save(None, begin(terms, digest, verdict, None, batch.now, notes))
+        begun = begin(terms, digest, verdict, None, batch.now, notes)
+        action = batch.save(None, traced(begun, original.trace))
         for key in candidate.keys:  # an agent that takes up the new values gets this action
             if not answering(batch, proposer, [key]):
                 batch.calls.put(key, action.id)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from draftgate.core.access import may_see
 from draftgate.core.action import Action, Event
@@ -42,7 +43,10 @@ class Answering(Lifecycle):
     async def _propose(self, call: Proposed, wait: float) -> ActionView:
         self._require_room(wait)
         try:
-            answer = await self._proposals.propose(call, is_awaited=wait >= HEAD_START)
+            with self.monitor.proposing(call.caller.tenant, call.run_id) as trace:
+                call = replace(call, trace=trace) if trace else call
+                answer = await self._proposals.propose(call, is_awaited=wait >= HEAD_START)
+                self.monitor.proposed(answer.action)
         except _WITHOUT_A_TRACE as problem:
             await self._record_unproposed(call, problem)
             raise

@@ -1,8 +1,10 @@
 """A call on its way to becoming an action, and the terms that it then has."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+
+from msgspec import structs
 
 from draftgate.canonical import JsonObject, same
 from draftgate.core.action import GrantUse, Terms
@@ -10,6 +12,7 @@ from draftgate.core.drafts import Drafted, ToolSpec
 from draftgate.core.masking import Masks
 from draftgate.core.people import Actor, Caller
 from draftgate.core.sensitivity import holders
+from draftgate.core.transitions import Transition
 from draftgate.gateway.executor import EarlyRead
 from draftgate.gateway.judging import Judged
 from draftgate.states import ExecuteMode
@@ -34,6 +37,7 @@ class Proposed:
     line: Line | None = None
     undoes: str | None = None
     description: JsonObject | None = None
+    trace: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,6 +122,10 @@ def terms_of(candidate: Candidate, actor: Actor, judged: Judged, at: int) -> Ter
         expires_at=candidate.time + verdict.lifetime,
         salt=noise[48:],
     )
+
+
+def traced(begun: Transition, trace: str | None) -> Transition:
+    return replace(begun, action=structs.replace(begun.action, trace=trace)) if trace else begun
 
 
 def _obscured(tool: ToolSpec, input: JsonObject, draft: Drafted) -> tuple[str, ...]:

@@ -50,7 +50,12 @@ async def _draft(tool: Tool, input: JsonObject, proposal: Proposal, refresh: boo
     except FAULTS as error:
         if (task := asyncio.current_task()) and task.cancelling():
             raise  # this is our own cancellation, not one that the step let escape
-        sentence = report(f"The draft step of {tool.spec.name}", error)
+        step, tenant, run_id = (
+            f"The draft step of {tool.spec.name}",
+            proposal.tenant,
+            proposal.run_id,
+        )
+        sentence = report(step, error, tenant=tenant, run_id=run_id)
         raise Unavailable(
             f"{sentence} Nothing was written. The gateway's log says where.", step="draft"
         ) from error

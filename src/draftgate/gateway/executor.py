@@ -34,6 +34,7 @@ from draftgate.core.commands import (
     Vet,
 )
 from draftgate.core.drafts import Drafted
+from draftgate.core.tagging import tagged
 from draftgate.errors import DraftRefused, InvalidInput, Unavailable
 from draftgate.gateway import grants
 from draftgate.gateway.applying import apply, people_behind
@@ -42,6 +43,7 @@ from draftgate.gateway.nodes import ThisNode
 from draftgate.gateway.pauses import is_held
 from draftgate.gateway.performing import perform
 from draftgate.gateway.slots import Slots
+from draftgate.monitoring.monitor import Monitor
 from draftgate.states import Code, State
 from draftgate.store import Store
 from draftgate.store.batch import Batch
@@ -76,8 +78,11 @@ class _Attempt:
 
 
 class Executor:
-    def __init__(self, store: Store, catalog: Catalog, node: ThisNode, config: Config) -> None:
+    def __init__(
+        self, store: Store, catalog: Catalog, node: ThisNode, config: Config, monitor: Monitor
+    ) -> None:
         self._store, self._catalog, self._node, self._config = store, catalog, node, config
+        self.monitor = monitor
         self._lease = config.execution.lease
         self._attempts: dict[tuple[str, int], _Attempt] = {}  # by action id and attempt number
         self._early: set[asyncio.Task[Outcome]] = set()
@@ -192,9 +197,12 @@ class Executor:
 
     # On the event loop
 
-    async def read_early(self, terms: Terms, tool: Tool, line: Line | None) -> EarlyRead:
+    async def read_early(
+        self, terms: Terms, tool: Tool, line: Line | None, trace: str | None
+    ) -> EarlyRead:
         """If no action then takes it up, it ends by itself and its result is dropped."""
-        unstored = Action(terms=terms, digest="", state=State.EXECUTING)
+        unstored = Action(terms=terms, digest="", state=State.EXECUTING, trace=trace)
+        tool = self.monitor.watched(tool, unstored)
         task = asyncio.create_task(perform(tool, unstored, line, self._config.limits))
         self._early.add(task)
         task.add_done_callback(self._early.discard)
@@ -226,6 +234,7 @@ class Executor:
             log.warning(
                 "%s is still running. If it is writing, the gateway waits for it.",
                 attempt.action.id,
+                extra=tagged(attempt.action),
             )
             attempt.task.cancel()
 
@@ -260,9 +269,11 @@ class Executor:
                 outcome = await (early.task if early else self._perform(started, served))
                 await self._insist(started, self.finish(started, outcome, self._store.clock()))
         except Unavailable:
-            log.warning("Action %s waits for its lease to lapse.", claimed.id)
+            log.warning(
+                "Action %s waits for its lease to lapse.", claimed.id, extra=tagged(claimed)
+            )
         except Exception as error:
-            report("The executor", error, claimed.id)
+            report("The executor", error, claimed)
 
     async def _begin(self, claimed: Action, served: Served | None) -> Action | None:
         """Draft and check again. Returns the action only if this attempt's intent is stored."""
@@ -301,9 +312,10 @@ class Executor:
             return "The tool has changed."
         # With no draft step the parameters are the input, defaults such as a new id included.
         input = terms.input if served.tool.spec.has_draft_step else terms.params
+        tool = self.monitor.watched(served.tool, action)
         try:
             # While people decided, the tool may have been redefined without a word.
-            return await draft(served.tool, input, proposal_of(terms), refresh=bool(terms.required))
+            return await draft(tool, input, proposal_of(terms), refresh=bool(terms.required))
         except (DraftRefused, InvalidInput) as refusal:
             return f"Drafting again was refused ({refusal.detail})."
 
@@ -314,7 +326,8 @@ class Executor:
         overrun = partial(self._insist, action, TimeOut(action.attempt))
         watching = self._lines.get((action.id, False))
         line = watching.one_way() if watching else self._lines.get((action.id, True))
-        return await perform(served.tool, action, line, self._config.limits, overrun)
+        tool = self.monitor.watched(served.tool, action)
+        return await perform(tool, action, line, self._config.limits, overrun)
 
     async def _renew(self, attempt: _Attempt, now: datetime) -> None:
         await self._report(attempt.action, Renew(attempt.action.attempt, now + self._lease))

@@ -12,6 +12,7 @@ from draftgate.authoring import ToolDefinition
 from draftgate.config import Config
 from draftgate.errors import NEEDS_MCP, ConfigError, Unavailable
 from draftgate.gateway.amending import Amendments
+from draftgate.gateway.erasing import Erasure
 from draftgate.gateway.executor import Executor
 from draftgate.gateway.nodes import ThisNode, is_dead
 from draftgate.gateway.pauses import Pauses
@@ -22,6 +23,7 @@ from draftgate.gateway.waiters import Waiters
 from draftgate.gateway.workers import Workers
 from draftgate.identity import Passkeys, People, Tokens
 from draftgate.identity.roster import Roster
+from draftgate.monitoring.monitor import Monitor
 from draftgate.notify import Notifier
 from draftgate.notify.routing import check_tools, enqueue
 from draftgate.store import Clock, Store, system_clock
@@ -30,6 +32,8 @@ from draftgate.store.key import read_key
 from draftgate.tools.catalog import Catalog
 
 if TYPE_CHECKING:
+    from opentelemetry.trace import TracerProvider
+
     from draftgate.identity.single_sign_on import SingleSignOn
     from draftgate.upstreams import Upstreams
 
@@ -50,6 +54,7 @@ class Lifecycle:
         *,
         tools: Iterable[ToolDefinition[..., Any]] = (),
         clock: Clock = system_clock,
+        tracer_provider: "TracerProvider | None" = None,
     ) -> None:
         """Load the config and the tools, its own and these, and check the rules against them."""
         self.config = config if isinstance(config, Config) else Config.load(config)
@@ -58,6 +63,7 @@ class Lifecycle:
         self.port: int | None = None
         """The one that `serve` listens on."""
         self.clock = clock
+        self.monitor = Monitor(tracer_provider)
         self.is_open = False
         self.on_other_tools: dict[str, list[Callable[[], Awaitable[None]]]] = defaultdict(list)
         """For each tenant, whom to tell when a reload changes its list of tools."""
@@ -69,6 +75,7 @@ class Lifecycle:
         self.clock, config, catalog = store.clock, self.config, self._catalog
         self._node = node = ThisNode(store, catalog, config)
         try:
+            self.monitor.start(config, store)
             check_tools(config, catalog.versions())
             self.notifier = notifier = Notifier(
                 store, config, node.id, is_dead=is_dead, present=action_view, url=lambda: self.url
@@ -83,7 +90,7 @@ class Lifecycle:
             raise
         self.people, self.tokens = People(store), Tokens(store)
         self._waiters = Waiters(store)
-        self._executor = executor = Executor(store, catalog, node, config)
+        self._executor = executor = Executor(store, catalog, node, config, self.monitor)
         self._proposals = Proposals(store, catalog, node, executor, config)
         self._amendments = Amendments(store, node, executor, self._proposals)
         self._pauses, self._reloading = Pauses(store), asyncio.Lock()
@@ -123,6 +130,7 @@ class Lifecycle:
                 await self.upstreams.stop()
         finally:
             await self.store.close()
+            await self.monitor.close()
 
     @asynccontextmanager
     async def inspected(self) -> AsyncIterator[Catalog]:
@@ -193,6 +201,14 @@ class Lifecycle:
         """Do now what the sealer does by itself every `audit.seal_every`."""
         await self._workers.sealer.seal()
 
+    @property
+    def erasure(self) -> Erasure:
+        return self._workers.erasure
+
+    async def retain(self) -> None:
+        """Do now what retention does by itself every minute."""
+        await self._workers.retain()
+
     async def drain(self) -> None:
         """Wait until this gateway has nothing running."""
         await self._workers.drain()
@@ -211,6 +227,7 @@ class Lifecycle:
         for follow_up in batch.follow_ups:
             follow_up()
         self._waiters.announce(batch)
+        self.monitor.committed(batch)
 
 
 def _require_the_same_tools(old: Config, new: Config) -> None:

@@ -51,7 +51,7 @@ async def perform(
     if isinstance(error, NoAnswer):
         return lost(action, str(error))
     if error is not None:
-        sentence = report(action.terms.tool, error, action.id)
+        sentence = report(action.terms.tool, error, action)
         return replace(lost(action, sentence), diagnosis=printable(error))
 
     result, loss = _as_json(returned, limits)
@@ -104,7 +104,7 @@ async def look(tool: Tool, action: Action, result: Any, limits: Limits) -> Findi
         error = "The target shows another effect than the approved one."
         return Finding("wrong", None if loss else found, error)
     except FAULTS as error:
-        sentence = report(f"The verify step of {action.terms.tool}", error, action.id)
+        sentence = report(f"The verify step of {action.terms.tool}", error, action)
         return Finding("unclear", error=sentence, diagnosis=printable(error))
     found, loss = _as_json(evidence, limits, "evidence")
     return Finding("there", None if loss else found, loss)

@@ -55,13 +55,14 @@ class Reconciler:
         del self.checks[action.id]
         self._busy[action.terms.tool] -= 1
         if not task.cancelled() and (error := task.exception()):
-            report("The reconciler", error, action.id)
+            report("The reconciler", error, action)
 
     async def _check(self, asked: Action, asked_at: datetime) -> None:
         if (served := self._served(asked)) is None:
             found = Finding("unclear", error="No node has this version of the tool, to ask.")
         elif served.tool.spec.has_verify_step:
-            found = await look(served.tool, asked, asked.result, self._config.limits)
+            tool = self._executor.monitor.watched(served.tool, asked)
+            found = await look(tool, asked, asked.result, self._config.limits)
         else:
             found = Finding("unasked")
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from mcp import MCPError, types
 
-from draftgate import telling
+from draftgate import telling, traceparent
 from draftgate.canonical import JsonObject, digest, encode, plain
 from draftgate.core.people import Caller
 from draftgate.errors import Problem, UnknownTool
@@ -72,14 +72,17 @@ class Calls:
 
     async def call(self, name: str, exchange: Exchange) -> Answer:
         """What a model can put right is the tool's error, and not the protocol's."""
-        visit = visit_of(exchange.context)
+        visit, monitor = visit_of(exchange.context), self._gateway.monitor
         try:
             if name not in self._own:
-                return await self._propose(exchange, visit.caller, name, visit.arguments())
+                in_meta = (exchange.context.meta or {}).get(traceparent.HEADER)
+                with monitor.continuing(in_meta, visit.headers.get(traceparent.HEADER)):
+                    return await self._propose(exchange, visit.caller, name, visit.arguments())
             arguments = visit.arguments()
             _SCHEMAS[name].complete(plain(arguments, "input"), "input")
             return await self._own[name](exchange, visit.caller, **arguments)
         except Problem as problem:
+            monitor.refused("mcp", problem.code)
             if isinstance(problem, UnknownTool) and name not in self._own:
                 return Answer(MCPError(types.INVALID_PARAMS, problem.detail))
             return Answer(shapes.text(f"{problem.code}: {problem.detail}", is_error=True))

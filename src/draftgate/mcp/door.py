@@ -38,6 +38,7 @@ class Door:
             try:
                 answer = await self._admit(scope, receive, send)
             except Problem as problem:
+                self._gateway.monitor.refused("mcp", problem.code)
                 answer = _refusal(problem)(scope, receive, send)
             await answer
 

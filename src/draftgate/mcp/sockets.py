@@ -60,9 +60,11 @@ class _Socket:
                 try:
                     await hear.send(await self._admit(body))
                 except Unauthenticated as problem:
+                    self._gateway.monitor.refused("mcp", problem.code)
                     await self._close(WS_1008_POLICY_VIOLATION, problem.detail)
                     return
                 except Problem as problem:
+                    self._gateway.monitor.refused("mcp", problem.code)
                     await self._refuse(body, types.INTERNAL_ERROR, problem.detail)
                 except ValueError:
                     await self._refuse(body, types.PARSE_ERROR, "This is not valid JSON-RPC.")

@@ -10,6 +10,7 @@ from collections import defaultdict
 from datetime import timedelta
 from functools import partial
 
+from draftgate.core.tagging import tagged
 from draftgate.errors import Unavailable
 from draftgate.notify.bursts import Bursts, Queue
 from draftgate.notify.channel import Message, Undelivered, guarded
@@ -96,7 +97,9 @@ class Courier:
                 try:
                     await self._visit(tenant, stop, theirs, worded)
                 except Undelivered as failure:
-                    log.warning("Channel %s: %s", self._preparer.name, failure)
+                    action_id = theirs[0].notice.action_id if len(theirs) == 1 else None
+                    ids = tagged(tenant=tenant, action_id=action_id)
+                    log.warning("Channel %s: %s", self._preparer.name, failure, extra=ids)
                     for errand in theirs:
                         errand.failed(stop, failure)
                     if failure.is_outage:

@@ -82,6 +82,7 @@ class Desk:
             why = await decide(self._gateway, app.settings if app else None, click)
         except Problem as refusal:
             why = refusal.code
+            self._gateway.monitor.refused("slack", why)
         except Exception as error:
             report("A click in Slack", error)
             why = Unavailable.code

@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 
 from draftgate.bodies import read_body
-from draftgate.errors import TooLarge
+from draftgate.errors import TooLarge, Unauthenticated
 from draftgate.gateway import Gateway
 from draftgate.slack.desk import Apps, Desk
 
@@ -30,6 +30,7 @@ class Requests:
         except ClientDisconnect:
             return Response(status_code=400)
         if (apps := self._signed_for(body, request.headers)) is None:
+            self._gateway.monitor.refused("slack", Unauthenticated.code)
             return PlainTextResponse("Slack's signature is missing, wrong or too old.", 401)
         try:
             payload = msgspec.json.decode(parse_qs(body.decode())["payload"][0])

@@ -12,6 +12,7 @@ from sqlalchemy import literal_column, select
 from draftgate.canonical import digest, encode
 from draftgate.core.action import Action, Terms
 from draftgate.core.quorum import Requirement
+from draftgate.core.tagging import tagged
 from draftgate.states import ATTEMPTED, OPEN
 from draftgate.store import schema
 from draftgate.store.rows import Lookup, Place, Pointers, Rows
@@ -82,7 +83,9 @@ class Actions(Rows[Action]):
         if self.place.key.verifies(mac, "actions", encode(found_by), stored, progress):
             fields = msgspec.json.decode(progress)
         else:
-            log.error("Action %s was changed outside the gateway, and will not run.", action_id)
+            ids = tagged(tenant=self.place.tenant, action_id=action_id)
+            said = "Action %s was changed outside the gateway, and will not run."
+            log.error(said, action_id, extra=ids)
             # All that can be said is whether it claims to have reached the tool.
             fields = {"altered": True, "state": "executing" if state in ATTEMPTED else "pending"}
         is_blank = "altered" in fields and "erased_at" not in fields

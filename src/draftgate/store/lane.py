@@ -4,6 +4,7 @@ A lane never waits to fill a batch. Jobs gather while the previous batch is on i
 """
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -45,6 +46,8 @@ class Lane:
     """Runs on the lane's thread, after a batch's jobs."""
     after_commit: Callable[[Batch], None] = lambda batch: None
     """Runs on the event loop, whether or not anyone still awaits the jobs."""
+    on_timed: Callable[[float], None] = lambda seconds: None
+    """Is told how long each batch took, with the wait for its turn."""
 
     _waiting: list[_Job] = field(default_factory=list)
     _draining: asyncio.Task[None] | None = None
@@ -82,7 +85,9 @@ class Lane:
         try:
             while self._waiting:
                 jobs, self._waiting = self._waiting[:_MOST_JOBS], self._waiting[_MOST_JOBS:]
+                began = time.perf_counter()
                 batches = await loop.run_in_executor(self._thread, self._isolate_faults, jobs)
+                self.on_timed(time.perf_counter() - began)
                 for batch in batches:
                     self.after_commit(batch)
                 for job in jobs:

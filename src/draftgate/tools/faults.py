@@ -6,21 +6,28 @@ import traceback
 
 from pydantic import ValidationError
 
+from draftgate.core.action import Action
+from draftgate.core.tagging import tagged
+
 log = logging.getLogger("draftgate")
 
 # What a step can raise and the gateway survives. A step may let a cancellation of its own escape.
 FAULTS = (Exception, SystemExit, asyncio.CancelledError)
 
 
-def report(what: str, error: BaseException, action_id: str | None = None) -> str:
+def report(what: str, error: BaseException, action: Action | None = None, **ids: str | None) -> str:
     """Log an exception's type and place but not its message, and return a sentence for callers."""
     sentence = f"{what} raised {type(error).__name__}."
-    frames = (
+    about = f"{action.id}: " if action else ""
+    log.warning("%s%s%s", about, sentence, place_of(error), extra=tagged(action, **ids))
+    return sentence
+
+
+def place_of(error: BaseException) -> str:
+    return "".join(
         f"\n  {frame.filename}:{frame.lineno} in {frame.name}"
         for frame in traceback.extract_tb(error.__traceback__)
     )
-    log.warning("%s%s%s", f"{action_id}: " if action_id else "", sentence, "".join(frames))
-    return sentence
 
 
 def printable(error: BaseException) -> str:

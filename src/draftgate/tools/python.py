@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from functools import partial
 from typing import Any, Self
 
@@ -100,12 +101,15 @@ class PythonTool:
         )
 
     async def _call(self, step: partial[Any], is_write: bool = False) -> Any:
+        """A thread gets the context too, so that a step's own spans nest under the gateway's."""
         if inspect.iscoroutinefunction(step):
             result = step()
         elif is_write:  # cancelled or not, a thread cannot be stopped from writing
-            result = await see_out(asyncio.wrap_future(self._writers.submit(step)))
+            result = await see_out(
+                asyncio.wrap_future(self._writers.submit(copy_context().run, step))
+            )
         else:
-            result = await asyncio.wrap_future(self._readers.submit(step))
+            result = await asyncio.wrap_future(self._readers.submit(copy_context().run, step))
         # A forgotten `await`, or a plain decorator, hands back work that has not been done yet.
         while inspect.isawaitable(result):
             result = await result

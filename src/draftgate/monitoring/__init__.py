@@ -1,0 +1,1 @@
+"""Logs, metrics and spans. They hold identifiers and codes, and never content."""
