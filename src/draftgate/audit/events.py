@@ -2,7 +2,7 @@
 
 import msgspec
 
-from draftgate.audit.sealing import DAMAGED
+from draftgate.audit.leaves import DAMAGED
 from draftgate.canonical import digest
 from draftgate.store import schema
 from draftgate.store.batch import Batch

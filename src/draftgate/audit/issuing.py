@@ -56,7 +56,7 @@ async def issue(
 
 def _why_withheld(action: Action) -> Literal["erased", "sensitive"] | None:
     """The terms hash to the digest only as they are, so they cannot be masked."""
-    if not action.terms.salt:
+    if action.erased_at:
         return "erased"
     return "sensitive" if action.terms.sensitive or action.terms.earlier_secrets else None
 

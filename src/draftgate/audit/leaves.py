@@ -54,7 +54,7 @@ def phase_of(state: State) -> str:
 class Story:
     """What some events of one action come to. `None` is what they do not mention."""
 
-    __slots__ = ("digests", "ending", "phase", "proposal", "votes")
+    __slots__ = ("digests", "ending", "is_erased", "phase", "proposal", "votes")
 
     def __init__(self, events: Iterable[Leaf] = ()) -> None:
         self.proposal: Leaf | None = None
@@ -65,6 +65,7 @@ class Story:
         """Each voter's approval, unless they have taken it back."""
         self.digests: dict[str, str | None] = {}
         """Of the result and the evidence."""
+        self.is_erased = False
         for event in events:
             self.add(event)
 
@@ -78,6 +79,8 @@ class Story:
             self.votes[event.actor] = event
         elif type == WITHDRAWN:
             self.votes[event.actor] = None
+        elif type == "erased":
+            self.is_erased = True
         elif data:
             for part in PARTS:
                 if part in data:

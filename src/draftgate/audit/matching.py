@@ -26,7 +26,10 @@ def differences(action: Action | None, story: Story) -> Iterator[str]:
         approvers = action.approvers
         if any((name in approvers) is (vote is None) for name, vote in story.votes.items()):
             yield "has other approvers than the log's"
+    if story.is_erased and not action.erased_at:
+        yield "has been put back since it was erased"
+    may_be_dropped = action.is_read or action.erased_at
     for part, logged in story.digests.items():
-        # A read's result is dropped after a while, and an erased action's at once.
-        if digest_of(getattr(action, part), action.terms.salt) not in (None, logged):
+        found = digest_of(getattr(action, part), action.terms.salt)
+        if found != logged and not (found is None and may_be_dropped):
             yield f"has another {part} than the log's"

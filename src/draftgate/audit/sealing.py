@@ -19,6 +19,7 @@ from draftgate.audit.merkle import Edge, leaf_hash
 from draftgate.audit.tree import HEIGHT, place_of
 from draftgate.canonical import digest, encode
 from draftgate.core.action import Event
+from draftgate.errors import Unproven
 from draftgate.store import Store, entries, schema, seals
 from draftgate.store.batch import ACTIVE, Batch
 from draftgate.store.entries import Entry
@@ -74,6 +75,15 @@ def head_of(batch: Batch) -> Head:
     """In a transaction. A tenant's log begins when it is first needed."""
     if (head := batch.heads.get(ACTIVE)) is None:
         batch.heads.put(ACTIVE, head := _new_head(batch))
+    return head
+
+
+def sealed_head(batch: Batch) -> Head:
+    if (head := batch.heads.get(ACTIVE)) is None:
+        raise Unproven(
+            f"Tenant {batch.tenant} has no log, or its head is damaged. A log begins with its "
+            "first event, such as `draftgate user add`."
+        )
     return head
 
 

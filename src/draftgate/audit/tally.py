@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from draftgate.audit.events import is_true
-from draftgate.audit.sealing import DAMAGED
+from draftgate.audit.leaves import DAMAGED
 from draftgate.states import Code
 from draftgate.store.entries import Entry
 from draftgate.store.key import Key

@@ -9,12 +9,12 @@ from functools import lru_cache
 from draftgate.audit.merkle import HASH_BYTES, Span, middle, node_hash, split
 
 HEIGHT = 8
-_WIDTH = 1 << HEIGHT
+WIDTH = 1 << HEIGHT
 
 
 def place_of(height: int, index: int) -> tuple[str, int]:
     """The tile of a node at a stored height, and where in it the node's hash begins."""
-    tile, offset = divmod(index, _WIDTH)
+    tile, offset = divmod(index, WIDTH)
     return f"{height // HEIGHT}/{tile}", offset * HASH_BYTES
 
 

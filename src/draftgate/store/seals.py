@@ -49,6 +49,11 @@ class Tiles(Rows[bytes]):
         return row[-1] if isinstance(row[-1], bytes) else b""
 
 
+def sizes(connection: Connection) -> dict[str, int]:
+    """Each log's, by the column that no MAC covers."""
+    return {tenant: size for tenant, size in connection.execute(select(_heads.tenant, _heads.size))}
+
+
 def unsealed(connection: Connection) -> dict[str, int]:
     """How many events each tenant has waiting, for those that have any.
 

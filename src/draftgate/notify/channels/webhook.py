@@ -33,11 +33,14 @@ class Webhook(Channel):
     async def send(self, message: Message) -> None:
         # In ASCII, so that every control and direction-changing character is an escape.
         body = json.dumps(msgspec.to_builtins(_event(message)), separators=(",", ":")).encode()
+        await self.post(message.id, body)
+
+    async def post(self, message_id: str, body: bytes) -> None:
         now = str(int(time.time()))  # the receiver compares it with its own clock
-        signed = f"{message.id}.{now}.".encode() + body
+        signed = f"{message_id}.{now}.".encode() + body
         signatures = (base64.b64encode(hmac.digest(key, signed, "sha256")) for key in self._keys)
         headers = {
-            "webhook-id": message.id,
+            "webhook-id": message_id,
             "webhook-timestamp": now,
             "webhook-signature": " ".join(f"v1,{one.decode()}" for one in signatures),
         }

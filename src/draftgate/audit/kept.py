@@ -1,0 +1,73 @@
+"""Checkpoints that are kept elsewhere: how one is sent, and reading them back."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
+
+from draftgate.audit.checkpoints import Checkpoint, read_checkpoint
+from draftgate.errors import Unproven
+
+_IN_JSON = re.compile(r'"checkpoint"\s*:\s*("(?:[^"\\]|\\.)*")')
+_ROOT = re.compile(r"[A-Za-z0-9+/]{43}=\n")
+_BODY_LINES = 3
+
+
+class Kept(NamedTuple):
+    checkpoint: Checkpoint
+    note: str
+
+
+def message(note: str, at: datetime) -> bytes:
+    """A webhook's body, and a line of the file."""
+    checkpoint = read_checkpoint(note)
+    data = {"tenant": checkpoint.tenant, "size": checkpoint.size, "checkpoint": note}
+    timestamp = at.isoformat().replace("+00:00", "Z")
+    event = {"type": "audit.checkpoint", "timestamp": timestamp, "data": data}
+    return json.dumps(event, separators=(",", ":")).encode() + b"\n"
+
+
+def read_kept(lines: Iterable[bytes]) -> Iterator[Kept | None]:
+    """Notes, messages or an export, in any mixture. `None` is for a note or line that is damaged."""
+    for note in _notes(f"{line.decode(errors='replace')}\n" for line in lines):
+        try:
+            yield Kept(read_checkpoint(note), note)
+        except Unproven:
+            yield None
+
+
+def of_tenant(kept: Collection[Kept], tenant: str) -> list[Kept]:
+    return [one for one in kept if one.checkpoint.tenant == tenant]
+
+
+def _notes(lines: Iterable[str]) -> Iterator[str]:
+    """A note is known by its root. Its signatures follow, so it ends at the next thing."""
+    before: list[str] = []
+    note = ""
+    for line in lines:
+        if note and line.startswith("—"):
+            note += line
+            continue
+        if note:
+            yield note
+        note = ""
+        if line.startswith('{"event":'):
+            continue
+        if _ROOT.fullmatch(line):
+            note, before = "".join([*before[1 - _BODY_LINES :], line, "\n"]), []
+        elif quoted := _IN_JSON.findall(line):
+            yield from map(_unquoted, quoted)
+        elif line.startswith(('{"type"', "—")):  # cut short by a crash, or without its body
+            yield ""
+        else:
+            before = [*before[-1:], line]
+    if note:
+        yield note
+
+
+def _unquoted(quoted: str) -> str:
+    with suppress(ValueError):
+        return str(json.loads(quoted))
+    return ""

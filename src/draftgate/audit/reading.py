@@ -1,0 +1,71 @@
+"""Reading a long log from a database that is in use: a page at a time, each in a short snapshot."""
+
+from collections.abc import Collection, Iterator
+
+from sqlalchemy import func, select
+
+from draftgate.audit.tree import Tree
+from draftgate.core.action import Action
+from draftgate.store import entries, schema, selecting
+from draftgate.store.entries import Entry
+from draftgate.store.history import History
+from draftgate.store.selecting import Wanted
+from draftgate.store.statements import TENANT, Statement, in_keys
+
+_BYTES_AT_ONCE = 4 * 1024 * 1024  # of actions, though always one
+
+_actions = schema.actions.c
+_SIZES = Statement(
+    select(_actions.id, func.length(_actions.terms) + func.length(_actions.progress)).where(
+        _actions.tenant == TENANT, in_keys(_actions.id)
+    )
+)
+
+
+def tree_of(history: History, tenant: str) -> Tree:
+    def read_tile(name: str) -> bytes | None:
+        with history.batch(tenant) as batch:
+            return batch.tiles.get(name)
+
+    return Tree(read_tile)
+
+
+def every_row(history: History, tenant: str) -> Iterator[list[Entry]]:
+    """Also those that are not sealed, or have a number that no event could."""
+    after = None
+    while True:
+        with history.batch(tenant) as batch:
+            page = entries.following(batch.connection, tenant, after)
+        yield page
+        if len(page) < entries.PAGE:
+            return
+        after = page[-1].seq
+
+
+def chosen_rows(history: History, tenant: str, wanted: Wanted, size: int) -> Iterator[list[Entry]]:
+    """One page, perhaps empty, for each `entries.PAGE` events of the log."""
+    for after in range(0, size, entries.PAGE):
+        with history.batch(tenant) as batch:
+            to = min(size, after + entries.PAGE)
+            page = selecting.chosen(batch.connection, tenant, wanted, after, to)
+        yield page
+
+
+def actions(
+    history: History, tenant: str, ids: Collection[str]
+) -> Iterator[tuple[str, Action | None]]:
+    if not ids:
+        return
+    with history.batch(tenant) as batch:
+        sizes = dict(_SIZES.for_keys(batch.connection, tenant, [*ids]))
+    groups, room = list[list[str]](), -1
+    for action_id in ids:
+        if (room := room - sizes.get(action_id, 1)) < 0:
+            groups.append([])
+            room = _BYTES_AT_ONCE - sizes.get(action_id, 1)
+        groups[-1].append(action_id)
+    for group in groups:
+        with history.batch(tenant) as batch:
+            batch.actions.expect(group)
+            found = [(one, batch.actions.get(one)) for one in group]
+        yield from found

@@ -1,0 +1,85 @@
+"""`draftgate audit export`."""
+
+import codecs
+import sys
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta
+from itertools import chain
+from typing import Annotated, Literal
+
+import typer
+
+from draftgate.cli.options import ConfigPath, Tenant
+from draftgate.cli.output import say
+from draftgate.cli.proving import Output, progress_bar, sealed, write
+from draftgate.errors import InvalidInput
+
+
+def export(
+    run: Annotated[str | None, typer.Option(help="Only this run's.")] = None,
+    action: Annotated[str | None, typer.Option(metavar="ID", help="Only this action's.")] = None,
+    person: Annotated[
+        str | None, typer.Option(help="Only what this person or agent had a part in.")
+    ] = None,
+    tool: Annotated[str | None, typer.Option(help="Only this tool's.")] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="From this day or time. With no offset, it is UTC."),
+    ] = None,
+    until: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="To the end of this day, or before this time."),
+    ] = None,
+    format: Annotated[
+        Literal["jsonl", "csv"],
+        typer.Option(help="Events with their proofs, or one row for each action."),
+    ] = "jsonl",
+    output: Output = None,
+    tenant: Tenant = "default",
+    config: ConfigPath = None,
+) -> None:
+    """Write the log's events for `audit verify`, or its actions for a spreadsheet."""
+    from draftgate.audit import spreadsheets
+    from draftgate.audit.exporting import Export
+    from draftgate.audit.reports import counted
+    from draftgate.gateway.intake import optional_identifier
+    from draftgate.identity.people import known
+    from draftgate.store.selecting import Wanted
+
+    wanted = Wanted(
+        run=optional_identifier(run, "run"),
+        action=optional_identifier(action, "action"),
+        tool=optional_identifier(tool, "tool"),
+        since=_time(since, "since", timedelta()),
+        until=_time(until, "until", timedelta(days=1)),
+    )
+    if wanted.since and wanted.until and wanted.since >= wanted.until:
+        raise InvalidInput.at("until", "it must be later than --since")
+    with (
+        sealed(config, tenant) as history,
+        progress_bar("Exporting", bool(output) or not sys.stdout.isatty()) as progress,
+    ):
+        if person is not None:
+            with history.batch(tenant) as batch:
+                wanted = wanted._replace(person=known(batch, person).name)
+        found = Export(history, tenant, wanted, progress)
+        if format == "csv":  # without the mark, Excel takes a file for a local encoding
+            mark = [codecs.BOM_UTF8] if output else []
+            write(chain(mark, spreadsheets.rows(found.actions())), output)
+        else:
+            write(found.lines(), output)
+    if output or not found.count:
+        count = counted(found.count, "action" if format == "csv" else "event")
+        say(f"Wrote {output}, with {count}." if output else f"That gives {count}.")
+
+
+def _time(text: str | None, field: str, into_day: timedelta) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        with suppress(ValueError):
+            return datetime.combine(date.fromisoformat(text), time(), UTC) + into_day
+        given = datetime.fromisoformat(text)
+        return given.astimezone(UTC) if given.tzinfo else given.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise InvalidInput.at(field, "write it as 2030-01-31 or 2030-01-31T09:00+01:00") from None

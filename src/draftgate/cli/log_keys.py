@@ -1,0 +1,40 @@
+"""`draftgate audit key`, `rotate` and `checkpoint`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from draftgate.cli.local import with_store
+from draftgate.cli.options import ConfigPath, Tenant
+from draftgate.cli.output import say
+from draftgate.cli.proving import sealed
+
+if TYPE_CHECKING:
+    from draftgate.store.seals import Head
+
+
+def key(tenant: Tenant = "default", config: ConfigPath = None) -> None:
+    """Print the log's public keys, the current one last. Keep them somewhere else."""
+    typer.echo("\n".join(_head(config, tenant).keys))
+
+
+def checkpoint(tenant: Tenant = "default", config: ConfigPath = None) -> None:
+    """Print the log's signed checkpoint. Kept somewhere else, it reveals truncation and rewriting."""
+    typer.echo(_head(config, tenant).checkpoint.encode(), nl=False)
+
+
+def rotate(tenant: Tenant = "default", config: ConfigPath = None) -> None:
+    """Sign the log with a new key from now on, and print it. What was signed still verifies."""
+    from draftgate.audit.sealing import Sealer
+
+    _head(config, tenant)  # a misspelt tenant must not get a log
+    typer.echo(with_store(config, lambda store: Sealer(store).rotate(tenant)).keys[-1])
+    say("Give this key to whoever verifies the log. Earlier receipts and exports need the old one.")
+
+
+def _head(config: Path | None, tenant: str) -> "Head":
+    from draftgate.audit.sealing import sealed_head
+
+    with sealed(config, tenant) as history, history.batch(tenant) as batch:
+        return sealed_head(batch)

@@ -1,0 +1,128 @@
+"""What the commands that prove things share: keys, files to write, progress and exit codes."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from draftgate.cli.output import say
+from draftgate.display import visible
+from draftgate.errors import ConfigError, DraftgateError, Unproven
+
+if TYPE_CHECKING:
+    from draftgate.audit.checkpoints import PublicKey
+    from draftgate.audit.reports import Progress
+    from draftgate.config import Config
+    from draftgate.store.history import History
+
+FAILS, CANNOT_CHECK, NOT_SEALED = 1, 2, 3
+
+Keys = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--key", metavar="KEY", help="A public key from `draftgate audit key`, or a file of them."
+    ),
+]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="A new file to write.")
+]
+
+
+@contextmanager
+def checking() -> Iterator[None]:
+    """A check that could not be made must not look like one that failed."""
+    try:
+        yield
+    except (DraftgateError, OSError) as error:
+        say(f"Error: {error}")
+        raise typer.Exit(CANNOT_CHECK) from None
+
+
+def public_keys(given: list[str] | None, of: str | None = None) -> list["PublicKey"]:
+    """With `of`, there must be one."""
+    from draftgate.audit.checkpoints import PublicKey
+    from draftgate.audit.lines import lines_of
+
+    keys = []
+    for one in given or ():
+        if re.search(r"\+[0-9a-f]{8}\+", one):
+            keys.append(PublicKey.parse(one.strip()))
+            continue
+        with Path(one).open("rb") as file:
+            if not (found := [line.decode(errors="replace") for line in lines_of(file)]):
+                raise Unproven(f"{one} holds no key.")
+        keys += map(PublicKey.parse, found)
+    if of and not keys:
+        raise Unproven(
+            f"Give the log's public key with --key. Get it from `draftgate audit key`, by another "
+            f"way than {of} came: whoever can change the one could change the other."
+        )
+    return keys
+
+
+@contextmanager
+def reading(config: "Config") -> Iterator["History"]:
+    from draftgate.store.history import open_history
+
+    with open_history(config) as history:
+        if history is None:
+            raise ConfigError(f"{config.path} has no database yet, and so no log.")
+        yield history
+
+
+@contextmanager
+def sealed(path: Path | None, tenant: str) -> Iterator["History"]:
+    """With all that has been committed. It writes only if some of that is not sealed."""
+    import asyncio
+
+    from draftgate.cli.local import with_store
+    from draftgate.config import Config
+    from draftgate.core.people import check_tenant
+    from draftgate.identity.people import checked
+    from draftgate.store import seals
+
+    with reading(config := Config.load(path)) as history:
+        with history.batch(checked("tenant", check_tenant, tenant)) as batch:
+            is_behind = tenant in seals.unsealed(batch.connection)
+        if is_behind:
+            with_store(config, lambda store: asyncio.sleep(0))  # which seals on leaving
+        yield history
+
+
+@contextmanager
+def progress_bar(title: str, is_wanted: bool = True) -> Iterator["Progress"]:
+    if not (is_wanted and sys.stderr.isatty()):
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress as Bar
+
+    with Bar(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def write(parts: Iterable[bytes], output: Path | None) -> None:
+    """To a new file for its owner alone, or else to standard output."""
+    if output:
+        try:
+            output.touch(mode=0o600, exist_ok=False)
+        except FileExistsError:
+            raise ConfigError(f"{output} already exists. Name a new file.") from None
+        with output.open("wb") as file:
+            file.writelines(parts)
+        return
+    if sys.stdout.isatty():  # a run's id is an agent's text
+        texts = (part.decode(errors="replace").replace("\r\n", "\n") for part in parts)
+        parts = (visible(text, multiline=True).encode() for text in texts)
+    try:
+        sys.stdout.buffer.writelines(parts)
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise typer.Exit from None

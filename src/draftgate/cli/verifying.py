@@ -1,0 +1,122 @@
+"""`draftgate audit verify`."""
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from draftgate.cli.options import AsJson, ConfigPath
+from draftgate.cli.output import print_json, say
+from draftgate.cli.proving import (
+    FAILS,
+    NOT_SEALED,
+    Keys,
+    checking,
+    progress_bar,
+    public_keys,
+    reading,
+)
+from draftgate.display import visible
+from draftgate.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from draftgate.audit.kept import Kept
+    from draftgate.audit.reports import Report, Trust
+
+
+def verify(
+    file: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[FILE]", help="An export, or - for standard input. It needs --key."
+        ),
+    ] = None,
+    keys: Keys = None,
+    checkpoints: Annotated[
+        list[Path] | None,
+        typer.Option("--checkpoint", metavar="FILE", help="Checkpoints that were kept elsewhere."),
+    ] = None,
+    accepted: Annotated[
+        list[str] | None,
+        typer.Option("--accept", metavar="INCIDENT", help="One that has been looked into."),
+    ] = None,
+    tenant: Annotated[str | None, typer.Option(help="Only this tenant. By default, all.")] = None,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+) -> None:
+    """Check the database's log, or an export, and name the first bad event.
+
+    It exits with 0 if all is well, 1 if anything fails, 2 if it could not check, and 3 if only
+    sealing has stopped.
+    """
+    import msgspec
+
+    from draftgate.audit.reports import Trust
+
+    with checking():
+        kept = [one for path in checkpoints or () for one in _read_kept(path)]
+        trust = Trust(public_keys(keys, "the export" if file else None), kept, accepted or ())
+        reports = [_of_export(file, trust)] if file else _of_database(config, tenant, trust)
+        checked = {report.tenant for report in reports}
+        if tenant and checked - {None, tenant}:
+            raise InvalidInput(f"The export is not of tenant {tenant}.")
+        codes = {fault.code for report in reports for fault in report.faults}
+        if kept and not codes and checked.isdisjoint(one.checkpoint.tenant for one in kept):
+            raise InvalidInput("The checkpoints are all of other tenants.")
+    if as_json:
+        print_json({"ok": not codes, "logs": msgspec.to_builtins(reports)})
+    else:
+        typer.echo("\n\n".join("\n".join(map(visible, _lines(one))) for one in reports))
+    if codes:
+        raise typer.Exit(NOT_SEALED if codes == {"sealing_stopped"} else FAILS)
+
+
+def _read_kept(path: Path) -> list["Kept"]:
+    from draftgate.audit.kept import read_kept
+    from draftgate.audit.lines import lines_of
+
+    with path.open("rb") as file:
+        found = [*read_kept(lines_of(file))]
+    if not (kept := [*filter(None, found)]):
+        raise InvalidInput(f"{path} holds no checkpoint. `draftgate audit checkpoint` prints one.")
+    if damaged := len(found) - len(kept):
+        say(f"Warning: {damaged} of the checkpoints in {path} cannot be read, and are passed over.")
+    return kept
+
+
+def _of_export(path: Path, trust: "Trust") -> "Report":
+    from draftgate.audit.exports import verify_export
+    from draftgate.audit.lines import lines_of
+
+    with (
+        nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file,
+        progress_bar("Verifying") as progress,
+    ):
+        return verify_export(lines_of(file), trust, progress)
+
+
+def _of_database(path: Path | None, tenant: str | None, trust: "Trust") -> list["Report"]:
+    from draftgate.audit.inspecting import Inspection, tenants
+    from draftgate.config import Config
+
+    with reading(config := Config.load(path)) as history, progress_bar("Verifying") as progress:
+        if not (chosen := [one for one in tenants(history, trust) if tenant in (None, one)]):
+            raise InvalidInput(f"Tenant {tenant} has no log." if tenant else "There is no log yet.")
+        inspections = (Inspection(history, one, trust, progress) for one in chosen)
+        return [one.run(config.audit.seal_every) for one in inspections]
+
+
+def _lines(report: "Report") -> list[str]:
+    name = f"Tenant {report.tenant}" if report.tenant else "The export"
+    lines = [f"{name}: {'FAILED' if report.faults else 'verified'}"]
+    for fault in report.faults:
+        lines.append(f"  {fault.detail}")
+        if fault.incident:
+            lines.append(f"  Once that has been looked into, pass --accept {fault.incident}.")
+    lines += (f"  Accepted: {fault.detail}" for fault in report.accepted)
+    if not report.faults:
+        lines += (f"  {text}" for text in report.shows)
+        lines += (f"  Not shown: {text[0].lower()}{text[1:]}" for text in report.does_not_show)
+    return lines

@@ -1,0 +1,76 @@
+"""Choosing events for an export."""
+
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, and_, exists, func, or_, select
+
+from draftgate.canonical import encode
+from draftgate.store import entries, schema
+from draftgate.store.entries import Entry
+
+_actions, _events = schema.actions.c, schema.events.c
+
+
+class Wanted(NamedTuple):
+    """An event must meet all that are set."""
+
+    run: str | None = None
+    action: str | None = None
+    person: str | None = None
+    tool: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    type: str | None = None
+
+    @property
+    def stated(self) -> dict[str, str]:
+        return {
+            name: one.isoformat().replace("+00:00", "Z") if isinstance(one, datetime) else one
+            for name, one in self._asdict().items()
+            if one is not None
+        }
+
+
+def chosen(connection: Connection, tenant: str, wanted: Wanted, after: int, to: int) -> list[Entry]:
+    if not wanted.stated:
+        return entries.between(connection, tenant, after, to)
+    query = select(schema.events).where(
+        _events.tenant == tenant, _events.seq > after, _events.seq <= to, *_conditions(wanted)
+    )
+    return [*map(Entry._make, connection.execute(query.order_by(_events.seq)).all())]
+
+
+def _conditions(wanted: Wanted) -> list[ColumnElement[bool]]:
+    run, action, person, tool, since, until, type = wanted
+    equal = ((_events.run_id, run), (_events.action_id, action), (_events.type, type))
+    conditions = [column == value for column, value in equal if value is not None]
+    if since:
+        conditions.append(_events.at >= schema.to_column(since))
+    if until:
+        conditions.append(_events.at < schema.to_column(until))
+    if tool is not None:
+        is_its = _of_action(schema.actions, _actions.id, _actions.tool == tool)
+        conditions.append(or_(is_its, and_(_events.action_id.is_(None), _says(_events, tool=tool))))
+    if person is not None:
+        other = schema.events.alias()
+        is_theirs = _of_action(other, other.c.action_id, _involves(other.c, person))
+        conditions.append(or_(_involves(_events, person), is_theirs))
+    return conditions
+
+
+def _of_action(table: Any, action_id: Any, condition: ColumnElement[bool]) -> ColumnElement[bool]:
+    return exists().where(
+        table.c.tenant == _events.tenant, action_id == _events.action_id, condition
+    )
+
+
+def _involves(event: Any, name: str) -> ColumnElement[bool]:
+    """They did it, it is about them, or it was done for them or on their grant."""
+    return or_(event.actor == name, _says(event, name=name, requester=name, by=name, acts_for=name))
+
+
+def _says(event: Any, **members: str) -> ColumnElement[bool]:
+    """`data` is canonical, so a member has one spelling. SQLite's LIKE would ignore case."""
+    spelled = (encode({key: value})[1:-1].decode() for key, value in members.items())
+    return or_(*(func.replace(event.data, one, "") != event.data for one in spelled))
