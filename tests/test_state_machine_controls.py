@@ -44,6 +44,7 @@ class Account:
     votes: dict = field(default_factory=dict)  # when each was first sent
     is_broken: bool = False
     stopped: bool = False
+    is_erased: bool = False
 
 
 class Machine(Walk):
@@ -117,6 +118,18 @@ class Machine(Walk):
         self.toggle_pause()
         self.time_passes(1)
         return account
+
+    def erased_and_asked_again(self):
+        done, granted = self.propose(100, "auto"), self.propose(500, "auto")
+        self.grant(granted, FINANCE[0])
+        self.target_refuses(True)
+        failed = self.propose(100, "auto")
+        self.target_refuses(False)
+        for account in (done, granted, failed):
+            self.erase(account)
+            self.call_again(account)
+            self.retry(account)
+        return multiple(done, failed, self.propose(500, "auto"))
 
     @rule(target=actions, amount=AMOUNTS, execute=st.sampled_from(["auto", "manual"]))
     def propose(self, amount, execute):
@@ -200,6 +213,26 @@ class Machine(Walk):
     def mark_done(self, account):
         assert self.attempt(self.gateway.mark_done(ADMIN, account.view.id)) is None
 
+    @rule(account=actions)
+    def erase(self, account):
+        async def erased():
+            erasure = self.gateway.erasure
+            return await erasure.erase(await erasure.plan("action", [account.view.id]))
+
+        report = self.attempt(erased())
+        for action_id in report.erased:
+            self.accounts[action_id].stopped = self.accounts[action_id].is_erased = True
+            self.seen["erased"] += 1
+        for grant in self.grants:
+            grant.revoked |= grant.id in report.grants
+
+    @rule(account=actions)
+    def call_again(self, account):
+        view = account.view
+        if any(call.action_id == view.id for call in self.shop.writes):
+            again = self.attempt(self.world.propose("refund", view.input, run_id=view.run_id))
+            assert again.replayed and bool(again.erased_at) == self.accounts[again.id].is_erased
+
     @rule()
     def toggle_pause(self):
         self.paused = not self.paused
@@ -263,9 +296,10 @@ def test_every_write_has_an_authorization_that_still_stood(database, request, mo
         "broken_while_overdue",
         "second_thoughts_while_cooling_off",
         "paused_and_resumed",
+        "erased_and_asked_again",
     ]
     assert walk(Machine, openings, database, request, monkeypatch, examples=8) >= {
         *(f"by {way}" for way in ("a rule", "one", "two", "a grant", "breaking glass")),
-        *("amended", "amended write", "withdrawn", "veto", "overdue"),
+        *("amended", "amended write", "withdrawn", "veto", "overdue", "erased"),
         *("authority_lost", "policy_denied", "approval_expired"),
     }

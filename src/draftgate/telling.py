@@ -15,7 +15,7 @@ HAS_RUN = (State.EXECUTED, State.COMPLETED)
 
 def has_lost_result(action: ActionView) -> bool:
     """For one that has run: whether its empty result is not the tool's own."""
-    is_explained = action.upstream or action.error or action.effect == "read"
+    is_explained = action.upstream or action.error or action.erased_at or action.effect == "read"
     return action.result is None and bool(is_explained or _is_resolved(action))
 
 
@@ -54,6 +54,8 @@ def ended(action: ActionView, then_wait: str | None = None) -> str:
             f"REJECTED: {_rejection(action)} Nothing ran. Do not ask again, and do not do it "
             "another way. Tell the user."
         )
+    elif action.erased_at:
+        told = f"ERASED: {erased(action)}"
     elif action.code is Code.EXECUTION_REFUSED:
         told = f"FAILED, with no effect: {action.error}"
     elif action.code:
@@ -66,6 +68,17 @@ def ended(action: ActionView, then_wait: str | None = None) -> str:
         lacks = action.error or "It was found to have happened, and there is no result."
         told = f"EXECUTED: {action.tool} has run. Do not repeat it. {lacks}"
     return f"{told}\n{reference(action)}"
+
+
+def erased(action: ActionView) -> str:
+    if action.state not in HAS_RUN:
+        fate = f"ended as {action.state}, with no effect, and will never run"
+    else:
+        fate = f"has run{', and answered with an error' * action.erred}. Do not repeat it"
+    return (
+        f"This {action.tool} call {fate}. Its content has since been erased, so there is no result "
+        "to give, and no values to compare. Nothing ran just now."
+    )
 
 
 def remarks(action: ActionView, then_wait: str | None = None) -> list[str]:
@@ -91,10 +104,11 @@ def amended(action: ActionView, amendment: AmendmentView) -> str:
     before, after = (
         json.dumps(one, ensure_ascii=False) for one in (amendment.before, amendment.after)
     )
-    notes = (note.text for note in action.notes if note.verb == "amend")
+    change = f"from {before} to {after}" if not action.erased_at else "to other values"
+    notes = (note.text for note in action.notes if note.verb == "amend" and note.text)
     why = "".join(f" Their note: {json.dumps(note, ensure_ascii=False)}." for note in notes)
     return (
-        f"AMENDED: a person ({', '.join(amendment.by)}) changed this call from {before} to {after}."
+        f"AMENDED: a person ({', '.join(amendment.by)}) changed this call {change}."
         f"{why} Your values will never run.{ran} "
         "Tell the user. Do not call it again with either, and do not make up the difference. "
         "What follows is about their values."
@@ -111,10 +125,11 @@ def when(time: datetime) -> str:
 
 def _rejection(action: ActionView) -> str:
     vote = next((vote for vote in action.approvals if vote.decision == "reject"), None)
+    gone = " Its content has since been erased." if action.erased_at else ""
     if vote is None:  # it was an identical action that they rejected
-        return f"{action.error}"
+        return action.error or f"This {action.tool} call was rejected.{gone}"
     note = f", with the note: {json.dumps(vote.note, ensure_ascii=False)}" if vote.note else ""
-    return f"{vote.by} rejected this {action.tool} call{note}."
+    return f"{vote.by} rejected this {action.tool} call{note}.{gone}"
 
 
 def _is_resolved(action: ActionView) -> bool:

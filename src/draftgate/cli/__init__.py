@@ -14,11 +14,13 @@ from draftgate.cli.amending import amend
 from draftgate.cli.audit import app as audit
 from draftgate.cli.channels import app as channels
 from draftgate.cli.contract import contract
+from draftgate.cli.erasing import erase
 from draftgate.cli.glass import break_glass, close_review
 from draftgate.cli.grants import app as grants
 from draftgate.cli.options import takes_config
 from draftgate.cli.pauses import list_pauses, pause, resume
 from draftgate.cli.policy import app as policy
+from draftgate.cli.receipts import app as receipts
 from draftgate.cli.slack import app as slack
 from draftgate.display import visible
 from draftgate.errors import ConfigError, DraftgateError, Problem
@@ -60,6 +62,8 @@ app.command(rich_help_panel="Stop writes")(pause)
 app.command(rich_help_panel="Stop writes")(resume)
 app.command("pauses", rich_help_panel="Stop writes")(list_pauses)
 app.add_typer(audit, name="audit", rich_help_panel="Prove what happened")
+app.add_typer(receipts, name="receipt", rich_help_panel="Prove what happened")
+app.command(rich_help_panel="Prove what happened")(erase)
 app.command(rich_help_panel="Manage access")(contract)
 app.add_typer(policy, name="policy", rich_help_panel="Manage access")
 app.add_typer(users.app, name="user", rich_help_panel="Manage access")

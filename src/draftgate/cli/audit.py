@@ -2,7 +2,7 @@
 
 import typer
 
-from draftgate.cli import story
+from draftgate.cli import books, exporting, log_keys, story, verifying
 from draftgate.cli.options import takes_config
 
 app = typer.Typer(
@@ -11,3 +11,8 @@ app = typer.Typer(
     no_args_is_help=True,
 )
 app.command()(story.show)
+app.command()(verifying.verify)
+app.command()(exporting.export)
+app.command()(books.reconcile)
+for command in (log_keys.key, log_keys.checkpoint, log_keys.rotate):
+    app.command()(command)

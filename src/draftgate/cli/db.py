@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from draftgate.cli.options import ConfigPath, takes_config
-from draftgate.cli.output import say
+from draftgate.cli.output import counted, say
 from draftgate.display import moment
 
 app = typer.Typer(
@@ -53,6 +53,7 @@ def restore(
     say("- Later actions are forgotten. An agent that repeats such a call makes a new action.")
     say("- Later rejections and revocations are undone. Before you serve, revoke tokens, disable")
     say("  people and take roles away again. See `draftgate token list` and `draftgate user list`.")
+    say("- Later erasures are undone. Run `draftgate erase` again for each.")
     say("If the backup came from another database than this one, never serve that one again.")
     for node in done.silent_nodes:
         say(f"Once you are sure that {node} has stopped, run: draftgate node stopped {node}")
@@ -95,4 +96,4 @@ def upgrade(config: ConfigPath = None) -> None:
 
 
 def _actions(count: int) -> str:
-    return f"{count:,} action{'' if count == 1 else 's'}"
+    return counted(count, "action")

@@ -28,6 +28,8 @@ def standing(action: ActionView) -> str:
         remarks.append("the gateway is still checking")
     elif action.state is State.UNKNOWN:
         remarks.append("a person must resolve it")
+    if action.erased_at:
+        remarks.append(f"erased {moment(action.erased_at)}")
     if action.paused:
         remarks.append("writes are paused")
     if action.state is State.APPROVED and action.by_hand:
@@ -71,7 +73,8 @@ def _fields(action: ActionView) -> Fields:
             for vote in action.approvals
         ),
         "Notes": (
-            f"{note.by}: {note.verb}, {moment(note.at)}: {note.text}" for note in action.notes
+            f"{note.by}: {note.verb}, {moment(note.at)}" + (f": {note.text}" if note.text else "")
+            for note in action.notes
         ),
         **rationale(action),
         given: input,

@@ -122,7 +122,7 @@ class _Gated:
         action = answer.action
         if self._options.get("for_model"):
             return answer.text if answer.is_error or answer.remarks else self._result(answer)
-        if action and action.state in HAS_RUN and not answer.has_result:
+        if action and action.state in HAS_RUN and not (answer.has_result or action.erased_at):
             problem = NoResult(action_id=action.id)
             problem.action = action
             raise problem

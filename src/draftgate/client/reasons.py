@@ -2,9 +2,17 @@
 
 from typing import Any
 
+from draftgate import telling
 from draftgate.canonical import encode
-from draftgate.errors import Amended, AnsweredWithError, ApprovalRequired, NotFinished, Problem
-from draftgate.states import State
+from draftgate.errors import (
+    Amended,
+    AnsweredWithError,
+    ApprovalRequired,
+    Erased,
+    NotFinished,
+    Problem,
+)
+from draftgate.states import ATTEMPTED, State
 from draftgate.views import ActionView
 
 _STILL_CHECKING = (
@@ -15,7 +23,10 @@ _LONGEST_VALUE = 200  # in a message. The action's `amendment` has the whole
 
 
 def has_succeeded(action: ActionView) -> bool:
-    return action.state in (State.EXECUTED, State.COMPLETED) and not action.erred
+    """An erased one has no result, and nothing shows that it was for the same values."""
+    return action.state in (State.EXECUTED, State.COMPLETED) and not (
+        action.erred or action.erased_at
+    )
 
 
 def reason(action: ActionView) -> Problem:
@@ -41,6 +52,8 @@ def amended(action_id: str, latest: ActionView) -> Problem:
 
 
 def _problem(action: ActionView) -> Problem:
+    if action.erased_at and action.state in ATTEMPTED:
+        return Erased(telling.erased(action), action_id=action.id)
     if action.code and action.next_check_at:
         return Problem.for_code(action.code)(_STILL_CHECKING, action_id=action.id)
     if action.code:
@@ -54,6 +67,8 @@ def _problem(action: ActionView) -> Problem:
 
 
 def _cause(action: ActionView) -> str | None:
+    if action.erased_at:
+        return action.summary
     if action.by_hand and action.state is State.EXPIRED:
         return "A person was to do this write by hand, and has not marked it done. Ask them first."
     said = [(vote.by, vote.note) for vote in action.approvals if vote.decision == "reject"]
@@ -74,7 +89,8 @@ def _hold_up(action: ActionView) -> str | None:
 
 
 def _change(action: ActionView) -> str:
-    if (amendment := action.amendment) is None:  # an agent gets no part of a denied draft
+    amendment = action.amendment  # an agent gets no part of a denied draft
+    if amendment is None or action.erased_at:
         return "A person changed the values."
     before, after = amendment.before, amendment.after
     changes = (

@@ -31,6 +31,9 @@ class Grant(Struct, frozen=True, kw_only=True):
     def id(self) -> str:
         return GRANT_PREFIX + self.action_id.removeprefix("act_")
 
+    def is_live(self, now: datetime) -> bool:
+        return self.revoked_by is None and now < self.expires_at
+
     def is_as_wide_as(self, other: "Grant") -> bool:
         mine, theirs = (
             (one.by, one.likeness, one.uses, one.expires_at - one.created_at)

@@ -110,7 +110,7 @@ def erase(batch: Batch, action: Action) -> None:
         return
     key = _key(action.terms.requester, action.terms.agent, action.terms.tool)
     batch.grants.put(key, tuple(one for one in batch.grants.get(key) or () if one != grant) or None)
-    if grant.revoked_by is None and batch.now < grant.expires_at:
+    if grant.is_live(batch.now):
         batch.record([Event("grant_revoked", None, {"id": grant.id})], action)
 
 

@@ -19,6 +19,7 @@ from draftgate.gateway.pauses import Pauses
 from draftgate.gateway.presenting import action_view
 from draftgate.gateway.proposals import Proposals
 from draftgate.gateway.reconciler import Reconciler
+from draftgate.gateway.sinks import Sinks
 from draftgate.gateway.waiters import Waiters
 from draftgate.gateway.workers import Workers
 from draftgate.identity import Passkeys, People, Tokens
@@ -80,6 +81,7 @@ class Lifecycle:
             self.notifier = notifier = Notifier(
                 store, config, node.id, is_dead=is_dead, present=action_view, url=lambda: self.url
             )
+            self.sinks = Sinks(store, config)
             if self.upstreams:
                 await self.upstreams.start(store.key.tag)
             self._open_sign_in()
@@ -97,7 +99,9 @@ class Lifecycle:
         store.writer.before_commit = self._before_commit
         store.writer.after_commit = self._after_commit
         reconciler = Reconciler(store, catalog, node, executor, config)
-        self._workers = Workers(store, node, executor, reconciler, self._waiters, notifier, config)
+        self._workers = Workers(
+            store, node, executor, reconciler, self._waiters, notifier, self.sinks, config
+        )
         self.is_open = True
         return self
 

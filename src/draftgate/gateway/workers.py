@@ -9,9 +9,11 @@ from draftgate.audit.sealing import Sealer
 from draftgate.config import Config
 from draftgate.errors import Unavailable
 from draftgate.gateway import grants
+from draftgate.gateway.erasing import Erasure
 from draftgate.gateway.executor import Executor
 from draftgate.gateway.nodes import ThisNode
 from draftgate.gateway.reconciler import Reconciler
+from draftgate.gateway.sinks import Sinks
 from draftgate.gateway.waiters import Waiters
 from draftgate.identity import tokens
 from draftgate.notify import Notifier
@@ -21,7 +23,7 @@ from draftgate.tools.faults import report
 from draftgate.tools.waiting import see_out
 
 _AT_ONCE = 128
-_POLL_EVERY, _TIDY_EVERY = 0.25, 3600  # seconds
+_POLL_EVERY, _RETAIN_EVERY, _TIDY_EVERY = 0.25, 60, 3600  # seconds
 
 
 class Workers:
@@ -33,10 +35,11 @@ class Workers:
         reconciler: Reconciler,
         waiters: Waiters,
         notifier: Notifier,
+        sinks: Sinks,
         config: Config,
     ) -> None:
         self._store, self._executor, self._reconciler = store, executor, reconciler
-        self._node, self._notifier = node, notifier
+        self._node, self._notifier, self._sinks = node, notifier, sinks
         execution = config.execution
         # Apart, so that a long sweep never makes a lease lapse.
         self._lasting = [
@@ -44,12 +47,15 @@ class Workers:
             for work in (executor.renew_leases, node.beat)
         ]
         self.sealer = Sealer(store)
+        self.erasure, self._erase_after = Erasure(store), config.audit.erase_after
+        retain_every = self._erase_after.total_seconds() if self._erase_after else _RETAIN_EVERY
         self._others = [
             _every(config.audit.seal_every.total_seconds(), self.sealer.seal),
             _every(execution.sweep_every.total_seconds(), self.sweep),
             _every(_POLL_EVERY, waiters.poll),
+            _every(min(retain_every, _RETAIN_EVERY), self.retain),
             _every(_TIDY_EVERY, self.tidy),
-            *(_every(seconds, chore) for seconds, chore in notifier.chores()),
+            *(_every(seconds, chore) for seconds, chore in (*notifier.chores(), *sinks.chores())),
         ]
         self._grace = execution.lease.total_seconds()
 
@@ -65,6 +71,9 @@ class Workers:
                 if fault is not None and not isinstance(fault, Unavailable):
                     report("The sweeper", fault)  # one broken action must not hide the rest
             after = due[-1][:2]
+
+    async def retain(self) -> None:
+        await self.erasure.retain(self._erase_after)
 
     async def tidy(self) -> None:
         for tenant in await self._store.query(searches.tenants):
@@ -106,6 +115,7 @@ class Workers:
                 await self._notifier.stop()  # first, for leaving hands its channels to other nodes
                 with suppress(Unavailable):
                     await self.sealer.seal()
+                await self._sinks.stop()
             finally:
                 await self._node.leave()
 

@@ -68,9 +68,8 @@ def joined(action: ActionView, is_stale: bool) -> JsonObject | MCPError:
     told = outcome(action)
     # Some clients show a model only `structuredContent`, where no note can go. So a result that
     # would mislead without one, or that may not arrive at all, is not given.
-    if action.state in telling.HAS_RUN and (
-        is_stale or len(encode(action.result)) > LARGEST_EVENT // 3
-    ):
+    has_result = action.state in telling.HAS_RUN and not action.erased_at
+    if has_result and (is_stale or len(encode(action.result)) > LARGEST_EVENT // 3):
         return about(action, text(wording.already_done(action), is_error=True))
     if isinstance(told, MCPError) or action.erred or "content" not in told:
         return told

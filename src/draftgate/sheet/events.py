@@ -68,10 +68,12 @@ WORDS = {
     "execute_refused": N_("A request to run it was refused"),
     "claim_refused": N_("An agent's claim was refused"),
     "undo_refused": N_("An undo was refused"),
+    "reconciled": N_("Looked for in the target again"),
     "erased": N_("Its content was erased"),
     "entry_damaged": N_("An event was changed outside the gateway"),
     # These belong to no run.
     "policy_adopted": N_("A tool's policy changed"),
+    "books_reconciled": N_("Completed actions were checked against their targets"),
     "log_key_rotated": N_("The log got a new signing key"),
     "log_restored": N_("The log was restored from a backup"),
     "paused": N_("Writes were paused"),

@@ -50,6 +50,7 @@ class Store:
         self.clock: Clock = shared if shared and clock is system_clock else clock
         self.writer = Lane(database, self.key, self.clock, writes=True, marker=marker)
         self._reader = Lane(database, self.key, self.clock, writes=False)
+        self._wipes: set[asyncio.Task[None]] = set()
         self._last_id_time, self._id_lock = 0, threading.Lock()
 
     def new_id_time(self) -> int:
@@ -90,9 +91,12 @@ class Store:
 
     async def wipe(self) -> None:
         """Get what has been erased out of SQLite's files."""
-        await asyncio.to_thread(wiping.wipe, self._database)
+        self._wipes.add(wipe := asyncio.create_task(asyncio.to_thread(wiping.wipe, self._database)))
+        wipe.add_done_callback(self._wipes.discard)
+        await asyncio.shield(wipe)
 
     async def close(self) -> None:
+        await asyncio.gather(*self._wipes, return_exceptions=True)  # a thread cannot be cancelled
         await self.writer.close()
         await self._reader.close()
         if self._shared_clock:

@@ -43,8 +43,10 @@ class Ledgers(Documents[Ledger]):
         return AESGCM(bytes.fromhex(self.place.key.mac("ledger key", self.place.tenant, key)))
 
 
-def due(connection: Connection, now: datetime, limit: int) -> list[tuple[str, str]]:
-    """The tenant and key of those that have an erased action's amount to forget."""
-    columns = schema.ledgers.c
+def due(connection: Connection, now: datetime) -> dict[str, list[str]]:
+    """By tenant, the keys of those that may have an erased action's amount to forget."""
+    columns, found = schema.ledgers.c, dict[str, list[str]]()
     query = select(columns.tenant, columns.key).where(columns.due_at <= schema.to_column(now))
-    return [(row[0], row[1]) for row in connection.execute(query.limit(limit))]
+    for tenant, key in connection.execute(query):
+        found.setdefault(tenant, []).append(key)
+    return found

@@ -22,6 +22,7 @@ from draftgate.core.quorum import Requirement
 from draftgate.core.transitions import as_of
 from draftgate.errors import (
     ConfigError,
+    Erased,
     InvalidInput,
     NotFound,
     RecordAltered,
@@ -100,6 +101,8 @@ async def explain_action(gateway: Gateway, tenant: str, action_id: str) -> JsonO
             state, people = as_of(action, batch.now).state, [*batch.principals.all().values()]
         if action.altered:
             raise RecordAltered("This record was changed outside the gateway, so it shows nothing.")
+        if action.erased_at:
+            raise Erased("This action's content was erased, so there are no values to judge.")
         terms = action.terms
         async with gateway.inspected() as catalog:
             policy = _served(catalog, tenant, terms.tool, is_stored=True).given(terms.input).policy

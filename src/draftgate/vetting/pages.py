@@ -13,6 +13,7 @@ from draftgate.vetting.wording import listed, quoted, spell_need
 _LONGEST_VALUE = 200
 _SKIPPED = {
     "record_altered": "changed or removed outside the gateway",
+    "erased": "erased, so they count in no budget here",
     "upstream_unheard": "their upstream did not answer",
 }
 

@@ -123,6 +123,8 @@ class Replay:
                 books.follow(event)
             elif action is None or action.altered:
                 self.skipped["record_altered"] += 1
+            elif action.erased_at:
+                self.skipped["erased"] += 1
             elif policy := _policy_for(self._catalog, action.terms):
                 yield _judged(action, policy, books, event.at)
             elif self._is_unheard(action.terms):
