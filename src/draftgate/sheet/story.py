@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from draftgate.display import moment, result_parts
+from draftgate.display import moment, result_parts, visible
 from draftgate.languages import gettext as _
 from draftgate.sheet import events
 from draftgate.sheet.essentials import amendment_lines
-from draftgate.sheet.lines import Fields, as_json, member_lines, quoted_lines, value_lines
+from draftgate.sheet.lines import Fields, Line, as_json, member_lines, quoted_lines, value_lines
 from draftgate.states import ATTEMPTED, State
 from draftgate.views import ActionView, Chapter, EventView, Step, Story
 
@@ -32,16 +32,12 @@ def relations(action: ActionView) -> dict[str, str]:
 
 def answers(chapter: Chapter) -> Fields:
     happened = [step.event for step in chapter.steps]
-    if (action := chapter.action) is None:
-        first = happened[0]
-        return {
-            _("Requested"): [_requested(first.actor, first.data.get("requester"))],
-            _("Tool"): [first.data.get("tool")],
-        }
-    rules = _("Decided by: %(rules)s") % {"rules": ", ".join(action.rules)}
+    action = chapter.action
+    if action is None or not action.policy_version:  # the terms of an altered record are a blank
+        return _as_proposed(happened[0])
     return {
         _("Requested"): [_requested(action.agent, action.requester)],
-        _("Policy"): [rules if action.rules else None, action.policy_version],
+        _("Policy"): [_rules(action.rules), action.policy_version],
         _("Erased"): [_erased(action)],
         _("Parameters"): member_lines(action.params),
         _("Amended"): amendment_lines(action),
@@ -51,7 +47,7 @@ def answers(chapter: Chapter) -> Fields:
         _("Decision"): _decision(action, happened),
         _("Tool"): _tool(action, happened),
         _("Result"): result_lines(action),
-        _("Target held"): _target(action),
+        _("Target held"): _target(action, happened),
         _("Error"): [action.error if not action.replaced_by else None],
     }
 
@@ -91,6 +87,21 @@ def result_lines(action: ActionView) -> Iterator[str]:
             yield from value_lines(label.lower(), value) if action.upstream else [as_json(value)]
 
 
+def _as_proposed(first: EventView) -> Fields:
+    """All that can be said without a record."""
+    said = first.data.get
+    agent = None if said("replaces") else first.actor  # a replacement's is its editor
+    return {
+        _("Requested"): [_requested(agent, said("requester"))],
+        _("Policy"): [_rules(said("rules")), said("policy_version")],
+        _("Tool"): [said("tool")],
+    }
+
+
+def _rules(names: list[str] | None) -> str | None:
+    return _("Decided by: %(rules)s") % {"rules": ", ".join(names)} if names else None
+
+
 def _requested(agent: str | None, requester: str | None) -> str | None:
     names = {"agent": agent, "name": requester}
     if agent and requester and agent != requester:
@@ -103,12 +114,12 @@ def _erased(action: ActionView) -> str | None:
     return words % {"time": moment(action.erased_at)} if action.erased_at else None
 
 
-def _decision(action: ActionView, happened: list[EventView]) -> Iterator[str]:
+def _decision(action: ActionView, happened: list[EventView]) -> Iterator[str | Line]:
     roles = {one.actor: one.data["roles"] for one in happened if "roles" in one.data}
     for vote in action.approvals:
         parts = [events.deed(vote.decision) % {"name": vote.by}, moment(vote.at)]
         if vote.decision == "approve" and vote.by in roles:
-            parts.append(_("holding %(roles)s") % {"roles": ", ".join(roles[vote.by]) or "–"})
+            parts.append(_("holding %(roles)s") % {"roles": ", ".join(roles[vote.by]) or "—"})
         if vote.signature:
             parts.append(_("Signed with a passkey"))
         yield " · ".join(parts)
@@ -128,9 +139,9 @@ def _decision(action: ActionView, happened: list[EventView]) -> Iterator[str]:
         yield from _said(note.text)
 
 
-def _said(note: str | None) -> Iterator[str]:
+def _said(note: str | None) -> list[Line]:
     """Quoted, so that it cannot pose as another person's decision."""
-    return (f"  > {line}" for line in note.split("\n")) if note else iter(())
+    return [Line(visible(line), "  > ", "  > ") for line in note.split("\n")] if note else []
 
 
 def _tool(action: ActionView, happened: list[EventView]) -> Iterator[str]:
@@ -145,7 +156,7 @@ def _tool(action: ActionView, happened: list[EventView]) -> Iterator[str]:
         yield _("Run by the agent")
 
 
-def _target(action: ActionView) -> Iterator[str]:
+def _target(action: ActionView, happened: list[EventView]) -> Iterator[str]:
     if action.state is State.UNKNOWN:
         yield _("Outcome unknown")
     elif action.state is State.EXECUTED and action.effect != "read":
@@ -156,3 +167,5 @@ def _target(action: ActionView) -> Iterator[str]:
         yield from member_lines(action.evidence)
     elif action.evidence is not None:
         yield as_json(action.evidence)
+    for latest in [one for one in happened if one.type == "reconciled"][-1:]:
+        yield " · ".join([events.event(latest), moment(latest.at), *events.codes(latest)])

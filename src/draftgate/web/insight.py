@@ -67,7 +67,7 @@ async def show_insight(
 def percent(share: float | None) -> str:
     """Only none is 0%, and only all is 100%."""
     if share is None:
-        return "–"
+        return "—"
     if 0 < share < 0.01:
         return "<1%"
     return ">99%" if 0.99 < share < 1 else f"{share:.0%}"
@@ -75,7 +75,7 @@ def percent(share: float | None) -> str:
 
 def duration(seconds: float | None) -> str:
     if seconds is None:
-        return "–"
+        return "—"
     for unit, most, words in _UNITS:
         # A whole number of the next unit reads better in that.
         if seconds < most * unit and not (seconds and seconds % (60 * unit) == 0):

@@ -1,4 +1,4 @@
-"""Where the marks of a plot go. Places are percentages, so a plot stretches and its text does not."""
+"""Where the marks of a plot go. Places are percentages, so it stretches and its text does not."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
