@@ -3,22 +3,20 @@
 It only reads, so it changes no evidence, and a server may go on meanwhile.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 
 from draftgate.audit import merkle, reading
-from draftgate.audit.checkpoints import PublicKey, read_checkpoint
+from draftgate.audit.checkpoints import PublicKey
 from draftgate.audit.kept import of_tenant
-from draftgate.audit.leaves import Leaf, Story, read_leaf
-from draftgate.audit.matching import differences
-from draftgate.audit.reports import Fault, FaultCode, Progress, Report, Trust, counted
-from draftgate.audit.tree import WIDTH
-from draftgate.audit.verifying import Broken, Verifier
-from draftgate.canonical import digest
+from draftgate.audit.leaves import read_leaf
+from draftgate.audit.records import Records
+from draftgate.audit.reports import Fault, Progress, Report, Trust, counted
+from draftgate.audit.verifying import Broken, OtherRoot, Verifier
 from draftgate.display import moment
-from draftgate.store import entries, schema, seals
+from draftgate.store import entries, seals
 from draftgate.store.batch import ACTIVE, NO_TENANT
 from draftgate.store.entries import Entry
 from draftgate.store.history import History
@@ -27,7 +25,6 @@ from draftgate.store.seals import Head
 PATIENCE = timedelta(minutes=1)
 """How much longer than `seal_every` an event may wait to be sealed."""
 
-_MOST_NAMED = 10
 _BAD_HASHES = "Every event is as it was sealed, but the stored hashes that give proofs are damaged."
 
 
@@ -43,7 +40,7 @@ class Inspection:
     def __init__(self, history: History, tenant: str, trust: Trust, progress: Progress) -> None:
         self._history, self._tenant, self._trust = history, tenant, trust
         self._progress, self._report = progress, Report(tenant=tenant)
-        self._records = _Records(history, tenant)
+        self._records = Records(history, tenant)
 
     def run(self, seal_every: timedelta) -> Report:
         report = self._report
@@ -86,130 +83,48 @@ class Inspection:
         self._report.shows.append("Nothing has been sealed yet.")
 
     def _check_sealed(self, head: Head) -> Iterator[Entry]:
-        """Returns the rows that follow."""
-        trust = self._trust._replace(keys=self._trust.keys or [*map(PublicKey.parse, head.keys)])
-        verifier = Verifier(head.checkpoint, trust, self._report, self._progress)
-        hash_of = reading.tree_of(self._history, self._tenant).hash_of
-        prove, key, rows = merkle.rising_proofs(hash_of, head.size), self._history.key, self._rows()
-        _, size, root = verifier.checkpoint
-        for index, row in zip(range(size), rows, strict=False):
-            leaf = row.leaf()
-            if row.seq != index + 1 or not entries.is_ours(key, row, leaf):
-                raise self._misfit(row, index + 1)
-            try:
-                self._records.add(verifier.take(leaf, prove(index)))
-            except Broken as broken:
-                raise self._cause(head) or broken from None
-            if index % WIDTH == 1:  # rising proofs never need the first hash of a tile
-                proof = merkle.inclusion_proof(hash_of, index, size)
-                if not merkle.includes(root, size, index, merkle.leaf_hash(leaf), proof):
-                    raise self._cause(head) or Broken("bad_hashes", _BAD_HASHES)
-        verifier.finish()
+        """Returns the rows that follow. Proofs take time, so they are only for naming a culprit."""
+        history, tenant, rows = self._history, self._tenant, self._rows()
+        verifier = self._verifier(head)
+        for leaf in self._leaves(islice(rows, head.size), 0):
+            self._records.add(verifier.take(leaf, None))
+        try:
+            verifier.finish()
+        except OtherRoot:
+            verifier = self._verifier(head)
+            prove = merkle.rising_proofs(reading.tree_of(history, tenant).hash_of, head.size)
+            for index, leaf in enumerate(self._leaves(islice(self._rows(), head.size), 0)):
+                verifier.take(leaf, prove(index))
+            raise Broken("bad_event", "The events changed while they were being read.") from None
+        if not verifier.edge.is_stored_in(partial(reading.tiles, history, tenant)):
+            self._report.faults.append(Fault("bad_hashes", _BAD_HASHES))
         return rows
 
-    def _cause(self, head: Head) -> Broken | None:
-        """Why a proof failed for a row with a true MAC, if the stored hashes are to blame."""
-        edge = merkle.Edge()
-        for seq, row in zip(range(1, head.size + 1), self._rows(), strict=False):
-            leaf = row.leaf()
-            if row.seq != seq or not entries.is_ours(self._history.key, row, leaf):
-                return self._misfit(row, seq)
-            edge.append(merkle.leaf_hash(leaf))
-        is_whole = edge.root == read_checkpoint(head.checkpoint).root
-        return Broken("bad_hashes", _BAD_HASHES) if is_whole else None
+    def _verifier(self, head: Head) -> Verifier:
+        trust = self._trust._replace(keys=self._trust.keys or [*map(PublicKey.parse, head.keys)])
+        return Verifier(head.checkpoint, trust, self._report, self._progress)
 
-    def _misfit(self, row: Entry, seq: int) -> Broken:
-        if row.seq == seq:
-            return Broken(
-                "bad_event", f"Event {seq} was changed or forged outside the gateway.", seq
-            )
-        detail = f"Event {seq} is due, but the next row is numbered {row.seq}."
-        return Broken("bad_event", detail, seq)
+    def _leaves(self, rows: Iterator[Entry], after: int) -> Iterator[bytes]:
+        key = self._history.key
+        for seq, row in enumerate(rows, after + 1):
+            if row.seq != seq:
+                detail = f"Event {seq} is due, but the next row is numbered {row.seq}."
+                raise Broken("bad_event", detail, seq)
+            if row.mac != entries.mac_of(key, leaf := row.leaf()):
+                raise Broken("bad_event", f"Event {seq} was changed outside the gateway.", seq)
+            yield leaf
 
     def _check_unsealed(self, rows: Iterator[Entry], size: int, overdue: datetime) -> None:
         count = 0
-        for count, row in enumerate(rows, 1):
-            leaf = row.leaf()
-            if row.seq != size + count or not entries.is_ours(self._history.key, row, leaf):
-                raise self._misfit(row, size + count)
-            if count == 1 and (at := schema.from_column(row.at)) < overdue:
+        for count, event in enumerate(filter(None, map(read_leaf, self._leaves(rows, size))), 1):
+            self._records.add(event)
+            if count == 1 and (at := datetime.fromisoformat(event.at)) < overdue:
                 detail = (
-                    f"Sealing has stopped: event {row.seq} has waited since {moment(at)}. Start "
+                    f"Sealing has stopped: event {event.seq} has waited since {moment(at)}. Start "
                     "the gateway, or run `draftgate audit checkpoint`."
                 )
-                self._report.faults.append(Fault("sealing_stopped", detail, row.seq))
-            if event := read_leaf(leaf):
-                self._records.add(event)
+                self._report.faults.append(Fault("sealing_stopped", detail, event.seq))
         if count:
             self._report.does_not_show.append(
                 f"More than a true MAC for {counted(count, 'event')} not yet sealed."
             )
-
-
-class _Records:
-    """Compares actions and policies with the events, a page at a time.
-
-    An action that differs may only have events still to come. It is judged at the end, if it is
-    then still in doubt, against all its events at one moment.
-    """
-
-    def __init__(self, history: History, tenant: str) -> None:
-        self._history, self._tenant = history, tenant
-        self._stories: dict[str, Story] = defaultdict(Story)
-        self._doubted: set[str] = set()
-        self._suspect: set[str] = set()
-        """Those that no later event can clear."""
-        self._versions: set[str] = set()
-        self._count = 0
-
-    def add(self, event: Leaf) -> None:
-        if event.action_id:
-            self._stories[event.action_id].add(event)
-        if not event.seq % entries.PAGE:
-            self._compare()
-
-    def finish(self, report: Report) -> None:
-        self._compare()
-        found = [*filter(None, map(self._judge, sorted(self._doubted | self._suspect)))]
-        with self._history.batch(self._tenant) as batch:
-            batch.policies.expect(self._versions)
-            texts = {one: batch.policies.get(one) or "" for one in sorted(self._versions)}
-        lost = [
-            f"The text of policy {version} is missing or was changed."
-            for version, text in texts.items()
-            if digest(text.encode()) != version
-        ]
-        report.faults += [*_first_of("bad_action", found), *_first_of("bad_policy", lost)]
-        if self._count and not (found or lost):
-            report.shows.append(
-                f"What is stored of its {counted(self._count, 'action')} matches it."
-            )
-
-    def _compare(self) -> None:
-        stories, self._stories = self._stories, defaultdict(Story)
-        for action_id, action in reading.actions(self._history, self._tenant, stories):
-            story = stories[action_id]
-            if story.proposal:
-                self._count += 1
-                self._versions.add(story.proposal.data["policy_version"])
-            if next(differences(action, story), None) is None:
-                if story.phase:
-                    self._doubted.discard(action_id)
-            else:
-                story.phase = None
-                is_only_ahead = next(differences(action, story), None) is None
-                (self._doubted if is_only_ahead else self._suspect).add(action_id)
-
-    def _judge(self, action_id: str) -> str | None:
-        with self._history.batch(self._tenant) as batch:
-            action = batch.actions.get(action_id)
-            rows = entries.of_action(batch.connection, self._tenant, action_id)
-        story = Story(filter(None, (read_leaf(row.leaf()) for row in rows)))
-        difference = next(differences(action, story), None)
-        return difference and f"The stored action {action_id} {difference}."
-
-
-def _first_of(code: FaultCode, details: list[str]) -> list[Fault]:
-    if more := details[_MOST_NAMED:]:
-        details = [*details[:_MOST_NAMED], f"There are {len(more):,} more like these."]
-    return [Fault(code, detail) for detail in details]

@@ -10,8 +10,8 @@ from sqlalchemy import select
 from draftgate.audit import merkle
 from draftgate.audit.checkpoints import PublicKey
 from draftgate.audit.leaves import Story, read_leaf
-from draftgate.audit.matching import differences
 from draftgate.audit.receipts import FORMAT, Checklist, Proven, Receipt, tlog_proof
+from draftgate.audit.records import differences
 from draftgate.audit.sealing import Sealer, signer_of
 from draftgate.audit.tree import Tree
 from draftgate.canonical import encode

@@ -30,7 +30,7 @@ def message(note: str, at: datetime) -> bytes:
 
 
 def read_kept(lines: Iterable[bytes]) -> Iterator[Kept | None]:
-    """Notes, messages or an export, in any mixture. `None` is for a note or line that is damaged."""
+    """Notes, messages or an export, in any mixture. `None` is for one that is damaged."""
     for note in _notes(f"{line.decode(errors='replace')}\n" for line in lines):
         try:
             yield Kept(read_checkpoint(note), note)

@@ -1,6 +1,7 @@
 """Reading a long log from a database that is in use: a page at a time, each in a short snapshot."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 
 from sqlalchemy import func, select
 
@@ -12,6 +13,7 @@ from draftgate.store.history import History
 from draftgate.store.selecting import Wanted
 from draftgate.store.statements import TENANT, Statement, in_keys
 
+_TILES_AT_ONCE = 128
 _BYTES_AT_ONCE = 4 * 1024 * 1024  # of actions, though always one
 
 _actions = schema.actions.c
@@ -28,6 +30,15 @@ def tree_of(history: History, tenant: str) -> Tree:
             return batch.tiles.get(name)
 
     return Tree(read_tile)
+
+
+def tiles(history: History, tenant: str, names: Iterable[str]) -> Iterator[bytes]:
+    remaining = iter(names)
+    while some := [*islice(remaining, _TILES_AT_ONCE)]:
+        with history.batch(tenant) as batch:
+            batch.tiles.expect(some)
+            found = [batch.tiles.get(name) or b"" for name in some]
+        yield from found
 
 
 def every_row(history: History, tenant: str) -> Iterator[list[Entry]]:
@@ -57,7 +68,7 @@ def actions(
     if not ids:
         return
     with history.batch(tenant) as batch:
-        sizes = dict(_SIZES.for_keys(batch.connection, tenant, [*ids]))
+        sizes = dict[str, int](_SIZES.for_keys(batch.connection, tenant, [*ids]))
     groups, room = list[list[str]](), -1
     for action_id in ids:
         if (room := room - sizes.get(action_id, 1)) < 0:

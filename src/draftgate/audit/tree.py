@@ -3,18 +3,19 @@
 So a proof reads a few tiles and hashes a few hundred times, however long the log is.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
+from hashlib import sha256
 
-from draftgate.audit.merkle import HASH_BYTES, Span, middle, node_hash, split
+from draftgate.audit.merkle import HASH_BYTES, Edge, Span, middle, node_hash, split
 
 HEIGHT = 8
-WIDTH = 1 << HEIGHT
+_WIDTH = 1 << HEIGHT
 
 
 def place_of(height: int, index: int) -> tuple[str, int]:
     """The tile of a node at a stored height, and where in it the node's hash begins."""
-    tile, offset = divmod(index, WIDTH)
+    tile, offset = divmod(index, _WIDTH)
     return f"{height // HEIGHT}/{tile}", offset * HASH_BYTES
 
 
@@ -41,3 +42,30 @@ class Tree:
         while len(levels) < HEIGHT:
             levels.append([*map(node_hash, levels[-1][::2], levels[-1][1::2])])
         return levels
+
+
+class TiledEdge(Edge):
+    """It remembers, by a digest for each stored level, what its tiles should hold."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._levels = [sha256() for _ in range(0, 64, HEIGHT)]
+
+    def append(self, leaf: bytes) -> list[bytes]:
+        completed = Edge.append(self, leaf)
+        self._levels[0].update(leaf)
+        if len(completed) > HEIGHT:
+            for level, node in zip(self._levels[1:], completed[HEIGHT::HEIGHT], strict=False):
+                level.update(node)
+        return completed
+
+    def is_stored_in(self, read_tiles: Callable[[Iterable[str]], Iterable[bytes]]) -> bool:
+        for height, expected in zip(range(0, 64, HEIGHT), self._levels, strict=True):
+            count, found = self.size >> height, sha256()
+            starts = range(0, count, _WIDTH)
+            tiles = read_tiles([place_of(height, start)[0] for start in starts])
+            for start, tile in zip(starts, tiles, strict=True):
+                found.update(tile[: (count - start) * HASH_BYTES])  # it may have grown since
+            if found.digest() != expected.digest():
+                return False
+        return True

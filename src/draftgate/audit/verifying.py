@@ -3,6 +3,7 @@
 1. The checkpoint is signed by a trusted key.
 2. Each event is the next, or in a filtered export a later one.
 3. Its proof leads to the checkpoint's root. So the first that fails is the first that is bad.
+   Events that can be read again may come without proofs, and must then give that root together.
 4. The log begins with the tree of each checkpoint that was kept elsewhere.
 5. The log records no event that was damaged before it could be sealed.
 """
@@ -17,6 +18,7 @@ from draftgate.audit.checkpoints import PublicKey, UnknownSigner, open_checkpoin
 from draftgate.audit.kept import Kept, of_tenant
 from draftgate.audit.leaves import DAMAGED, RESTORED, Leaf, read_leaf
 from draftgate.audit.reports import Fault, FaultCode, Progress, Report, Trust, counted
+from draftgate.audit.tree import TiledEdge
 from draftgate.errors import Unproven
 
 _TELL_EVERY = 4096
@@ -27,6 +29,10 @@ class Broken(Exception):
 
     def __init__(self, code: FaultCode, detail: str, seq: int | None = None) -> None:
         self.fault = Fault(code, detail, seq)
+
+
+class OtherRoot(Exception):
+    """Some event is bad. It takes their proofs to say which."""
 
 
 class Verifier:
@@ -40,17 +46,17 @@ class Verifier:
         report.tenant, report.origin, report.size = self.checkpoint.tenant, origin, size
         self._trust, self._report, self._progress = trust, report, progress
         self._is_whole, self._size, self._admits = is_whole, size, merkle.Checker(root, size).admits
-        self.last = 0
+        self.last = self._taken = 0
         self.leaves = sha256()
-        """Of the hashes of all that it has taken."""
+        """Of the hashes of the leaves that have been proven."""
 
         self._kept = of_tenant(trust.kept, report.tenant)
-        self._edge = merkle.Edge()
+        self.edge = TiledEdge()
         self._roots = {one.checkpoint.size: merkle.EMPTY_ROOT for one in self._kept}
         self._restores: list[Leaf] = []
         self._damaged, self._first_damaged, self._damage = 0, 0, sha256()
 
-    def take(self, leaf: bytes, proof: Sequence[bytes]) -> Leaf:
+    def take(self, leaf: bytes, proof: Sequence[bytes] | None) -> Leaf:
         event, due = read_leaf(leaf), self.last + 1
         if event is None:
             raise self.bad("is not an event")
@@ -58,7 +64,7 @@ class Verifier:
         if seq != due and (self._is_whole or seq < due):  # 2
             raise self.bad(f"is missing, and one numbered {seq} stands in its place")
         hashed = merkle.leaf_hash(leaf)
-        if not self._admits(seq - 1, hashed, proof):  # 3
+        if proof is not None and not self._admits(seq - 1, hashed, proof):  # 3
             if seq > self._size:
                 raise Broken("bad_event", f"Event {seq} was never sealed.", seq)
             causes = "it or its proof was changed"
@@ -66,18 +72,20 @@ class Verifier:
             raise Broken("bad_event", f"Event {seq} is not as it was sealed: {causes}.", seq)
 
         self.last = seq
-        self.leaves.update(hashed)
-        self._report.verified += 1
-        if self._roots:
-            self._edge.append(hashed)
+        self._taken += 1
+        if proof is not None:
+            self.leaves.update(hashed)
+            self._report.verified += 1
+        if proof is None or self._roots:
+            self.edge.append(hashed)
             if seq in self._roots:
-                self._roots[seq] = self._edge.root
+                self._roots[seq] = self.edge.root
         if event.type == DAMAGED:
             self._damaged, self._first_damaged = self._damaged + 1, self._first_damaged or seq
             self._damage.update(hashed)
         elif event.type == RESTORED:
             self._restores.append(event)
-        if not self._report.verified % _TELL_EVERY:
+        if not self._taken % _TELL_EVERY:
             self._progress(seq, self._size)
         return event
 
@@ -97,7 +105,10 @@ class Verifier:
             )
         elif self.last < size:
             raise self.bad(f"is missing: the checkpoint covers {counted(size, 'event')}")
+        elif report.verified < size and self.edge.root != self.checkpoint.root:
+            raise OtherRoot
         else:
+            report.verified = size
             report.shows.append(f"The log has {counted(size, 'event')}, all as they were sealed.")
             self._compare_kept()
         if self._damaged:  # 5

@@ -20,7 +20,7 @@ def key(tenant: Tenant = "default", config: ConfigPath = None) -> None:
 
 
 def checkpoint(tenant: Tenant = "default", config: ConfigPath = None) -> None:
-    """Print the log's signed checkpoint. Kept somewhere else, it reveals truncation and rewriting."""
+    """Print the log's signed checkpoint. Kept elsewhere, it reveals truncation and rewriting."""
     typer.echo(_head(config, tenant).checkpoint.encode(), nl=False)
 
 

@@ -1,5 +1,6 @@
 """What the commands that prove things share: keys, files to write, progress and exit codes."""
 
+import gc
 import os
 import re
 import sys
@@ -72,7 +73,12 @@ def reading(config: "Config") -> Iterator["History"]:
     with open_history(config) as history:
         if history is None:
             raise ConfigError(f"{config.path} has no database yet, and so no log.")
-        yield history
+        usual = gc.get_threshold()
+        gc.set_threshold(100_000)  # or looking for garbage takes a quarter of the time
+        try:
+            yield history
+        finally:
+            gc.set_threshold(*usual)
 
 
 @contextmanager

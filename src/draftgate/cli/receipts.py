@@ -31,7 +31,7 @@ _WITHHELD = {
 _NOT_SHOWN = (
     "What happened after it was made.",
     "That the target still holds what the gateway saw there.",
-    "That the log was not rewritten with the gateway's key. `audit verify --checkpoint` shows that.",
+    "That the log was not rewritten with the gateway's key: see `audit verify --checkpoint`.",
 )
 
 

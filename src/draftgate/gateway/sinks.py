@@ -119,7 +119,7 @@ class _File(_Sink):
     async def _send(self, heads: list[Head]) -> None:
         with suppress(Undelivered):  # on a mount that hangs, one thread is stuck and no more
             await asyncio.wrap_future(self._appending)
-        self._appending = done = Future()
+        self._appending = done = Future[None]()
         done.set_running_or_notify_cancel()
 
         def append() -> None:

@@ -31,14 +31,17 @@ _AFTER = Statement(
     .where(_events.seq <= bindparam("to"))
     .order_by(_events.seq)
 )
-_OF_ACTION = Statement(
-    select(schema.events)
-    .where(_events.tenant == TENANT, _events.action_id == bindparam("of_action"))
-    .order_by(_events.seq)
-)
+_IN_ORDER = select(schema.events).where(_events.tenant == TENANT).order_by(_events.seq)
+_PAGED = _IN_ORDER.suffix_with(f"LIMIT {PAGE}")
+_FIRST_PAGE = Statement(_PAGED)
+_NEXT_PAGE = Statement(_PAGED.where(_events.seq > bindparam("after")))
+# Asked plainly, SQLite would read the tenant's whole log rather than use the index.
+_other = schema.events.alias().c
+_ITS_OWN = select(_other.seq).where(_other.tenant == TENANT, _other.action_id == bindparam("id"))
+_OF_ACTION = Statement(_IN_ORDER.where(_events.seq.in_(_ITS_OWN)))
 
 
-class _Leaf(Struct):
+class _Leaf(Struct, gc=False):
     action_id: str | None
     actor: str | None
     at: str
@@ -65,7 +68,8 @@ class Entry(NamedTuple):
     def leaf(self) -> bytes:
         """Canonical JSON, or for a row that has been given other types, nothing."""
         tenant, seq, type, at, action_id, run_id, actor, data, _ = self
-        if bytes in (type.__class__, action_id.__class__, run_id.__class__, actor.__class__):
+        kinds: tuple[object, ...] = type.__class__, action_id.__class__, run_id.__class__
+        if bytes in kinds or isinstance(actor, bytes):
             return b""  # or a name would be matched by the bytes that it is base64 for
         try:
             return encode(_Leaf(action_id, actor, _time(at), Raw(data), run_id, seq, tenant, type))
@@ -75,7 +79,7 @@ class Entry(NamedTuple):
 
 def mac_of(key: Key, leaf: bytes) -> bytes:
     """Until it is sealed, this is what tells an event from one that was slipped in."""
-    return bytes.fromhex(key.tag("entry", leaf))
+    return key.raw_tag(b"entry", leaf)
 
 
 def is_ours(key: Key, entry: Entry, leaf: bytes) -> bool:
@@ -102,13 +106,12 @@ def between(connection: Connection, tenant: str, after: int, to: int) -> list[En
 
 def following(connection: Connection, tenant: str, after: int | None) -> list[Entry]:
     """A page of rows, whatever numbers they have been given. `None` is the very beginning."""
-    query = select(schema.events).where(_events.tenant == tenant).order_by(_events.seq).limit(PAGE)
-    query = query if after is None else query.where(_events.seq > after)
-    return [*map(Entry._make, connection.execute(query).all())]
+    statement = _FIRST_PAGE if after is None else _NEXT_PAGE
+    return [*map(Entry._make, statement.run(connection, {"of_tenant": tenant, "after": after}))]
 
 
 def of_action(connection: Connection, tenant: str, action_id: str) -> list[Entry]:
-    rows = _OF_ACTION.run(connection, {"of_tenant": tenant, "of_action": action_id})
+    rows = _OF_ACTION.run(connection, {"of_tenant": tenant, "id": action_id})
     return [*map(Entry._make, rows)]
 
 

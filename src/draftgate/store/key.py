@@ -32,6 +32,12 @@ class Key:
         """A short name for some content, from which the content cannot be guessed."""
         return self.mac(purpose, *parts)[:32]
 
+    def raw_tag(self, purpose: bytes, part: bytes) -> bytes:
+        """The bytes that `tag` spells, in half the time, for what is tagged by the million."""
+        state = self._keyed.copy()
+        state.update(purpose + b"\0" + part)
+        return state.digest()[:16]
+
 
 def read_key(file: Path) -> Key:
     try:

@@ -51,7 +51,7 @@ class Tiles(Rows[bytes]):
 
 def sizes(connection: Connection) -> dict[str, int]:
     """Each log's, by the column that no MAC covers."""
-    return {tenant: size for tenant, size in connection.execute(select(_heads.tenant, _heads.size))}
+    return dict(connection.execute(select(_heads.tenant, _heads.size)).all())
 
 
 def unsealed(connection: Connection) -> dict[str, int]:

@@ -35,14 +35,27 @@ class Wanted(NamedTuple):
 def chosen(connection: Connection, tenant: str, wanted: Wanted, after: int, to: int) -> list[Entry]:
     if not wanted.stated:
         return entries.between(connection, tenant, after, to)
-    query = select(schema.events).where(
-        _events.tenant == tenant, _events.seq > after, _events.seq <= to, *_conditions(wanted)
-    )
+
+    def in_window(event: Any) -> ColumnElement[bool]:
+        return and_(event.tenant == tenant, event.seq > after, event.seq <= to)
+
+    query = select(schema.events).where(in_window(_events), *_conditions(wanted))
+    if (name := wanted.person) is not None:
+        # In three steps, or SQLite would read the whole log for each event, and not the index.
+        near, indexed, other = (schema.events.alias().c for _ in range(3))
+        actions = select(near.action_id).where(in_window(near))
+        stories = select(indexed.seq).where(
+            indexed.tenant == tenant, indexed.action_id.in_(actions)
+        )
+        theirs = select(other.action_id).where(
+            other.tenant == tenant, other.seq.in_(stories), _involves(other, name)
+        )
+        query = query.where(or_(_events.action_id.in_(theirs), _involves(_events, name)))
     return [*map(Entry._make, connection.execute(query.order_by(_events.seq)).all())]
 
 
 def _conditions(wanted: Wanted) -> list[ColumnElement[bool]]:
-    run, action, person, tool, since, until, type = wanted
+    run, action, _, tool, since, until, type = wanted
     equal = ((_events.run_id, run), (_events.action_id, action), (_events.type, type))
     conditions = [column == value for column, value in equal if value is not None]
     if since:
@@ -50,19 +63,13 @@ def _conditions(wanted: Wanted) -> list[ColumnElement[bool]]:
     if until:
         conditions.append(_events.at < schema.to_column(until))
     if tool is not None:
-        is_its = _of_action(schema.actions, _actions.id, _actions.tool == tool)
+        is_its = exists().where(
+            _actions.tenant == _events.tenant,
+            _actions.id == _events.action_id,
+            _actions.tool == tool,
+        )
         conditions.append(or_(is_its, and_(_events.action_id.is_(None), _says(_events, tool=tool))))
-    if person is not None:
-        other = schema.events.alias()
-        is_theirs = _of_action(other, other.c.action_id, _involves(other.c, person))
-        conditions.append(or_(_involves(_events, person), is_theirs))
     return conditions
-
-
-def _of_action(table: Any, action_id: Any, condition: ColumnElement[bool]) -> ColumnElement[bool]:
-    return exists().where(
-        table.c.tenant == _events.tenant, action_id == _events.action_id, condition
-    )
 
 
 def _involves(event: Any, name: str) -> ColumnElement[bool]:

@@ -1,0 +1,112 @@
+"""Whether the stored actions and policies are those that the log tells of.
+
+A row's MAC shows that the gateway wrote it, but not that it is the latest that the gateway wrote.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from draftgate.audit import reading
+from draftgate.audit.leaves import Leaf, Story, phase_of, read_leaf
+from draftgate.audit.reports import Fault, FaultCode, Report, counted
+from draftgate.canonical import digest
+from draftgate.core.action import Action
+from draftgate.core.outcomes import digest_of
+from draftgate.store import entries
+from draftgate.store.history import History
+
+_MOST_NAMED = 10
+
+
+def differences(action: Action | None, story: Story) -> Iterator[str]:
+    """Each is a predicate of "the stored action". The story may be a part of the whole."""
+    if action is None:
+        yield "is missing"
+        return
+    if action.altered:
+        yield "was changed outside the gateway"
+        return
+    if story.proposal and story.proposal.data.get("digest") != action.digest:
+        yield "has other terms than the log's"
+    if story.phase not in (None, phase_of(action.state)):
+        yield f"is {action.state}, but {story.phase} in the log"
+    if story.votes:
+        approvers = action.approvers
+        if any((name in approvers) is (vote is None) for name, vote in story.votes.items()):
+            yield "has other approvers than the log's"
+    if story.is_erased and not action.erased_at:
+        yield "has been put back since it was erased"
+    may_be_dropped = action.is_read or action.erased_at
+    for part, logged in story.digests.items():
+        found = digest_of(getattr(action, part), action.terms.salt)
+        if found != logged and not (found is None and may_be_dropped):
+            yield f"has another {part} than the log's"
+
+
+class Records:
+    """Compares actions and policies with the events, a page at a time.
+
+    An action that differs may only have events still to come. It is judged at the end, if it is
+    then still in doubt, against all its events at one moment.
+    """
+
+    def __init__(self, history: History, tenant: str) -> None:
+        self._history, self._tenant = history, tenant
+        self._stories: dict[str, Story] = defaultdict(Story)
+        self._doubted: set[str] = set()
+        self._suspect: set[str] = set()
+        """Those that no later event can clear."""
+        self._versions: set[str] = set()
+        self._count = 0
+
+    def add(self, event: Leaf) -> None:
+        if event.action_id:
+            self._stories[event.action_id].add(event)
+        if not event.seq % entries.PAGE:
+            self._compare()
+
+    def finish(self, report: Report) -> None:
+        self._compare()
+        found = [*filter(None, map(self._judge, sorted(self._doubted | self._suspect)))]
+        with self._history.batch(self._tenant) as batch:
+            batch.policies.expect(self._versions)
+            texts = {one: batch.policies.get(one) or "" for one in sorted(self._versions)}
+        lost = [
+            f"The text of policy {version} is missing or was changed."
+            for version, text in texts.items()
+            if digest(text.encode()) != version
+        ]
+        report.faults += [*_first_of("bad_action", found), *_first_of("bad_policy", lost)]
+        if self._count and not (found or lost):
+            report.shows.append(
+                f"What is stored of its {counted(self._count, 'action')} matches it."
+            )
+
+    def _compare(self) -> None:
+        stories, self._stories = self._stories, defaultdict(Story)
+        for action_id, action in reading.actions(self._history, self._tenant, stories):
+            story = stories[action_id]
+            if story.proposal:
+                self._count += 1
+                self._versions.add(story.proposal.data["policy_version"])
+            if next(differences(action, story), None) is None:
+                if story.phase:
+                    self._doubted.discard(action_id)
+            else:
+                story.phase = None
+                is_only_ahead = next(differences(action, story), None) is None
+                (self._doubted if is_only_ahead else self._suspect).add(action_id)
+
+    def _judge(self, action_id: str) -> str | None:
+        with self._history.batch(self._tenant) as batch:
+            action = batch.actions.get(action_id)
+            rows = entries.of_action(batch.connection, self._tenant, action_id)
+        story = Story(filter(None, (read_leaf(row.leaf()) for row in rows)))
+        difference = next(differences(action, story), None)
+        return difference and f"The stored action {action_id} {difference}."
+
+
+def _first_of(code: FaultCode, details: list[str]) -> list[Fault]:
+    if more := details[_MOST_NAMED:]:
+        details = [*details[:_MOST_NAMED], f"There are {len(more):,} more like these."]
+    return [Fault(code, detail) for detail in details]
