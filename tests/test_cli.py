@@ -53,6 +53,7 @@ def test_help_loads_no_server_library():
     assert {"init", "serve", "demo", "approve", "user", "token", "mcp", "inbox"} <= set(printed)
     assert not {"fastapi", "sqlalchemy", "uvicorn", "httpx2", "cel_expr_python"} & set(printed)
     assert not {"mcp_types", "tomlkit", "websockets"} & set(printed)
+    assert not {"opentelemetry", "prometheus_client"} & set(printed)
 
 
 def test_what_init_prints_works(tmp_path):

@@ -290,6 +290,7 @@ def test_importing_draftgate_loads_no_library():
     code = "import sys, draftgate; print(*{name.partition('.')[0] for name in sys.modules})"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"pydantic", "sqlalchemy", "fastapi", "httpx2", "cel_expr_python"} & {*loaded}
+    assert not {"opentelemetry", "prometheus_client"} & {*loaded}
 
 
 async def test_a_write_on_a_thread_is_not_called_over_while_the_thread_runs():
