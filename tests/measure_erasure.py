@@ -28,6 +28,7 @@ CONFIG = """
 audit.erase_after = "30d"
 
 [[rules]]
+name = "all"
 tools = ["pay"]
 decision = "allow"
 

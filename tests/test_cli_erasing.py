@@ -78,6 +78,7 @@ async def test_erasing_and_reconciling_while_a_server_runs(database, site):
                 status, out, _ = run("erase", "--scope", "customer:" + "QQ" * 9, "--yes", "--json")
                 assert (status, json.loads(out)["erased"]) == (0, [marked.id])
                 assert b"QQ" * 9 not in await everything(stores)
+                assert "completed (erased 20" in run("show", marked.id, "--token", token)[1]
                 again = await client.propose("pay", marked.input, run_id="r")
                 assert (again.id, bool(again.erased_at)) == (marked.id, True)
 

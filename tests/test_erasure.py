@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 
 import msgspec
+import pytest
 from controlled import ON_CALL, amend, at_rest, budget, refund, refused, rules
 from erasable import (
     CONFIG,
@@ -312,6 +313,17 @@ async def test_retention_runs_by_itself_on_every_node(world):
         while not await is_erased(world, action):
             await asyncio.sleep(0.02)
     assert (await world.story(action)).count("erased") == 1
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+async def test_postgresql_takes_no_samples_of_content_for_its_planner(world):
+    await opened(world)
+    for mark in "ab":
+        await record(world, mark)
+    world.sql("ANALYZE actions")
+    query = "SELECT attname FROM pg_stats WHERE schemaname = current_schema AND tablename = :table"
+    sampled = {name for (name,) in world.sql(query, table="actions")}
+    assert "tool" in sampled and not sampled & {"terms", "progress"}
 
 
 async def test_copies_in_space_that_sqlite_no_longer_uses_are_gone_too(lone):

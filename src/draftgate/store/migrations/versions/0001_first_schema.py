@@ -101,6 +101,15 @@ def upgrade() -> None:
         sa.Column("value", sa.Text, nullable=False),
     )
 
+    if op.get_bind().dialect.name == "postgresql":
+        # Or ANALYZE would keep sample values in the catalog, where no erasure reaches them.
+        for table, column in (
+            ("actions", "terms"),
+            ("actions", "progress"),
+            ("grants", "document"),
+        ):
+            op.execute(f"ALTER TABLE {table} ALTER COLUMN {column} SET STATISTICS 0")
+
 
 def _create_documents(name: str, *more: sa.Column[Any]) -> None:
     document = sa.Column("document", sa.LargeBinary, nullable=False)
