@@ -41,7 +41,7 @@ class Export:
             lines = []
             for row, leaf in page:
                 leaves.update(merkle.leaf_hash(leaf))
-                lines.append(line_of(leaf, prove(row.seq - 1) if leaf else ()))
+                lines.append(line_of(leaf, prove(row.seq - 1) if isinstance(row.seq, int) else ()))
             self.count += len(lines)
             yield b"\n".join([*lines, b""])
         if not opening.filter and self.count != head.size:

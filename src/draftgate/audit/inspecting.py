@@ -13,9 +13,9 @@ from draftgate.audit.checkpoints import PublicKey
 from draftgate.audit.kept import of_tenant
 from draftgate.audit.leaves import read_leaf
 from draftgate.audit.records import Records
-from draftgate.audit.reports import Fault, Progress, Report, Trust, counted
+from draftgate.audit.reports import Fault, Progress, Report, Trust
 from draftgate.audit.verifying import Broken, OtherRoot, Verifier
-from draftgate.display import moment
+from draftgate.display import counted, moment
 from draftgate.store import entries, seals
 from draftgate.store.batch import ACTIVE, NO_TENANT
 from draftgate.store.entries import Entry

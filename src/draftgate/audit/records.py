@@ -6,13 +6,16 @@ A row's MAC shows that the gateway wrote it, but not that it is the latest that 
 from collections import defaultdict
 from collections.abc import Iterator
 
+from sqlalchemy import func, select
+
 from draftgate.audit import reading
 from draftgate.audit.leaves import Leaf, Story, phase_of, read_leaf
-from draftgate.audit.reports import Fault, FaultCode, Report, counted
+from draftgate.audit.reports import Fault, FaultCode, Report
 from draftgate.canonical import digest
 from draftgate.core.action import Action
 from draftgate.core.outcomes import digest_of
-from draftgate.store import entries
+from draftgate.display import counted
+from draftgate.store import entries, schema
 from draftgate.store.history import History
 
 _MOST_NAMED = 10
@@ -58,6 +61,9 @@ class Records:
         """Those that no later event can clear."""
         self._versions: set[str] = set()
         self._count = 0
+        with history.batch(tenant) as batch:  # before any event is read, so each has its proposal
+            query = select(func.count()).where(schema.actions.c.tenant == tenant)
+            self._stored: int = batch.connection.execute(query).scalar_one()
 
     def add(self, event: Leaf) -> None:
         if event.action_id:
@@ -68,6 +74,8 @@ class Records:
     def finish(self, report: Report) -> None:
         self._compare()
         found = [*filter(None, map(self._judge, sorted(self._doubted | self._suspect)))]
+        if (strays := self._stored - self._count) > 0:
+            found.append(f"The log has no proposal for {counted(strays, 'stored action')}.")
         with self._history.batch(self._tenant) as batch:
             batch.policies.expect(self._versions)
             texts = {one: batch.policies.get(one) or "" for one in sorted(self._versions)}

@@ -57,7 +57,3 @@ class Report(Struct, kw_only=True):
 
     def add(self, fault: Fault, trust: Trust) -> None:
         (self.accepted if fault.incident in trust.accepted else self.faults).append(fault)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

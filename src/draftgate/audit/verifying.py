@@ -17,8 +17,9 @@ from draftgate.audit import merkle
 from draftgate.audit.checkpoints import PublicKey, UnknownSigner, open_checkpoint
 from draftgate.audit.kept import Kept, of_tenant
 from draftgate.audit.leaves import DAMAGED, RESTORED, Leaf, read_leaf
-from draftgate.audit.reports import Fault, FaultCode, Progress, Report, Trust, counted
+from draftgate.audit.reports import Fault, FaultCode, Progress, Report, Trust
 from draftgate.audit.tree import TiledEdge
+from draftgate.display import counted
 from draftgate.errors import Unproven
 
 _TELL_EVERY = 4096

@@ -12,8 +12,8 @@ import typer
 
 from draftgate.cli.local import with_store
 from draftgate.cli.options import AsJson, ConfigPath
-from draftgate.cli.output import counted, say
-from draftgate.display import moment, visible
+from draftgate.cli.output import say
+from draftgate.display import counted, moment, visible
 from draftgate.errors import InvalidInput
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from draftgate.cli.options import ConfigPath, takes_config
-from draftgate.cli.output import counted, say
-from draftgate.display import moment
+from draftgate.cli.output import say
+from draftgate.display import counted, moment
 
 app = typer.Typer(
     help="Back up, restore, move and upgrade the database.",

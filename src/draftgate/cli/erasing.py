@@ -7,7 +7,8 @@ import typer
 
 from draftgate.cli.local import with_store
 from draftgate.cli.options import AsJson, ConfigPath, Tenant
-from draftgate.cli.output import counted, print_json, print_table, say
+from draftgate.cli.output import print_json, print_table, say
+from draftgate.display import counted
 from draftgate.errors import DraftgateError, Unavailable
 
 if TYPE_CHECKING:

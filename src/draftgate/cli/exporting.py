@@ -12,6 +12,7 @@ import typer
 from draftgate.cli.options import ConfigPath, Tenant
 from draftgate.cli.output import say
 from draftgate.cli.proving import Output, progress_bar, sealed, write
+from draftgate.display import counted
 from draftgate.errors import InvalidInput
 
 
@@ -41,7 +42,6 @@ def export(
     """Write the log's events for `audit verify`, or its actions for a spreadsheet."""
     from draftgate.audit import spreadsheets
     from draftgate.audit.exporting import Export
-    from draftgate.audit.reports import counted
     from draftgate.gateway.intake import optional_identifier
     from draftgate.identity.people import known
     from draftgate.store.selecting import Wanted

@@ -13,10 +13,6 @@ def say(text: str) -> None:
     typer.echo(visible(text), err=True)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def print_json(value: object) -> None:
     from pydantic_core import to_jsonable_python
 

@@ -19,16 +19,11 @@ class Receipts(Lifecycle):
         action_id = intake.action_id(action_id)
 
         def find(batch: Batch) -> Action:
-            actor = actor_of(batch, caller)
-            if not may_see(actor, stored(batch, action_id)):
+            actor, action = actor_of(batch, caller), stored(batch, action_id)
+            if not may_see(actor, action):
                 raise NotFound
             if actor.agent:  # the terms hold the draft's facts
                 raise Forbidden("Only a person may have a receipt.")
-            return judged(batch, action_id)
+            return apply(batch, action, Look())  # which records its expiry
 
         return (await issue(self.store, caller.tenant, find)).file()
-
-
-def judged(batch: Batch, action_id: str) -> Action:
-    """With its expiry recorded, if it has expired."""
-    return apply(batch, stored(batch, action_id), Look())
