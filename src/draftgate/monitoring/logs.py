@@ -56,7 +56,9 @@ class JsonLines(logging.Formatter):
 
 class Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        first, *rest = visible(_message(record), multiline=True).split("\n")
+        message = _message(record)
+        is_plain = message.isascii() and message.isprintable()  # as nearly all are
+        first, *rest = [message] if is_plain else visible(message, multiline=True).split("\n")
         fields = "".join(
             f" {name}={value if _WORD.fullmatch(value) else exact_json(value)}"
             for name, value in _fields(record).items()
