@@ -181,13 +181,13 @@ async def test_a_log_that_went_back_is_counted_afresh(world):
 
 
 async def test_a_long_log_is_counted_in_turns_and_once(world, visit, monkeypatch):
-    await asyncio.gather(*(world.refund() for _ in range(400)))
+    await asyncio.gather(*(world.refund() for _ in range(600)))
     monkeypatch.setattr(page_module, "PATIENCE", 0)
     page = await (await visit("auditor")).get("/insight")
-    assert page.headers["Refresh"] == "0" and re.search(r"Reading the log: [23]\d%", words(page))
+    assert page.headers["Refresh"] == "0" and re.search(r"Reading the log: 3\d%", words(page))
     further = await world.gateway.insight(AUDITOR, wait=0)
     assert isinstance(further, Counting) and 0.5 < further.done < 0.7
-    assert await asyncio.gather(total(world), total(world)) == [({"waiting": 400}, None, None)] * 2
+    assert await asyncio.gather(total(world), total(world)) == [({"waiting": 600}, None, None)] * 2
 
 
 async def test_who_may_see_it_and_what_it_says_of_little(world, visit):

@@ -33,13 +33,13 @@ class Tallies:
             tally, end = await store.search(tenant, self._find)
             self._tallies[tenant] = tally
             tally.forget_old(schema.to_column(now))
-            while tally.after < end:
-                following = partial(reports.of_types, types=TYPES, after=tally.after)
-                if not (found := await store.search(tenant, following)):
-                    break
+            after = tally.after
+            while after < end:
+                following = partial(reports.of_types, types=TYPES, after=after, end=end)
+                found, after = await store.search(tenant, following)
                 tally.add(found, schema.to_column(now))
-                if tally.after < end and time.monotonic() > deadline:
-                    return Counting((tally.after - tally.start) / (end - tally.start))
+                if found and after < end and time.monotonic() > deadline:
+                    return Counting((after - tally.start) / (end - tally.start))
             return await asyncio.to_thread(insight, tally, period, now, tool, rule)
 
     def _find(self, batch: Batch) -> tuple[Tally, int]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, and_, bindparam, func, or_, select
+from sqlalchemy import Select, and_, bindparam, func, or_, select
 
 from draftgate.canonical import encode
 from draftgate.core.access import sees_everything
@@ -16,20 +16,16 @@ from draftgate.store.entries import Entry
 from draftgate.store.searches import visible_to
 from draftgate.store.statements import TENANT, Statement, in_keys
 
-_AT_ONCE = 250
+_AT_ONCE = 400
 
 _actions, _events = schema.actions.c, schema.events.c
-
-
-def _following(*conditions: ColumnElement[bool]) -> Statement:
-    query = select(schema.events).where(_events.tenant == TENANT, _events.seq > bindparam("after"))
-    return Statement(
-        query.where(*conditions).order_by(_events.seq).suffix_with(f"LIMIT {_AT_ONCE}")
-    )
-
-
-_OF_ACTION = _following(_events.action_id == bindparam("of_action"))
-_OF_TYPES = _following(in_keys(_events.type))
+_LATER = (_events.tenant == TENANT, _events.seq > bindparam("after"))
+_FOLLOWING = select(schema.events).where(*_LATER).order_by(_events.seq)
+_NEXT = Statement(select(func.min(_events.seq)).where(*_LATER))
+_OF_ACTION = Statement(
+    _FOLLOWING.where(_events.action_id == bindparam("of_action")).suffix_with(f"LIMIT {_AT_ONCE}")
+)
+_OF_TYPES = Statement(_FOLLOWING.where(_events.seq <= bindparam("to"), in_keys(_events.type)))
 
 
 def openings(
@@ -80,10 +76,16 @@ def of_action(batch: Batch, action_id: str) -> Iterator[Entry]:
         values["after"] = found[-1].seq
 
 
-def of_types(batch: Batch, types: Collection[str], after: int) -> list[Entry]:
-    """The next few."""
-    values = {"of_tenant": batch.tenant, "keys": encode([*types]).decode(), "after": after}
-    return [*map(Entry._make, _OF_TYPES.run(batch.connection, values))]
+def of_types(batch: Batch, types: Collection[str], after: int, end: int) -> tuple[list[Entry], int]:
+    """Those among the next few events, and the number of the last that it looked at.
+
+    A range bounds it. Given only a limit, PostgreSQL may sort the rest of the log each time.
+    """
+    values = {"of_tenant": batch.tenant, "after": after}
+    [(first,)] = _NEXT.run(batch.connection, values)
+    to = min((first or end) + _AT_ONCE - 1, end)
+    rows = _OF_TYPES.run(batch.connection, values | {"keys": encode([*types]).decode(), "to": to})
+    return [*map(Entry._make, rows)], to
 
 
 def restores(batch: Batch, to: int) -> list[Entry]:
