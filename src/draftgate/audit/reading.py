@@ -1,4 +1,8 @@
-"""Reading a long log from a database that is in use: a page at a time, each in a short snapshot."""
+"""Reading a long log from a database that is in use: a page at a time, each in a short snapshot.
+
+A batch refers to itself, so what is loaded through it stays until garbage is next collected. Here
+each page is loaded through rows of its own, and is freed at once.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
@@ -8,8 +12,10 @@ from sqlalchemy import func, select
 from draftgate.audit.tree import Tree
 from draftgate.core.action import Action
 from draftgate.store import entries, schema, selecting
+from draftgate.store.actions import Actions
 from draftgate.store.entries import Entry
 from draftgate.store.history import History
+from draftgate.store.seals import Tiles
 from draftgate.store.selecting import Wanted
 from draftgate.store.statements import TENANT, Statement, in_keys
 
@@ -27,7 +33,7 @@ _SIZES = Statement(
 def tree_of(history: History, tenant: str) -> Tree:
     def read_tile(name: str) -> bytes | None:
         with history.batch(tenant) as batch:
-            return batch.tiles.get(name)
+            return Tiles(batch.tiles.place).get(name)
 
     return Tree(read_tile)
 
@@ -36,8 +42,8 @@ def tiles(history: History, tenant: str, names: Iterable[str]) -> Iterator[bytes
     remaining = iter(names)
     while some := [*islice(remaining, _TILES_AT_ONCE)]:
         with history.batch(tenant) as batch:
-            batch.tiles.expect(some)
-            found = [batch.tiles.get(name) or b"" for name in some]
+            (stored := Tiles(batch.tiles.place)).expect(some)
+            found = [stored.get(name) or b"" for name in some]
         yield from found
 
 
@@ -77,6 +83,7 @@ def actions(
         groups[-1].append(action_id)
     for group in groups:
         with history.batch(tenant) as batch:
-            batch.actions.expect(group)
-            found = [(one, batch.actions.get(one)) for one in group]
+            stored = Actions(batch.actions.place, batch.locks, lambda action: None)
+            stored.expect(group)
+            found = [(one, stored.get(one)) for one in group]
         yield from found
