@@ -121,6 +121,21 @@ class AsyncGate:
         async with self._connected() as channel:
             return await tell(channel, hold, report)
 
+    async def unclaimed(self, run_id: str) -> list[ActionView]:
+        """The run's open actions, oldest first. None are found if the gateway cannot say."""
+        found: list[ActionView] = []
+        async with self._connected() as channel:
+            with suppress(Problem):
+                for state in (State.PENDING, State.APPROVED):  # in the order that they pass them
+                    found += (await Operations(channel).actions(run_id=run_id, state=state)).items
+        return sorted({one.id: one for one in found}.values(), key=lambda one: one.created_at)
+
+    async def withdraw(self, action: ActionView, why: str) -> None:
+        """For a call that its agent has given up. If that fails, the action expires instead."""
+        async with self._connected() as channel:
+            with suppress(Problem):
+                await Operations(channel).cancel(action, note=why)
+
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[Channel]:
         if isinstance(self._channel, self._kind):
