@@ -115,6 +115,35 @@ async def test_amended_values_that_do_not_fit_the_function_fail_unrun(lone_site,
     assert writes == []
 
 
+@pytest.mark.parametrize("form", [Receipt, dict])
+async def test_an_amended_model_comes_in_the_form_that_the_caller_uses(lone_site, form):
+    @lone_site.client.gate(run_id="run", context=["step"], accept_amended=True)
+    async def credit(receipts: "list[Receipt]", step: "OnlyForTypeCheckers"):  # noqa: F821
+        return receipts
+
+    on = date(2030, 1, 1)
+    calling = asyncio.create_task(credit([form(amount=Decimal(500), on=on)], None))
+    await lone_site.amend(*await lone_site.pending(), receipts=[{"amount": "50", "on": str(on)}])
+    assert await calling == [form(amount=Decimal(50), on=on)]
+
+
+@pytest.mark.parametrize("is_async", [True, False], ids=["async", "sync"])
+async def test_input_that_cannot_be_sent_raises_or_is_put_into_words(lone_site, is_async):
+    credit, _ = crediting(lone_site.client, is_async)
+    with pytest.raises(errors.InvalidInput, match="account"):
+        await credit("A\0", Decimal(5))
+    told, _ = crediting(lone_site.client, is_async, for_model=True)
+    assert (await told("A\0", Decimal(5))).startswith("NOT RUN (invalid_input)")
+    assert await lone_site.actions() == []
+
+
+async def test_an_async_client_gates_calls_that_each_have_an_event_loop(lone_site):
+    note, writes = crediting(AsyncClient(lone_site.url, lone_site.token), name="note")
+    for account in "AB":
+        await asyncio.to_thread(asyncio.run, note(account, Decimal(5)))
+    assert len(writes) == 2
+
+
 async def test_an_argument_that_changes_while_people_decide_runs_as_it_was_shown(lone_site):
     recipients, sent = ["sales"], []
 

@@ -1,10 +1,11 @@
 """`@client.gate`: a function that runs, where it stands, only once the gateway lets it."""
 
 import inspect
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager, suppress
 from copy import deepcopy
 from functools import wraps
+from types import SimpleNamespace
 from typing import Any, NotRequired, ParamSpec, TypedDict, TypeVar, Unpack, get_type_hints
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
@@ -12,9 +13,10 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from draftgate.authoring import Call, Refused
 from draftgate.canonical import JsonObject, encode, plain, same
 from draftgate.client.answers import Answer
+from draftgate.client.channel import AsyncChannel, Channel
 from draftgate.client.gate import AsyncGate, Connected, Gate, ToolCall
 from draftgate.client.reasons import amended
-from draftgate.errors import NoResult
+from draftgate.errors import InvalidInput, NoResult
 from draftgate.telling import HAS_RUN
 
 P = ParamSpec("P")
@@ -54,11 +56,17 @@ def decorator(
         gated = _Gated(function, options)
 
         async def awaited(*args: Any, **kwargs: Any) -> Any:
-            call, run = gated.prepare(args, kwargs)
-            return gated.conclude(await AsyncGate(client, **manner).run(call, run))
+            try:
+                call, run = gated.prepare(args, kwargs)
+            except InvalidInput as problem:
+                return gated.refuse(problem)
+            return gated.conclude(await _OnAnyLoop(client, **manner).run(call, run))
 
         def blocking(*args: Any, **kwargs: Any) -> Any:
-            call, run = gated.prepare(args, kwargs)
+            try:
+                call, run = gated.prepare(args, kwargs)
+            except InvalidInput as problem:
+                return gated.refuse(problem)
             return gated.conclude(Gate(client, **manner).run(call, run))
 
         is_async = inspect.iscoroutinefunction(function)
@@ -71,6 +79,15 @@ def decorator(
         return wrapper  # type: ignore[no-any-return]
 
     return decorate
+
+
+class _OnAnyLoop(AsyncGate):
+    """A connection belongs to one event loop, and CrewAI gives each call a loop of its own."""
+
+    @asynccontextmanager
+    async def _connected(self) -> AsyncIterator[Channel]:
+        async with self._channel.twin(AsyncChannel) as twin:
+            yield twin
 
 
 class _Gated:
@@ -109,14 +126,16 @@ class _Gated:
             return stated(**{name: arguments[name] for name in self._wanted[option]})
 
         def run(call: Call) -> Any:
-            approved = (
-                arguments | self._changes(input, call.params) | dict.fromkeys(self.calls, call)
-            )
+            changes = self._changes(arguments, input, call.params)
+            approved = arguments | changes | dict.fromkeys(self.calls, call)
             whole = inspect.BoundArguments(self._signature, approved)
             return self._function(*whole.args, **whole.kwargs)
 
         ids = ask("run_id"), ask("call_id")
         return ToolCall(self._name, input, *ids, describe=lambda: ask("describe")), run
+
+    def refuse(self, problem: InvalidInput) -> Any:
+        return self.conclude(Answer(self._name, None, problem))
 
     def conclude(self, answer: Answer) -> Any:
         action = answer.action
@@ -132,33 +151,54 @@ class _Gated:
             raise amended(action.replaces, action)
         return self._result(answer)
 
-    def _changes(self, input: JsonObject, approved: JsonObject) -> dict[str, Any]:
+    def _changes(
+        self, arguments: dict[str, Any], input: JsonObject, approved: JsonObject
+    ) -> dict[str, Any]:
         """The values that a person has changed, as the types that the function declares."""
         if stray := min(input.keys() ^ approved.keys(), default=None):
             raise Refused(f"The approved parameters and {self._name}'s differ in {stray}.")
         changed = {}
         for name in (name for name in input if not same(input[name], approved[name])):
             try:
-                changed[name] = self._typed(name, approved[name])
+                adapter = self._adapter(name)
+                value = _typed(adapter, approved[name])
             except _UNREADABLE:
                 raise Refused(f"The approved {name} does not fit its type.") from None
+            is_dumped = _is_dumped(adapter, arguments[name], input[name])
+            changed[name] = adapter.dump_python(value) if is_dumped else value
         return changed
 
     def _result(self, answer: Answer) -> Any:
         if answer.call is None:  # a replay, which gets what was stored
             with suppress(*_UNREADABLE):
-                return self._typed("return", answer.result)
+                return _typed(self._adapter("return"), answer.result)
         return answer.result
 
-    def _typed(self, name: str, value: Any) -> Any:
-        hint = get_type_hints(self._function, include_extras=True).get(name, Any)
+    def _adapter(self, name: str) -> TypeAdapter[Any]:
+        # This hint alone, for a context's type may be imported only for a type checker.
+        stated = getattr(self._function, "__annotations__", {}).get(name, Any)
+        names = getattr(inspect.unwrap(self._function), "__globals__", {})
+        alone = SimpleNamespace(__annotations__={name: stated})
+        hint = get_type_hints(alone, names, include_extras=True)[name]
         match self._signature.parameters.get(name):
             case inspect.Parameter(kind=inspect.Parameter.VAR_POSITIONAL):
                 hint = tuple[hint, ...]  # type: ignore[valid-type]
             case inspect.Parameter(kind=inspect.Parameter.VAR_KEYWORD):
                 hint = dict[str, hint]  # type: ignore[valid-type]
-        # Strictly, or "5" would run as 5 after rules had seen a text.
-        return TypeAdapter(hint).validate_json(encode(value), strict=True)
+        return TypeAdapter(hint)
+
+
+def _typed(adapter: TypeAdapter[Any], value: Any) -> Any:
+    # Strictly, or "5" would run as 5 after rules had seen a text.
+    return adapter.validate_json(encode(value), strict=True)
+
+
+def _is_dumped(adapter: TypeAdapter[Any], argument: Any, sent: Any) -> bool:
+    """Whether the function is given dicts where it declares models, as it is by CrewAI."""
+    with suppress(ValidationError):
+        declared = _typed(adapter, sent)
+        return bool(argument != declared and argument == adapter.dump_python(declared))
+    return False
 
 
 def _is_a_call(parameter: inspect.Parameter) -> bool:
