@@ -5,6 +5,7 @@
 # The first of these that is supported creates .venv. Name another with PYTHON=...
 PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11 python
 SUPPORTED := import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 14))
+SUPPORTED_BY_CREWAI := import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))
 
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
@@ -29,7 +30,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 help:
 	@echo "make demo      Try draftgate on a simulated shop"
 	@echo "make test      Run the tests, with PostgreSQL and Chromium if they are installed"
-	@echo "make test-all  Also those with outside MCP programs (needs Node 22 or micromamba)"
+	@echo "make test-all  Also those with outside programs and frameworks (needs Node 22 or micromamba)"
 	@echo "make lint      Check style, types and the direction of imports"
 	@echo "make bench     Measure approval cycles a second, beside the peers"
 	@echo "make frameworks  Count the writes of agents that are replayed, raced and killed"
@@ -42,7 +43,8 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(PYTEST) --ignore tests/outside $(ARGS)
 
-test-all: .venv/installed-dev .outside/installed-npm .outside/installed-pypi
+test-all: .venv/installed-dev .outside/installed-npm .outside/installed-pypi \
+		.outside/installed-crewai .outside/installed-adk .outside/temporal/bin/temporal
 	$(PYTEST) $(ARGS)
 
 lint: .venv/installed-dev
@@ -65,6 +67,10 @@ pins: .outside/node/bin/node
 	$(PIN) pyproject.toml --all-extras --output-file constraints.txt $(ARGS)
 	$(PIN) bench/peers.in --output-file bench/peers.txt $(ARGS)
 	$(PIN) support/programs/requirements.in --output-file support/programs/requirements.txt $(ARGS)
+	$(PIN) pyproject.toml support/programs/crewai.in \
+		--output-file support/programs/crewai.txt $(ARGS)
+	$(PIN) pyproject.toml support/programs/adk.in \
+		--output-file support/programs/adk.txt $(ARGS)
 	cd support/programs && $(NPM) install --package-lock-only --omit-lockfile-registry-resolved
 
 .venv/pyvenv.cfg:
@@ -125,3 +131,39 @@ pins: .outside/node/bin/node
 	@.outside/python/bin/python -m pip install --quiet \
 		--requirement support/programs/requirements.txt
 	@touch $@
+
+# Each framework gets draftgate's plain install beside it, in one pip command, which fails if the
+# two do not fit. Most of their modules are never imported, so none is compiled in advance.
+.outside/installed-crewai .outside/installed-adk: .outside/installed-%: .outside/%/pyvenv.cfg \
+		pyproject.toml
+	@echo "Installing $* beside draftgate" >&2
+	@.outside/$*/bin/python -m pip install --quiet --no-compile \
+		--constraint support/programs/$*.txt hatchling editables
+	@.outside/$*/bin/python -m pip install --quiet --no-compile --no-build-isolation \
+		--requirement support/programs/$*.txt --editable .
+	@touch $@
+
+.outside/adk/pyvenv.cfg: .venv/pyvenv.cfg support/programs/adk.txt
+	@$(BIN)/python -m venv --clear $(@D)
+
+.outside/crewai/pyvenv.cfg: .venv/pyvenv.cfg support/programs/crewai.txt
+	@for python in $(BIN)/python $(PYTHON); do \
+		if "$$python" -c '$(SUPPORTED_BY_CREWAI)' 2>/dev/null; then \
+			exec "$$python" -m venv --clear $(@D); \
+		fi; \
+	done; \
+	echo "CrewAI needs Python 3.11 to 3.13, and found none among: $(PYTHON)" >&2; \
+	echo "Install one, or name it: make $(MAKECMDGOALS) PYTHON=/path/to/python" >&2; \
+	exit 1
+
+.outside/temporal/bin/temporal:
+	@rm -rf .outside/temporal
+	@if command -v temporal >/dev/null; then \
+		mkdir -p $(@D) && ln -s "$$(command -v temporal)" $@; \
+	elif command -v micromamba >/dev/null; then \
+		echo "Installing Temporal from conda-forge" >&2; \
+		micromamba create --quiet --yes --prefix "$(CURDIR)/.outside/temporal" \
+			--override-channels --channel conda-forge temporalio-cli=1.7.0 >&2; \
+	else \
+		echo "Found neither temporal nor micromamba, so Temporal's tests are left out." >&2; \
+	fi
