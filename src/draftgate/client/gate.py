@@ -130,8 +130,8 @@ class AsyncGate:
                     found += (await Operations(channel).actions(run_id=run_id, state=state)).items
         return sorted({one.id: one for one in found}.values(), key=lambda one: one.created_at)
 
-    async def withdraw(self, action: ActionView, why: str) -> None:
-        """For a call that its agent has given up. If that fails, the action expires instead."""
+    async def give_up(self, action: ActionView, why: str) -> None:
+        """Withdraw a call that nobody will come back to. If that fails, it expires instead."""
         async with self._connected() as channel:
             with suppress(Problem):
                 await Operations(channel).cancel(action, note=why)
