@@ -1,0 +1,56 @@
+"""Hiding the gateway's credentials in what a target answers."""
+
+import html
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import quote, quote_plus, unquote
+
+from draftgate.canonical import encode
+
+HIDDEN = "[hidden by draftgate]"
+SOUNDS_SECRET = re.compile(r"auth|cookie|credential|key|passw|secret|token", re.IGNORECASE)
+
+_IN_A_URL = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
+_SHORTEST = 8  # hiding "true" or "main" would garble answers, and keep no secret
+
+
+class Hider:
+    def __init__(self, secrets: Iterable[str]) -> None:
+        spellings = {one for text in secrets if len(text) >= _SHORTEST for one in _spellings(text)}
+        # The longest first, for one secret may be part of another.
+        self._spellings = sorted(spellings, key=len, reverse=True)
+        self._in_json = [encode(spelling)[1:-1] for spelling in spellings]
+
+    def hide(self, value: Any) -> Any:
+        """Plain JSON with no secret in its text."""
+        if not self._in_json:
+            return value
+        written = encode(value)
+        return self._hide(value) if any(one in written for one in self._in_json) else value
+
+    def _hide(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self._hide(key): self._hide(member) for key, member in value.items()}
+        if isinstance(value, list):
+            return [self._hide(member) for member in value]
+        if isinstance(value, str):
+            for spelling in self._spellings:
+                value = value.replace(spelling, HIDDEN)
+        return HIDDEN if isinstance(value, int) and str(value) in self._spellings else value
+
+
+def without_scheme(header: str) -> str:
+    return re.sub(r"(?i)^(basic|bearer|token) +", "", header)
+
+
+def passwords_in(text: str) -> set[str]:
+    """Those of its URLs, as they are written and as they are meant."""
+    return {one for password in _IN_A_URL.findall(text) for one in (password, unquote(password))}
+
+
+def _spellings(secret: str) -> set[str]:
+    in_json = json.dumps(secret)[1:-1]
+    in_a_url = {quote(secret), quote(secret, safe=""), quote_plus(secret)}
+    return {secret, in_json, in_json.replace("/", r"\/"), html.escape(secret), *in_a_url}
