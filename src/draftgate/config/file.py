@@ -17,6 +17,7 @@ from pydantic import (
 
 from draftgate.canonical import digest, encode
 from draftgate.config.explaining import explain
+from draftgate.config.http import ApiSettings, HttpToolSettings
 from draftgate.config.notifying import AnyChannel, ChannelName, check_rules
 from draftgate.config.sections import (
     AgentToolSettings,
@@ -49,6 +50,8 @@ class Config(Section):
     sign_in: SignIn | None = None
     upstreams: dict[UpstreamName, UpstreamSettings] = {}
     agent_tools: dict[ToolName, AgentToolSettings] = {}
+    http_apis: dict[UpstreamName, ApiSettings] = {}
+    http_tools: dict[ToolName, HttpToolSettings] = {}
     tool: dict[str, ToolSettings] = {}
     channels: dict[ChannelName, AnyChannel] = {}
     rules: list[Rule] = []
@@ -113,6 +116,10 @@ class Config(Section):
     @property
     def path(self) -> Path:
         return self._path
+
+    @property
+    def names_tools(self) -> bool:
+        return bool(self.tools or self.upstreams or self.agent_tools or self.http_tools)
 
     @property
     def rules_digest(self) -> str:

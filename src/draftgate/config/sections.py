@@ -68,7 +68,7 @@ class Mcp(Section):
     hold: Duration = parse_duration("25s")
 
 
-def _check_schema(schema: dict[str, Any]) -> dict[str, Any]:
+def check_schema(schema: dict[str, Any]) -> dict[str, Any]:
     if schema.get("type", "object") != "object":
         raise ValueError('its type must be "object", with the parameters as its properties')
     return {"type": "object", **schema}
@@ -105,9 +105,7 @@ class Declared(Stated):
     """A tool that has no code in the gateway, so that the config says all there is."""
 
     description: str = ""
-    input_schema: Annotated[dict[str, JsonValue], AfterValidator(_check_schema)] = {
-        "type": "object"
-    }
+    input_schema: Annotated[dict[str, JsonValue], AfterValidator(check_schema)] = {"type": "object"}
     affected: str | None = None
     worst_case: str | None = None
     never: list[str] | None = None

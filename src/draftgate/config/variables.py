@@ -8,7 +8,8 @@ from pathlib import Path
 from draftgate.config.file import Config
 from draftgate.errors import ConfigError
 
-_VARIABLE = re.compile(r"\$\$\{|\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
+VARIABLE = r"\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}"
+_VARIABLE = re.compile(rf"\$\$\{{|{VARIABLE}")
 
 
 class Variables:

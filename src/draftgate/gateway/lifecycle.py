@@ -70,6 +70,7 @@ class Lifecycle:
         self._node = node = ThisNode(store, catalog, config)
         try:
             check_tools(config, catalog.versions())
+            catalog.http.require_credentials()
             self.notifier = notifier = Notifier(
                 store, config, node.id, is_dead=is_dead, present=action_view, url=lambda: self.url
             )
@@ -119,10 +120,14 @@ class Lifecycle:
 
     async def _close(self) -> None:
         try:
-            if self.upstreams:
-                await self.upstreams.stop()
+            await self._disconnect()
         finally:
             await self.store.close()
+
+    async def _disconnect(self) -> None:
+        await self._catalog.http.close()
+        if self.upstreams:
+            await self.upstreams.stop()
 
     @asynccontextmanager
     async def inspected(self) -> AsyncIterator[Catalog]:
@@ -134,8 +139,7 @@ class Lifecycle:
                 await self.upstreams.start()
             yield self._catalog
         finally:
-            if self.upstreams:
-                await self.upstreams.stop()
+            await self._disconnect()
 
     async def reload(self, config: Config | None = None) -> None:
         """Take on the rules, budgets, defaults and modes of this config, or of the file as it is.
@@ -211,6 +215,11 @@ def _require_the_same_tools(old: Config, new: Config) -> None:
     """Tools are served until a restart. Their rules must not go before they do."""
     gone = [module for module in old.tools if module not in new.tools]
     gone += (f"agent tool {name}" for name in old.agent_tools if name not in new.agent_tools)
+    for name, stated in old.http_tools.items():
+        if name not in new.http_tools:
+            gone.append(f"HTTP tool {name}")
+        elif stated.undo and not new.http_tools[name].undo:
+            gone.append(f"the undo of HTTP tool {name}")
     for name, settings in old.upstreams.items():
         if name not in new.upstreams or new.upstreams[name].prefix != settings.prefix:
             gone.append(f"upstream {name} as it was")

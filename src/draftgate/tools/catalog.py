@@ -23,6 +23,7 @@ from draftgate.names import OWN_TOOLS, portable
 from draftgate.states import Mode
 from draftgate.tools import Tool
 from draftgate.tools.agents import AgentTool
+from draftgate.tools.http import HttpTools
 from draftgate.tools.modules import import_from
 from draftgate.tools.python import PythonTool
 from draftgate.tools.undoing import UndoTool, undo_name
@@ -65,7 +66,8 @@ class Catalog:
             undos = {one.undo_tool for one in found}  # these are reached only through their tools
             self.definitions: list[Definition] = [one for one in found if one not in undos]
             tools = [tool for one in self.definitions for tool in self._build(one)]
-            self._serve([*tools, *self._declared()], self._unheard)
+            self.http = HttpTools(config)
+            self._serve([*tools, *self._declared(), *self.http.tools], self._unheard)
 
     def find(self, tenant: str, name: str) -> Served | None:
         served = self._served.get(name)

@@ -62,6 +62,8 @@ def own_paths(
     if (database := config.database_url.removeprefix("sqlite:///")) != config.database_url:
         secret += (Path(database + suffix) for suffix in ("", "-wal", "-shm", ".lock"))
     source = [config.path, *_places("draftgate")]
+    schemas = (one.input_schema_file for one in config.http_tools.values())
+    source += (config.path.parent / file for file in schemas if file)
     source += (Path(inspect.getfile(inspect.unwrap(tool.function))) for tool in tools)
     for name, place in users_code(config, modules):
         source += (place, place.parent / name)  # a package would be imported in a module's place

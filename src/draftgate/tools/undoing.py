@@ -66,10 +66,9 @@ class UndoTool(PythonTool):
 
     async def draft(self, input: JsonObject, proposal: Proposal) -> Drafted:
         original = original_in(input)
-        step = partial(self._draft_step, original) if self._draft_step else partial(_mirror, input)
+        step = partial(self._draft_step, original) if self._draft_step else partial(mirror, input)
         drafted = await from_step(self.spec.name, self._call(step), self._canonical)
-        # Two equal refunds are two things to undo.
-        return replace(drafted, identity=encode([self.spec.name, original.action_id]))
+        return one_undo_of(original, drafted, self.spec.name)
 
     async def run(self, call: Call, line: Line | None) -> Any:
         every = self._params.arguments(self._params.validate(call.params, "params"), call)
@@ -77,7 +76,12 @@ class UndoTool(PythonTool):
         return await self._call(step, is_write=True)
 
 
-async def _mirror(input: JsonObject) -> Draft:
+def one_undo_of(original: Call, drafted: Drafted, tool: str) -> Drafted:
+    """Two equal refunds are two things to undo."""
+    return replace(drafted, identity=encode([tool, original.action_id]))
+
+
+async def mirror(input: JsonObject) -> Draft:
     return Draft(
         params=plain(input["call"]["params"], "params"),
         summary=f"Undo: {input['summary']}",

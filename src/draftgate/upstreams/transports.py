@@ -14,13 +14,12 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.types import JSONRPCError
 
 from draftgate.config import UpstreamSettings
+from draftgate.config.http import TURNED_AWAY
 from draftgate.errors import ConfigError
 
 _CONNECTING = 10  # seconds
 _SESSION = "mcp-session-id"
 _LONGEST_LOG = 1024 * 1024
-# Each says that the request was not acted on. A 404 that ends a session is left to the SDK.
-_TURNED_AWAY = (400, 401, 403, 404, 405, 406, 407, 411, 413, 414, 415, 429, 431)
 
 
 class Bounced(httpx2.RequestError):
@@ -29,7 +28,7 @@ class Bounced(httpx2.RequestError):
     def __init__(self, response: httpx2.Response) -> None:
         status, request = response.status_code, response.request
         super().__init__(f"HTTP {status}", request=request)
-        self.was_turned_away = status in _TURNED_AWAY
+        self.was_turned_away = status in TURNED_AWAY  # the SDK sees to a session's 404
         # Many servers say 400 of a session that they do not know.
         self.ends_session = status == HTTPStatus.BAD_REQUEST and _SESSION in request.headers
 
