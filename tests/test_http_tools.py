@@ -14,6 +14,7 @@ from world import ADMIN, AGENT, FINANCE_1, SETTINGS
 
 from draftgate import Caller, Config, errors
 from draftgate.states import MASK
+from draftgate.testing import check_tool_async, checks
 
 REFUND = {"order_id": "#1", "amount": 300}
 
@@ -280,15 +281,24 @@ async def test_a_new_address_voids_an_approval_and_a_new_credential_does_not(
     assert [got.headers["authorization"] for got in shop.rest.writes] == ["Bearer dummy-rotated"]
 
 
-async def test_its_contract_is_read_with_no_credential(shop, tmp_path, monkeypatch):
+async def test_its_contract_and_rules_are_read_with_no_credential(shop, tmp_path, monkeypatch):
     (file := tmp_path / "draftgate.toml").write_text(shop.config)
     monkeypatch.setenv("DRAFTGATE_CONFIG", str(file))
     monkeypatch.delenv("SHOP_TOKEN")
     contract = json.loads(await cli("contract", "refund_order", "--json"))
     assert contract["undo"] == "refund_order.undo" and contract["execution"]["has_verify_step"]
     assert "refund_order" in await cli("contract", "refund_order.undo")
-    await cli("user", "add", "clerk")
+    for name in ("finance-1", "finance-2"):
+        await cli("user", "add", name, "--role", "approver")
+    await cli("policy", "check")
     assert shop.rest.got == []
+
+
+async def test_it_passes_the_checks_of_a_tool(shop, tmp_path, monkeypatch):
+    monkeypatch.setattr(checks, "REAL_PAUSE", 0)
+    config = Config.parse(shop.config, tmp_path / "draftgate.toml")
+    await check_tool_async("refund_order", REFUND, count=lambda: len(shop.refunds), config=config)
+    assert shop.refunds
 
 
 def test_it_needs_no_extra(tmp_path):

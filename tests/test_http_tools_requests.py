@@ -304,3 +304,11 @@ async def test_credentials_reach_nobody_even_if_the_api_echoes_them(
     assert HIDDEN in views[0].summary and HIDDEN in views[1].error
     seen = f"{views} {await lone.gateway.tools(AGENT)} {caplog.text}"
     assert [one for one in ("dummy", "1234567890", login) if one in seen] == []
+
+
+async def test_what_a_server_said_with_its_error_is_kept_for_admins(lone, rest):
+    await lone.restart(ALLOW + rest.api() + declared(POST))
+    rest.answer = lambda got: reply(503, {"error": "ledger locked"})
+    action = await act(lone, id=1)
+    assert "ledger locked" not in repr(action)
+    assert "ledger locked" in (await lone.get(action, ADMIN)).diagnosis

@@ -45,7 +45,7 @@ def serve(
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     gateway = Gateway(config)
     settings = gateway.config
-    if not settings.tools and not settings.upstreams:
+    if not settings.names_tools:
         raise ConfigError(
             f'{settings.path} names no tools. Add: tools = ["your_module"], '
             "or run `draftgate mcp add`."

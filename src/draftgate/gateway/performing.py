@@ -49,7 +49,7 @@ async def perform(
     if isinstance(error, ErrorAnswer):
         return _erred(action, error.answer, tool.spec.idempotent, limits)
     if isinstance(error, NoAnswer):
-        return lost(action, str(error))
+        return replace(lost(action, str(error)), diagnosis=error.diagnosis)
     if error is not None:
         sentence = report(action.terms.tool, error, action.id)
         return replace(lost(action, sentence), diagnosis=printable(error))

@@ -51,6 +51,9 @@ class _ScratchConfig(Config):
         gone = tuple(one.prefix for name, one in own.upstreams.items() if name not in upstreams)
         scratch = cls(
             tools=own.tools,
+            agent_tools=own.agent_tools,
+            http_apis=own.http_apis,
+            http_tools=own.http_tools,
             limits=own.limits,
             execution=Execution(sweep_every=timedelta(days=1)),
             upstreams={

@@ -18,6 +18,10 @@ class ErrorAnswer(Exception):
 class NoAnswer(Exception):
     """The target was not heard from. The message is the gateway's own, and safe to show."""
 
+    def __init__(self, message: str, diagnosis: str | None = None) -> None:
+        super().__init__(message)
+        self.diagnosis = diagnosis
+
 
 class Tool(Protocol):
     """What the gateway needs of any kind of tool."""

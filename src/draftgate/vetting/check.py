@@ -61,7 +61,7 @@ def _in_use(catalog: Catalog) -> list[Served]:
 
 
 def _broken(config: Config, catalog: Catalog) -> Iterator[Finding]:
-    if not config.tools and not config.upstreams:
+    if not config.names_tools:
         yield _from_message('It names no tools. Add: tools = ["your_module"], or an upstream.')
         return
     clauses: list[Rule | Budget] = [*config.rules, *config.budgets]

@@ -64,4 +64,4 @@ class Write:
             return answer.result
         if answer.status in self._refused_on:
             raise Refused(answer.quoted)
-        raise NoAnswer(answer.sentence)
+        raise NoAnswer(answer.sentence, answer.quoted)
