@@ -1,0 +1,222 @@
+"""What the adapters for LangChain, OpenAI Agents and Pydantic AI share: options, ids and words."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from hashlib import sha256
+from typing import Any, TypedDict, TypeVar
+
+from pydantic import ValidationError
+
+from draftgate.authoring import Call, Refused
+from draftgate.canonical import JsonObject, encode, plain, same
+from draftgate.client import Answer, AsyncGate, Client, Gate, ToolCall
+from draftgate.client.gate import Connected
+from draftgate.client.operations import Operations
+from draftgate.client.reading import seconds_of
+from draftgate.errors import ApprovalMismatch, ConfigError, InvalidInput, Problem, UnknownTool
+from draftgate.names import portable
+from draftgate.states import ATTEMPTED, OPEN, State
+from draftgate.views import ActionView, ToolView
+
+G = TypeVar("G", Gate, AsyncGate)
+Read = Callable[[JsonObject], JsonObject]
+"""From a model's arguments to those that its tool would get, or `ValueError`."""
+
+# A UUID, or a long run of letters and digits such as the large providers make.
+_RANDOM = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}|(?=[A-Za-z]*\d)[A-Za-z0-9]{20}")
+_running: ContextVar[Call] = ContextVar("draftgate_call")
+
+
+class Waiting(TypedDict):
+    """An action that a paused run waits for."""
+
+    action_id: str
+    url: str
+    tool: str
+
+
+class Adapter:
+    """`client` and `run_id` may be functions, which are given the framework's context.
+
+    Every tool is gated but those named in `free`. `offer` takes `client.tools()`, or some of them.
+    A call waits in place for up to `wait` seconds, and is then withdrawn. With `pause` the run
+    pauses instead, by default at once.
+    """
+
+    _RUN_ID_HINT: str
+
+    def __init__(
+        self,
+        client: Connected | Callable[[Any], Connected] | None = None,
+        *,
+        free: Collection[str] = (),
+        offer: Iterable[ToolView] = (),
+        wait: float | None = None,
+        pause: bool = False,
+        run_id: str | Callable[[Any], str] | None = None,
+    ) -> None:
+        seconds_of(wait, "wait")
+        self._client = Client() if client is None else client
+        self._free = {free} if isinstance(free, str) else {*free}
+        self._wait, self._pause, self._run_id = wait, pause, run_id
+        self._offered: dict[str, ToolView] = {}
+        for tool in (one for one in offer if not one.by_agent):
+            if self._offered.setdefault(portable(tool.name), tool) is not tool:
+                raise clash(portable(tool.name))
+
+    def _default_run_id(self, context: Any) -> object:
+        raise NotImplementedError
+
+    def _run_of(self, context: Any) -> str:
+        stated = self._run_id or self._default_run_id
+        found = stated(context) if callable(stated) else stated
+        if found is None or found == "":
+            raise ConfigError(
+                f"draftgate needs an id for this conversation. {self._RUN_ID_HINT}, or give "
+                "Draftgate a run_id function."
+            )
+        return str(found)
+
+    def _client_of(self, context: Any) -> Connected:
+        return self._client(context) if callable(self._client) else self._client
+
+    def _is_gated(self, name: str) -> bool:
+        return name in self._offered or name not in self._free
+
+    def _require_free(self, name: str, why: str) -> None:
+        if name not in self._free:
+            raise ConfigError(
+                f"draftgate cannot gate {name}, because {why}. Remove it, or name it in "
+                f"free=[{name!r}] to let it run with no approval from the gateway."
+            )
+
+    def _pauses(self, name: str) -> bool:
+        # The gateway answers a read afresh each time, so a resume would ask people again.
+        is_read = name in self._offered and self._offered[name].effect == "read"
+        return self._pause and not is_read
+
+    def _gate(self, kind: type[G], context: Any, pauses: bool) -> G:
+        wait = (self._wait or 0) if pauses else self._wait
+        return kind(self._client_of(context), wait=wait, withdraws=not pauses)
+
+    def _tool_call(self, context: Any, name: str, call_id: str, input: JsonObject) -> ToolCall:
+        offered = self._offered.get(name)
+        tool = offered.name if offered else name
+        return ToolCall(tool, input, self._run_of(context), call_id, by_agent=offered is None)
+
+    async def _decline(self, context: Any, call_id: str) -> str | None:
+        """Withdraw a call that a resume says no to. If that "no" is untrue, say what is true."""
+        try:
+            action = await Ledger(self._client_of(context)).withdraw(self._run_of(context), call_id)
+        except Problem as problem:
+            return told(Answer("this call", None, problem))
+        if action is None or action.state not in {*OPEN, *ATTEMPTED} - {State.FAILED}:
+            return None
+        answer = Answer(action.tool, action, result=action.result)
+        return f"TOO LATE: this call was declined after it had gone ahead.\n{told(answer)}"
+
+
+class Ledger(AsyncGate):
+    """Looks a run's actions up, where proposing might start one."""
+
+    async def actions(self, run_id: str) -> list[ActionView]:
+        """Newest first, and of an amended one only its replacement."""
+        async with self._connected() as channel:
+            requests = Operations(channel)
+            page = await requests.actions(run_id=run_id)
+            found = [*page.items]
+            while page.next:
+                page = await requests.actions(run_id=run_id, cursor=page.next)
+                found += page.items
+        return [one for one in found if not one.replaced_by]
+
+    async def withdraw(self, run_id: str, call_id: str) -> ActionView | None:
+        action = next((one for one in await self.actions(run_id) if one.call_id == call_id), None)
+        if action is None:
+            return None
+        async with self._connected() as channel:
+            requests = Operations(channel)
+            if action.state in OPEN:
+                with suppress(Problem):  # it has started or ended in the meantime
+                    await requests.cancel(action, note="Its agent's app declined it.")
+            return await requests.get(action)
+
+
+def current_call() -> Call:
+    """Inside a gated tool, the approved action, with its `idempotency_key`."""
+    if call := _running.get(None):
+        return call
+    raise LookupError("current_call() works only while a gated tool runs")
+
+
+@contextmanager
+def running(call: Call) -> Iterator[None]:
+    token = _running.set(call)
+    try:
+        yield
+    finally:
+        _running.reset(token)
+
+
+def call_id_of(id: str, turn: Callable[[], object]) -> str:
+    """Some models number their calls afresh in each turn, so such an id needs its turn too.
+
+    The arguments are no part of it, or changed ones would pass for a new call.
+    """
+    return id if _RANDOM.search(id) else f"{id}@{sha256(encode(turn())).hexdigest()[:16]}"
+
+
+def without_turn(call_id: str) -> str:
+    return re.sub(r"@[0-9a-f]{16}$", "", call_id)
+
+
+def proposed(read: Read, given: JsonObject) -> JsonObject:
+    """The arguments as the tool would get them, or `InvalidInput`."""
+    try:
+        first, second = plain(read(given), "input"), plain(read(given), "input")
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InvalidInput.at(".".join(["input", *map(str, fault["loc"])]), fault["msg"]) from None
+    except ValueError as error:
+        raise InvalidInput.at("input", str(error)) from None
+    # A default that is made anew each time, such as a UUID, would make a replay another call.
+    return {key: one for key, one in first.items() if key in given or same(one, second[key])}
+
+
+def approved(call: Call, read: Read, given: JsonObject) -> JsonObject:
+    """Arguments from which the tool would get exactly what was approved, or `Refused`."""
+    # The model's own come second, for a tool whose validation changes a value each time.
+    for arguments in (call.params, given):
+        with suppress(InvalidInput):
+            if same(proposed(read, arguments), call.params):
+                return arguments
+    raise Refused(f"The approved values do not fit the parameters of {call.tool}.")
+
+
+def told(answer: Answer) -> str:
+    """`Answer.text`, with what only an adapter knows to add."""
+    if isinstance(answer.problem, UnknownTool):
+        return (
+            f"NOT RUN (unknown_tool): the gateway does not accept {answer.tool}. Tell the user "
+            f"to add [agent_tools.{answer.tool}] to its config, or to name the tool in `free`."
+        )
+    if isinstance(answer.problem, ApprovalMismatch):
+        return (
+            f"NOT RUN (approval_mismatch): this {answer.tool} call was changed after it was "
+            f"proposed. Action {answer.problem.extra.get('action_id')} stands with its first "
+            "values, and may have run. Do not call it again. Tell the user."
+        )
+    if answer.has_result and answer.is_error:
+        doubt = "answered with an error, and may or may not have had its effect. Do not repeat it."
+        return f"ERROR: {answer.tool} {doubt}\n{answer.text}"
+    return answer.text
+
+
+def waiting_for(action: ActionView) -> Waiting:
+    return Waiting(action_id=action.id, url=action.url, tool=action.tool)
+
+
+def clash(name: str) -> ConfigError:
+    return ConfigError(f"Two tools are named {name}. Rename one, or leave it out of `offer`.")
