@@ -6,6 +6,7 @@ one turn. With a `client` it uses draftgate's adapter, and otherwise the framewo
 
 import json
 import os
+import re
 import signal
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,3 +71,12 @@ class Driver(Protocol):
 
     def edit(self, job: Job) -> None:
         """Change `AMOUNT` to `EDITED_AMOUNT` in the saved state, or raise if it is not there."""
+
+
+def edit_text(file: Path) -> None:
+    """`Driver.edit`, for state that is JSON, or JSON within JSON."""
+    amount = rf'(amount\\*": ?){AMOUNT}\b'
+    text, count = re.subn(amount, rf"\g<1>{EDITED_AMOUNT}", file.read_text())
+    if not count:
+        raise LookupError(f"The amount is not in {file.name}.")
+    file.write_text(text)
