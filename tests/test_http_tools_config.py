@@ -17,6 +17,7 @@ headers = { Authorization = "Bearer ${SHOP_TOKEN}", X-Api-Key = "written-1", X-A
 """
 ENVIRON = {"SHOP_URL": "https://shop.example", "BOT_TOKEN": "b" * 9, "SHOP_TOKEN": "s" * 9}
 POST = 'method = "POST"\nurl = "/x/{id}"\n'
+FORM = "application/x-www-form-urlencoded; charset=utf-8"
 
 
 def catalog(text, folder=".", **environ):
@@ -50,6 +51,9 @@ def verify(keys):
         (POST + 'body = "a={id}"', "act.body: write a table"),
         (POST + 'body = { a = "{call.state.a}" }', "call has no 'state' here"),
         (POST + 'headers = { Host = "other" }', "act.headers.Host: only the gateway sets"),
+        (POST + f'headers.Content-Type = "{FORM}"', 'Set encoding = "form"'),
+        (POST + 'encoding = "form"\nheaders.Content-Type = "text/json"', 'Set encoding = "json"'),
+        (POST + 'headers.Content-Type = "{id}"', "cannot hold a field or a variable"),
         (POST + 'headers = { "a b" = "c" }', "not a header's name"),
         (POST + 'idempotency_header = "X-Account"', "is under `headers` too"),
         (POST + 'summary = "Pay ${id}"', "act.summary: ${id} would be shown"),
@@ -162,3 +166,13 @@ async def test_a_credential_is_needed_to_open_a_gateway_and_no_sooner(tmp_path, 
 def test_no_other_tool_can_have_its_name():
     with pytest.raises(ConfigError, match="two tools are named 'act'"):
         catalog(API + declared(POST) + "[agent_tools.act]")
+
+
+@pytest.mark.parametrize("place", ["headers.X-Shop", "query.shop", "body.a.shop"])
+def test_a_variable_that_is_no_credential_is_under_the_version(place):
+    def version(key=place, default="a", **environ):
+        keys = f'{POST}{key} = "${{SHOP:-{default}}}"'
+        return catalog(API + declared(keys), **environ).version_of("act")
+
+    assert len({version(), version(default="b"), version(SHOP="c")}) == 3
+    assert version(f"{place}-token") == version(f"{place}-token", SHOP="rotated")

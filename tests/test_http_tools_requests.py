@@ -67,6 +67,15 @@ async def test_slashes_are_sent_encoded_where_they_are_allowed(lone, rest):
     assert [got.target for got in rest.got] == ["/v1/orders/group%2Fproject/notes"]
 
 
+async def test_a_value_that_ends_a_path_cannot_add_a_verb_to_it(lone, rest):
+    keys = 'method = "POST"\nurl = "/orders/{id}"\n'
+    await lone.restart(ALLOW + rest.api() + declared(keys))
+    assert "colon" in await refusal(lone, id="1:cancel")
+    await lone.restart(ALLOW + rest.api() + declared(keys + 'colons_in = ["id"]'))
+    await act(lone, id="urn:1")
+    assert [got.target for got in rest.got] == ["/v1/orders/urn%3A1"]
+
+
 async def test_any_text_stays_data_in_a_query_a_form_and_a_json_body(lone, rest):
     keys = 'method = "POST"\nurl = "/x"\nquery = { q = "{id}" }\nbody = { a = "<{id}>" }\n'
     form = declared(keys + 'encoding = "form"', name="form")
@@ -277,7 +286,7 @@ async def test_credentials_reach_nobody_even_if_the_api_echoes_them(
     """ + declared(
         POST
         + """summary = "{answer.body}"
-        draft = { url = "/x", facts = { all = "{answer}" } }
+        draft = { url = "/x", state = { all = "{answer}" } }
         verify = { url = "/x", done_when = "answer.status == 200", evidence = { all = "{answer}" } }
         """
     )
@@ -312,3 +321,14 @@ async def test_what_a_server_said_with_its_error_is_kept_for_admins(lone, rest):
     action = await act(lone, id=1)
     assert "ledger locked" not in repr(action)
     assert "ledger locked" in (await lone.get(action, ADMIN)).diagnosis
+
+
+async def test_what_is_too_large_for_a_url_or_form_is_refused_before_it_is_spelled(lone, rest):
+    form = declared('method = "POST"\nurl = "/x"\nencoding = "form"', name="form")
+    await lone.restart(ALLOW + rest.api() + declared(POST) + form)
+    # Putting these accents in order takes time that grows with the square of their number.
+    assert "input.id: " in await refusal(lone, id="a" + "\u0301" * 5000 + "\u0316" * 5000)
+    with pytest.raises(errors.InvalidInput, match="at most 1000 values"):
+        await lone.propose("form", {"id": [0] * 1001}, wait=10)
+    await lone.propose("form", {"id": [0] * 1000}, wait=10)
+    assert [len(parse_qsl(got.body)) for got in rest.got] == [1000]

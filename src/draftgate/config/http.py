@@ -91,6 +91,7 @@ class WriteSettings(RequestSettings, Stated):
 class HttpToolSettings(WriteSettings, Declared):
     input_schema_file: str | None = None
     slashes_in: list[str] = []
+    colons_in: list[str] = []
     scope: list[str] = []
     sends_to: list[str] = []
     draft: DraftSettings | None = None

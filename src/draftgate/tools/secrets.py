@@ -13,15 +13,21 @@ HIDDEN = "[hidden by draftgate]"
 SOUNDS_SECRET = re.compile(r"auth|cookie|credential|key|passw|secret|token", re.IGNORECASE)
 
 _IN_A_URL = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
+_WORD = r"(?:(?<![^\W_])|(?<=%[0-9A-F]{{2}})){}(?![^\W_])"  # also after an escape such as %20
 _SHORTEST = 8  # hiding "true" or "main" would garble answers, and keep no secret
+_SHORTEST_SURE = 4
 
 
 class Hider:
-    def __init__(self, secrets: Iterable[str]) -> None:
+    def __init__(self, secrets: Iterable[str], sure: Iterable[str] = ()) -> None:
+        """Those that are `sure` to be secrets are hidden even if short, but only as whole words."""
         spellings = {one for text in secrets if len(text) >= _SHORTEST for one in _spellings(text)}
         # The longest first, for one secret may be part of another.
         self._spellings = sorted(spellings, key=len, reverse=True)
-        self._in_json = [encode(spelling)[1:-1] for spelling in spellings]
+        short = (text for text in sure if _SHORTEST_SURE <= len(text) < _SHORTEST)
+        words = sorted({one for text in short for one in _spellings(text)}, key=len, reverse=True)
+        self._words = [re.compile(_WORD.format(re.escape(word))) for word in words]
+        self._in_json = {encode(spelling)[1:-1] for spelling in (*spellings, *words)}
 
     def hide(self, value: Any) -> Any:
         """Plain JSON with no secret in its text."""
@@ -38,7 +44,9 @@ class Hider:
         if isinstance(value, str):
             for spelling in self._spellings:
                 value = value.replace(spelling, HIDDEN)
-        return HIDDEN if isinstance(value, int) and str(value) in self._spellings else value
+            for word in self._words:
+                value = word.sub(HIDDEN, value)
+        return HIDDEN if type(value) is int and encode(value) in self._in_json else value
 
 
 def without_scheme(header: str) -> str:

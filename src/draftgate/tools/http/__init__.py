@@ -22,6 +22,7 @@ class HttpTools:
                 config.http_apis,
                 stated.api,
                 stated.slashes_in,
+                stated.colons_in,
                 credentials,
                 self._sender,
                 self.require_credentials,

@@ -9,8 +9,9 @@ from urllib.parse import quote
 import httpx2
 
 from draftgate.errors import ConfigError
-from draftgate.tools.http.credentials import Credentials
-from draftgate.tools.http.names import Names
+from draftgate.tools.http.credentials import Credentials, is_secret
+from draftgate.tools.http.names import Names, Path
+from draftgate.tools.http.pairs import LONGEST
 from draftgate.tools.http.templates import (
     Field,
     Fill,
@@ -21,7 +22,6 @@ from draftgate.tools.http.templates import (
     as_text,
     defined,
 )
-from draftgate.tools.secrets import SOUNDS_SECRET
 
 _ORIGIN = re.compile(r"https?://[^/?#\\\s]+")
 _AS_WRITTEN = "/%:@!$&'()*+,;="
@@ -39,12 +39,14 @@ class Address:
         names: Names,
         credentials: Credentials,
         slashes_in: Collection[str],
+        colons_in: Collection[str],
     ) -> None:
         if base is not None and not url.startswith("/"):
             raise ConfigError("it follows its API's url, so it must start with /.")
         template = Template.read(url, names, is_sent=True)
         template.require_all(names)
-        self._slashes_in = slashes_in
+        self._slashes_in: set[Path] = {("params", name) for name in slashes_in}
+        self._colons_in: set[Path] = {("params", name) for name in colons_in}
         parts = _settled(Template.read(base or "", names, is_sent=True).parts, credentials)
         if base is not None and not _ORIGIN.match(str(parts[0])):
             raise ConfigError("its API's url must start with https:// or http:// and a host.")
@@ -59,7 +61,17 @@ class Address:
         """All of it but its credentials."""
 
     def filled(self, values: Mapping[str, Any], fill: Fill) -> str:
-        return self._origin + "/".join(self._segment(one, values, fill) for one in self._segments)
+        path = "/".join(self._segment(one, values, fill) for one in self._segments)
+        self._check_end(values)
+        return self._origin + path
+
+    def _check_end(self, values: Mapping[str, Any]) -> None:
+        """To many an API, `/orders/1:cancel` is another route than `/orders/1`."""
+        end = self.path.parts[-1]
+        if not isinstance(end, Field) or end.path[0] != "params":
+            return
+        if ":" in self._value(end, values) and end.path not in self._colons_in:
+            raise Unfit(end.path, "it ends a URL's path, so it cannot hold a colon")
 
     def _segment(self, parts: list[Part], values: Mapping[str, Any], fill: Fill) -> str:
         sent, meant, last = "", "", None
@@ -78,12 +90,14 @@ class Address:
         value = field.required(values)
         if value is None or isinstance(value, dict | list):
             raise Unfit(field.path, "it goes in a URL's path, so it must be text or a number")
-        allows_slashes = field.path in (("params", name) for name in self._slashes_in)
+        allows_slashes = field.path in self._slashes_in
         _check(field, text := as_text(value), allows_slashes)
         return text
 
 
 def _check(field: Field, text: str, allows_slashes: bool) -> None:
+    if len(text) > LONGEST:  # first, for normalizing a run of accents takes quadratic time
+        raise Unfit(field.path, f"it makes a URL of over {LONGEST} characters")
     read = unicodedata.normalize("NFKC", text)  # which makes dots and slashes of their look-alikes
     if "\\" in read or ("/" in read and not allows_slashes):
         why = "hold a slash or a backslash"
@@ -103,7 +117,7 @@ def _settled(parts: list[Part], credentials: Credentials) -> list[Part]:
     settled: list[Part] = [""]
     for part in parts:
         is_in_path = str(settled[0]).count("/") > 2
-        if isinstance(part, Variable) and not (is_in_path and SOUNDS_SECRET.search(part.name)):
+        if isinstance(part, Variable) and not (is_in_path and is_secret(part)):
             part = credentials.address(part)
         if isinstance(part, str) and isinstance(settled[-1], str):
             settled[-1] += part

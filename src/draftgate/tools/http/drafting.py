@@ -12,6 +12,7 @@ from draftgate.tools.drafts import MOST_SCOPES
 from draftgate.tools.http.names import ANSWER, Names, at
 from draftgate.tools.http.pairs import LONGEST
 from draftgate.tools.http.requests import Request, Setting
+from draftgate.tools.http.sending import Answer
 from draftgate.tools.http.templates import (
     ABSENT,
     Template,
@@ -20,6 +21,7 @@ from draftgate.tools.http.templates import (
     compiled,
     defined,
     filled,
+    templates_in,
 )
 
 _BAD_VALUE = (400, 422)
@@ -46,7 +48,9 @@ class Drafter:
 
     async def draft(self, values: Mapping[str, Any], timeout: float) -> Draft:
         if self.request:
-            values = {**values, "answer": await self._look(self.request, values, timeout)}
+            answer = await self._look(self.request, values, timeout)
+            true, values = ({**values, "answer": one.named} for one in (answer, answer.hidden))
+            self._check_for_rules(true, values)
         found = filled(self._found, values)
         return Draft(
             params={},  # they stay as they were given, and need not be walked again
@@ -62,12 +66,21 @@ class Drafter:
             ],
         )
 
-    async def _look(self, request: Request, values: Mapping[str, Any], timeout: float) -> Any:
+    def _check_for_rules(self, true: Mapping[str, Any], shown: Mapping[str, Any]) -> None:
+        """A rule that denies a value would let it pass once it was hidden."""
+        judged = [self._found["facts"], self._shown["scope"]]
+        for field in (field for template in templates_in(judged) for field in template.fields):
+            if field.path[0] == "answer" and field.value(true) != field.value(shown):
+                raise Unfit(
+                    field.path, "a variable's value is hidden in it, so no rule can judge it"
+                )
+
+    async def _look(self, request: Request, values: Mapping[str, Any], timeout: float) -> Answer:
         answer = await request.send(values, timeout)
         if answer.is_success and (why := answer.content.get("not_kept")):
             raise NoAnswer(f"The API's answer to the draft's request is of no use. {why}")
         if answer.is_success or (answer.is_absent and self._may_be_absent):
-            return answer.named
+            return answer
         # Its own words are left out, for agents are not told what a draft reads.
         if answer.is_absent:
             raise Refused(f"There is no such thing to act on. {answer.sentence}")

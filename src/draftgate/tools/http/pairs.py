@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from draftgate.errors import ConfigError
@@ -10,6 +11,7 @@ from draftgate.tools.http.templates import ABSENT, Field, Fill, Template, Unfit,
 
 LONGEST = 8000  # characters in a URL or a header: about what common servers take
 
+_MOST_PAIRS = 1000  # some servers drop the rest without a word
 _LONGEST_KEY = 200  # it is repeated for each value under it
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 # These say where a request goes, or where it ends.
@@ -18,7 +20,10 @@ _NOT_TO_BE_SET = {"connection", "content-length", "host", "transfer-encoding", "
 
 def pairs(tree: Any, values: Mapping[str, Any], fill: Fill) -> list[tuple[str, str]]:
     """`tree` is a compiled table, or one field that is an object."""
-    return [*_pairs("", tree, values, fill, ())]
+    found = [*islice(_pairs("", tree, values, fill, ()), _MOST_PAIRS + 1)]
+    if len(found) > _MOST_PAIRS:
+        raise Unfit(("params",), f"a query or form carries at most {_MOST_PAIRS} values")
+    return found
 
 
 def _pairs(

@@ -1,7 +1,7 @@
 """One request of the config: checked when it is loaded, and filled in for each call."""
 
 import base64
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -13,7 +13,7 @@ from draftgate.config.http import ApiSettings, LookSettings, WriteSettings
 from draftgate.core.lint import suggest
 from draftgate.errors import ConfigError
 from draftgate.tools.http.addresses import Address
-from draftgate.tools.http.credentials import IS_CREDENTIAL, Credentials
+from draftgate.tools.http.credentials import IS_CREDENTIAL, Credentials, is_secret
 from draftgate.tools.http.names import Names, Path, at
 from draftgate.tools.http.pairs import LONGEST, check_header_name, header, is_header, pairs
 from draftgate.tools.http.sending import Answer, NotSent, Sender, check_proxy
@@ -40,6 +40,7 @@ class Setting:
     apis: Mapping[str, ApiSettings]
     api: str | None
     slashes_in: list[str]
+    colons_in: list[str]
     credentials: Credentials
     sender: Sender
     require_credentials: Callable[[], None]
@@ -66,12 +67,14 @@ class Request:
         with at("url"):
             base = api.url if api_name else None
             self._address = Address(
-                base, stated.url, names, setting.credentials, setting.slashes_in
+                base, stated.url, names, setting.credentials, setting.slashes_in, setting.colons_in
             )
         with at("query"):
             self._query = compiled(api.query | stated.query, names, is_sent=True)
         with at("headers"):
             self._headers = _headers([api.headers, stated.headers], in_headers or names)
+            if self.method in _WITH_A_BODY or stated.body is not None:
+                self._check_content_type()
         with at("body"):
             self._body = self._compiled_body(stated.body)
         self._login = self._of_the_api("basic_auth", api.basic_auth and vars(api.basic_auth))
@@ -117,7 +120,14 @@ class Request:
             {key: defined(one) for key, one in table.items() if not _is_credential(key, one)}
             for table in (self._query, self._headers)
         )
-        return [self.method, self._address.definition, *tables, self._encoding, defined(self._body)]
+        settings = {
+            variable.written: self._setting.credentials.fill(variable)
+            for key, template in _keyed("", [self._query, self._headers, self._body])
+            for variable in template.variables
+            if not (is_secret(variable) or IS_CREDENTIAL.search(key))
+        }
+        body = [self._encoding, defined(self._body)]
+        return [self.method, self._address.definition, *tables, *body, settings]
 
     def require_credentials(self) -> None:
         """Read them, refuse what could never be sent, and have them hidden from now on."""
@@ -130,9 +140,9 @@ class Request:
                 raise ConfigError(f"header {name} must be one line of ASCII, with no space around.")
             if _is_credential(name, template):
                 credentials.keep_header(text)
-        for name, member in self._query.items():
-            if _is_credential(name, member):
-                credentials.keep(member.value({}, credentials.fill))
+        for key, template in _keyed("", [self._query, self._body]):
+            if _is_credential(key, template):
+                credentials.keep(template.value({}, credentials.fill), bool(template.variables))
         if self._login:
             credentials.keep_header(self._authorization(credentials.fill))
         if self._via:
@@ -180,6 +190,16 @@ class Request:
         login = filled(self._login, {}, fill)
         return "Basic " + base64.b64encode(f"{login['user']}:{login['password']}".encode()).decode()
 
+    def _check_content_type(self) -> None:
+        """Read as a form, the JSON `{"note": "&amount=9&"}` has an amount."""
+        if (stated := self._headers.get("content-type")) is None:
+            return
+        if stated.fields or stated.variables:
+            raise ConfigError("Content-Type cannot hold a field or a variable.")
+        meant = "form" if _MEDIA["form"] in stated.value({}).lower() else "json"
+        if meant != self._encoding:
+            raise ConfigError(f'Content-Type does not fit the body. Set encoding = "{meant}".')
+
     def _compiled_body(self, source: Any) -> Any:
         if source is None:
             return None
@@ -213,6 +233,18 @@ def _headers(tables: list[dict[str, str]], names: Names) -> dict[str, Template]:
             check_header_name(name)
             headers[name.lower()] = Template.read(text, names, is_sent=True)
     return headers
+
+
+def _keyed(key: str, tree: Any) -> Iterator[tuple[str, Template]]:
+    """Each template, with the key that it is sent under."""
+    if isinstance(tree, Template):
+        yield key, tree
+    elif isinstance(tree, dict):
+        for name, member in tree.items():
+            yield from _keyed(name, member)
+    elif isinstance(tree, list):
+        for item in tree:
+            yield from _keyed(key, item)
 
 
 def _is_credential(key: str, member: Any) -> bool:

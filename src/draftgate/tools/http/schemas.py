@@ -25,8 +25,9 @@ def schema_of(stated: HttpToolSettings, folder: Path) -> tuple[JsonObject, Input
         except ValueError as error:
             raise ConfigError(str(error).splitlines()[0]) from None
         _require_among(schema.get("required", ()), schema)
-    with at("slashes_in"):
-        _require_among(stated.slashes_in, schema)
+    for key in ("slashes_in", "colons_in"):
+        with at(key):
+            _require_among(getattr(stated, key), schema)
     return schema, checker
 
 

@@ -8,7 +8,7 @@ any of it has been written.
 import asyncio
 from collections.abc import Callable
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import httpx2
@@ -34,14 +34,20 @@ class NotSent(NoAnswer):
     """No part of the request left the gateway."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, repr=False)
 class Answer:
-    """With the credentials hidden."""
+    """As it came, for comparing. Only what has been `hidden` may be kept or shown."""
 
     status: int
     headers: dict[str, str]
     content: JsonObject
     """`body` if it is JSON, or else `text`, or why it was `not_kept`. Empty if there was none."""
+    hide: Callable[[Any], Any]
+
+    @property
+    def hidden(self) -> "Answer":
+        content = {key: self.hide(one) for key, one in self.content.items()}
+        return replace(self, headers=self.hide(self.headers), content=content)
 
     @property
     def is_success(self) -> bool:
@@ -99,10 +105,7 @@ class Sender:
             raise NoAnswer(f"The API's answer was lost or cut off ({_cause(error)}).") from None
         except TimeoutError:
             raise NoAnswer("The API did not answer in time.") from None
-        headers = self._hide(dict(response.headers))
-        return Answer(
-            response.status_code, headers, {key: self._hide(one) for key, one in content.items()}
-        )
+        return Answer(response.status_code, dict(response.headers), content, self._hide)
 
     async def close(self) -> None:
         with hushed():

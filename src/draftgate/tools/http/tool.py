@@ -89,7 +89,10 @@ class HttpTool(_Sending):
             name=name,
             description=stated.description,
             version=_version(
-                schema, sorted(stated.slashes_in), self.write.definition, self._drafter.definition
+                schema,
+                [sorted(stated.slashes_in), sorted(stated.colons_in)],
+                self.write.definition,
+                self._drafter.definition,
             ),
             input_schema=schema,
             params_schema=schema,
@@ -139,6 +142,7 @@ class HttpUndo(_Sending):
         settings: Mapping[str, Any],
     ) -> None:
         named, self.schema = original.spec, original.schema
+        setting = replace(setting, api=stated.api or setting.api)  # for its verify step too
         self.write = Write(stated, setting, names, having())
         with at("summary"):
             self._summary = Template.read(stated.summary, names.before_drafting())

@@ -15,7 +15,8 @@ from draftgate.errors import ConfigError, InvalidInput
 from draftgate.tools import NoAnswer
 from draftgate.tools.http.names import ANSWER, ROOTS, Names, at, having
 from draftgate.tools.http.requests import Request, Setting
-from draftgate.tools.http.templates import Unfit, compiled, defined, filled, path_of
+from draftgate.tools.http.sending import Answer
+from draftgate.tools.http.templates import Field, Unfit, compiled, defined, filled, path_of
 
 _ENVIRONMENT = environment(dict.fromkeys(ROOTS, cel.Type.DYN))
 _TEXT_OR_PATH = re.compile(
@@ -47,10 +48,10 @@ class _Condition(Expression):
                         f"{unknown[1]!r} is no function, nor one of {known}."
                     ) from None
         self._program = _ENVIRONMENT.compile(source, disable_check=True)
-        paths = [path_of(written) for written in _TEXT_OR_PATH.findall(source) if written]
-        for path in paths:
+        self.paths = [path_of(written) for written in _TEXT_OR_PATH.findall(source) if written]
+        for path in self.paths:
             names.check(path)
-        if not any(path[0] == "answer" for path in paths):
+        if not any(path[0] == "answer" for path in self.paths):
             raise ConfigError("it says nothing of `answer`, so it cannot tell.")
 
 
@@ -79,6 +80,7 @@ class Verifier:
             raise Unclear(f"The API could not be asked. {unfit}") from None
         if not (answer.is_success or answer.is_absent):
             raise Unclear(answer.sentence)
+        self._check_comparable(values, answer)
         try:
             # CEL would cut a text short at U+0000, which this refuses.
             values = plain({**values, "answer": answer.named}, "values")
@@ -88,8 +90,20 @@ class Verifier:
             case "absent_when":
                 return None
             case "wrong_when":
-                raise Mismatch(self._evidence_in(values))
-        return self._evidence_in(values)
+                raise Mismatch(self._evidence_in(values, answer))
+        return self._evidence_in(values, answer)
+
+    def _check_comparable(self, values: Mapping[str, Any], answer: Answer) -> None:
+        """Neither what was hidden nor what was not kept may pass for a difference."""
+        why = answer.is_success and answer.content.get("not_kept")
+        for condition in filter(None, [self._find, *self._conditions.values()]):
+            for path in condition.paths:
+                if why and path[0] == "answer" and path[1:2] not in (("status",), ("headers",)):
+                    raise Unclear(f"{answer.sentence} {why}")
+                try:
+                    Field(path, is_optional=True).value(values)
+                except Unfit as unfit:
+                    raise Unclear(f"The answer cannot be compared with {unfit}") from None
 
     def _verdict(self, values: JsonObject, is_success: bool, sentence: str) -> str:
         key = "find"
@@ -104,10 +118,11 @@ class Verifier:
             raise Unclear(f"{sentence} {key} failed on it: {error}.") from None
         raise Unclear(f"{sentence} No condition of the verify step holds.")
 
-    def _evidence_in(self, values: JsonObject) -> JsonObject:
+    def _evidence_in(self, values: JsonObject, answer: Answer) -> JsonObject:
         """A piece that is missing does not take back what was found."""
+        shown = {key: answer.hide(one) for key, one in values["answer"].items()}
         evidence: JsonObject = {}
         for key, member in self._evidence.items():
             with suppress(Unfit):
-                evidence |= filled({key: member}, values)
-        return evidence or {"status": values["answer"]["status"]}
+                evidence |= filled({key: member}, values | {"answer": shown})
+        return evidence or {"status": answer.status}

@@ -57,7 +57,7 @@ class Write:
 
     async def run(self, values: Mapping[str, Any], timeout: float) -> JsonObject:
         try:
-            answer = await self.request.send(values, timeout)
+            answer = (await self.request.send(values, timeout)).hidden
         except (NotSent, Unfit) as error:
             raise Refused(f"{error} Nothing was sent.") from None
         if answer.is_success:
