@@ -1,8 +1,10 @@
 """Other people's programs, which the Makefile installs at the versions in `programs/`."""
 
+from importlib.metadata import distribution
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent.parent / ".outside"
+_CLAUDE = "claude_agent_sdk/_bundled/claude"
 
 
 class Outside:
@@ -18,9 +20,8 @@ class Outside:
 
     @property
     def claude(self) -> Path:
-        """The Claude Code CLI."""
-        [found] = FOLDER.glob("python/lib/*/site-packages/claude_agent_sdk/_bundled/claude")
-        return found
+        """The Claude Code CLI, which comes with the SDK in this environment."""
+        return Path(str(distribution("claude-agent-sdk").locate_file(_CLAUDE)))
 
     def filesystem(self, *folders: Path | str) -> list[str]:
         return [*self._from_npm("mcp-server-filesystem"), *map(str, folders)]

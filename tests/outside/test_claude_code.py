@@ -10,11 +10,12 @@ from contextlib import contextmanager
 import pytest
 import tomlkit
 from acceptance.harness import unique
+from hooked import until
 from proxied import request_about
-from scripted_model import PATIENCE, ScriptedModel
 
 from draftgate import Client
 from draftgate.cli import background
+from support.scripted_model import PATIENCE, ScriptedModel
 
 OWNER = "owner"
 TOOLS = "mcp__draftgate"
@@ -69,10 +70,9 @@ class Account:
                 text=True,
             )
             try:
-                model.begin()
+                model.hear()
                 # The CLI keeps MCP tools back until the model looks for them.
-                model.use("ToolSearch", query=f"select:{WRITE},{WAIT}")
-                assert model.result() == (False, WRITE + WAIT)
+                until(lambda: _search(model) == (False, WRITE + WAIT))
                 yield model
                 model.say("That is all.")
                 assert process.communicate(timeout=PATIENCE)[0] == "That is all.\n"
@@ -80,6 +80,12 @@ class Account:
                 process.kill()
                 process.communicate()
                 self.run("draftgate", "stop")
+
+
+def _search(model):
+    """It finds nothing while the gateway is still starting."""
+    model.use("ToolSearch", query=f"select:{WRITE},{WAIT}")
+    return model.result()
 
 
 @pytest.fixture(scope="module")

@@ -15,6 +15,7 @@ from draftgate.cli.channels import app as channels
 from draftgate.cli.contract import contract
 from draftgate.cli.glass import break_glass, close_review
 from draftgate.cli.grants import app as grants
+from draftgate.cli.hook import app as hook
 from draftgate.cli.options import takes_config
 from draftgate.cli.pauses import list_pauses, pause, resume
 from draftgate.cli.policy import app as policy
@@ -32,6 +33,7 @@ app = typer.Typer(
 for command in (init.init, serve.serve, serve.stop, serve.demo):
     app.command(rich_help_panel="Run a gateway")(command)
 app.add_typer(mcp.app, name="mcp", rich_help_panel="Run a gateway")
+app.add_typer(hook, name="hook", rich_help_panel="Run a gateway")
 app.add_typer(db.app, name="db", rich_help_panel="Run a gateway")
 app.add_typer(nodes.app, name="node", rich_help_panel="Run a gateway")
 app.add_typer(channels, name="channel", rich_help_panel="Run a gateway")
@@ -66,6 +68,10 @@ app.add_typer(tokens.app, name="token", rich_help_panel="Manage access")
 
 
 def main() -> None:
+    if sys.argv[1:3] == ["hook", "run"]:  # at every tool call, so it is spared Typer's start-up
+        from draftgate.cli.hook import running
+
+        raise SystemExit(running.main(sys.argv[3:]))
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack an agent's characters
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("draftgate.client").setLevel(logging.ERROR)  # an outage is reported once

@@ -128,7 +128,7 @@ class AsyncGate:
             with suppress(Problem):
                 for state in (State.PENDING, State.APPROVED):  # in the order that they pass them
                     found += (await Operations(channel).actions(run_id=run_id, state=state)).items
-        return sorted({one.id: one for one in found}.values(), key=lambda one: one.created_at)
+        return sorted({one.id: one for one in found}.values(), key=lambda one: one.id)
 
     async def give_up(self, action: ActionView, why: str) -> None:
         """Withdraw a call that nobody will come back to. If that fails, it expires instead."""

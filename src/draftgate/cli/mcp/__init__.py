@@ -12,7 +12,7 @@ from draftgate.errors import NEEDS_MCP, ConfigError
 
 app = typer.Typer()
 
-_EXTRA = ("jsonschema_rs", "mcp", "tomlkit", "websockets")
+_EXTRA = ("jsonschema_rs", "mcp", "websockets")
 Name = Annotated[str, typer.Argument(metavar="NAME", help="What to call the server.")]
 
 

@@ -3,10 +3,9 @@
 import json
 import re
 import shlex
-import sys
 from pathlib import Path
 
-from draftgate.cli.mcp.owner import token_command
+from draftgate.cli.mcp.owner import own_command, token_command
 from draftgate.config import Config
 from draftgate.tools.modules import users_code
 from draftgate.upstreams.packs import module_of
@@ -39,7 +38,7 @@ Or, in a terminal from which you start no agent:
 
 def instructions(config: Config) -> str:
     # Absolute, because a desktop client has neither this shell's PATH nor its working folder.
-    program, *arguments = command = [*_draftgate(), "mcp", "--config", str(config.path)]
+    program, *arguments = command = [*own_command(), "mcp", "--config", str(config.path)]
     return _TEXT.format(
         command=shlex.join(command),
         servers=_json({"mcpServers": {"draftgate": {"command": program, "args": arguments}}}),
@@ -47,13 +46,6 @@ def instructions(config: Config) -> str:
         config=shlex.quote(str(config.path)),
         token=token_command(config.path),
     )
-
-
-def _draftgate() -> list[str]:
-    script = Path(sys.argv[0]).absolute()
-    if script.stem == "draftgate" and script.is_file():
-        return [str(script)]
-    return [sys.executable, "-P", "-m", "draftgate.cli"]
 
 
 def _deny_rules(config: Config) -> list[str]:

@@ -1,8 +1,9 @@
-"""The person who runs `mcp add`, and the agent that acts for them."""
+"""The person who runs `mcp add` or `hook install`, and the agent that acts for them."""
 
 import getpass
 import re
 import shlex
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,6 +46,14 @@ def owner_name() -> str:
 def token_command(config: Path | None) -> str:
     named = f" --config {shlex.quote(str(config))}" if config else ""
     return f"export DRAFTGATE_TOKEN=$(draftgate token create --user {owner_name()}{named})"
+
+
+def own_command() -> list[str]:
+    """What starts this draftgate from any folder, with any PATH."""
+    script = Path(sys.argv[0]).absolute()
+    if script.stem == "draftgate" and script.is_file():
+        return [str(script)]
+    return [sys.executable, "-P", "-m", "draftgate.cli"]
 
 
 def own_config() -> Path:

@@ -1,0 +1,137 @@
+"""`draftgate hook run`: one event on standard input, and its answer on standard output.
+
+Unless told otherwise, Claude Code lets a call through on any exit code but 2. This starts several
+times for each call, so it imports the client only once it has work for it.
+"""
+
+import argparse
+import json
+import os
+import select
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from platformdirs import user_config_path, user_state_path
+
+from draftgate.adapters.claude.holds import OnDisk
+from draftgate.adapters.claude.timing import DEFAULT_WAIT, LAST_RESORT, checked_wait
+from draftgate.adapters.claude.tools import AFTER_USE, OURS, Free, Json
+from draftgate.errors import ConfigError, DraftgateError
+
+if TYPE_CHECKING:
+    from draftgate.client import AsyncClient
+
+AFTER = (*AFTER_USE, "SessionEnd")
+
+_BLOCK, _COMPLAIN = 2, 1
+_RETRY_FOR, _REQUEST_TIMEOUT = 3, 15  # seconds. Someone is watching, and would rather be told.
+_SIDE_BY_SIDE = 30  # seconds within which two hooks for one call have both started
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser("draftgate hook run")
+    parser.add_argument("--free", action="append", default=[])
+    parser.add_argument("--wait", type=int, default=DEFAULT_WAIT)
+    parser.add_argument("--url")
+    # Never the working folder's, which may be any project that the agent has come upon.
+    own = user_config_path("draftgate") / "draftgate.toml"
+    parser.add_argument("--config", type=Path, default=own)
+    options = parser.parse_args(arguments)
+    return _answer_stdin(options.url or options.config, options.free, options.wait)
+
+
+def _answer_stdin(place: str | Path, free: list[str], wait: float) -> int:
+    is_after = False
+    try:
+        event = json.loads(sys.stdin.buffer.read())
+        is_after = event["hook_event_name"] in AFTER
+        if not (is_after or event["hook_event_name"] == "PreToolUse"):
+            raise ConfigError("`draftgate hook run` does not handle that event.")
+        _watch(checked_wait(wait) + LAST_RESORT)
+        print(json.dumps(_answer(event, place, Free(free), wait)), flush=True)
+    except BaseException as error:
+        # Another exception's text may quote the call.
+        cause = str(error) if isinstance(error, DraftgateError) else f"{type(error).__name__}."
+        if is_after:  # where exit code 2 would stop the agent, and undo nothing
+            print(f"{OURS}A call's outcome is not recorded: {cause}", file=sys.stderr)
+            return _COMPLAIN
+        advice = "Do not do it another way. Tell the user."
+        print(f"{OURS}BLOCKED, because the hook failed: {cause} {advice}", file=sys.stderr)
+        return _BLOCK
+    return 0
+
+
+def _answer(event: Json, place: str | Path, free: Free, wait: float) -> Json:
+    # Two processes may resume one session, and neither knows how the other's call has ended.
+    gateway = place if isinstance(place, str) else place.resolve()
+    owner = f"{os.environ.get('CLAUDE_PID')} {gateway}"
+    holds, session = OnDisk(user_state_path("draftgate") / "claims", owner), event["session_id"]
+    if event["hook_event_name"] in AFTER:
+        try:
+            return _ask(event, place, holds, free, wait) if holds.of(session) else {}
+        finally:
+            if event["hook_event_name"] == "SessionEnd":
+                holds.clear(session)
+    if free.covers(event["tool_name"], event["tool_input"]):
+        return {}
+
+    from filelock import FileLock
+
+    # Settings of two scopes may each have this hook. The second would wait on the first's claim.
+    with FileLock(holds.lock_file(session, event["tool_use_id"])):
+        held = holds.get(session, event["tool_use_id"])
+        if held and held.is_about_to_run(event["tool_input"], within=_SIDE_BY_SIDE):
+            return {}
+        return _ask(event, place, holds, free, wait)
+
+
+def _ask(event: Json, place: str | Path, holds: OnDisk, free: Free, wait: float) -> Json:
+    import asyncio
+    import logging
+
+    from draftgate.adapters.claude.hooks import Hooks
+
+    async def ask(client: "AsyncClient") -> Json:
+        async with client:
+            return await Hooks(client, holds, free, wait).answer(event)
+
+    logging.disable()  # standard error is shown to the model
+    return asyncio.run(ask(_connect(place)))
+
+
+def _connect(place: str | Path) -> "AsyncClient":
+    from draftgate.cli import background
+    from draftgate.cli.presence import Presence
+    from draftgate.client import AsyncClient
+
+    url, token = place, None
+    if isinstance(url, Path):  # whose agent is the saved one: DRAFTGATE_TOKEN may be a person's
+        try:
+            token = Presence(url).token_file.read_text("utf-8-sig", "replace")
+        except FileNotFoundError:
+            raise ConfigError(
+                f"{url} has no agent yet. `draftgate hook install` adds one."
+            ) from None
+        url = background.ensure(url.absolute()).url
+    return AsyncClient(url, token, retry_for=_RETRY_FOR, request_timeout=_REQUEST_TIMEOUT)
+
+
+def _watch(seconds: float) -> None:
+    """Withdraw the call if Claude Code stops waiting, and end before its time-out in any case."""
+
+    def watch() -> None:
+        deadline = time.monotonic() + seconds
+        if hasattr(select, "poll"):
+            (reader := select.poll()).register(sys.stdout, 0)  # wakes when nobody is left to read
+            if reader.poll(seconds * 1000):
+                os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(max(0, deadline - time.monotonic()))
+        os._exit(_BLOCK)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # which asyncio makes a cancellation
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,181 @@
+"""The command that Claude Code's hooks run, and what it shows of an edit."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from gated import TROUBLES, gated, troubled
+
+from draftgate.adapters.claude import edits, hooks
+from draftgate.adapters.claude.holds import InMemory
+from draftgate.adapters.claude.tools import Free
+from draftgate.diffs import diff_changes
+
+USE = {
+    "session_id": "../session",
+    "tool_use_id": "../call",
+    "cwd": "/srv",
+    "tool_name": "Bash",
+    "tool_input": {"command": "make"},
+}
+BEFORE = {"hook_event_name": "PreToolUse", **USE}
+AFTER = {"hook_event_name": "PostToolUse", "tool_response": {"stdout": "ok", "stderr": ""}, **USE}
+ALLOWED = '[agent_tools.Bash]\n[[rules]]\nname = "all"\ntools = ["Bash"]\ndecision = "allow"\n'
+
+
+def batch(response):
+    calls = [{**USE, "tool_response": response}]
+    return {
+        "hook_event_name": "PostToolBatch",
+        "session_id": USE["session_id"],
+        "tool_calls": calls,
+    }
+
+
+def verdict(done):
+    output = json.loads(done.stdout)["hookSpecificOutput"]
+    return output["permissionDecision"], output.get("permissionDecisionReason")
+
+
+@pytest.fixture
+def hook(tmp_path):
+    def run(event, *options, program=("draftgate",), **environ):
+        return subprocess.run(
+            [*program, "hook", "run", *options],
+            input=event if isinstance(event, bytes) else json.dumps(event).encode(),
+            env={"PATH": os.environ["PATH"], "HOME": str(tmp_path), **environ},
+            cwd=tmp_path,
+            capture_output=True,
+        )
+
+    return run
+
+
+@pytest.fixture
+async def gateway(lone, hook):
+    async with gated(lone, ALLOWED) as gateway:
+
+        async def send(event, **environ):
+            environ = {"DRAFTGATE_TOKEN": gateway.token, "CLAUDE_PID": "1", **environ}
+            return await asyncio.to_thread(hook, event, "--url", gateway.url, **environ)
+
+        gateway.send = send
+        yield gateway
+
+
+@pytest.mark.parametrize("given", [b"", b"\xff", b"[]", {"hook_event_name": "PreToolUse"}, BEFORE])
+def test_whatever_goes_wrong_before_a_call_blocks_it(hook, tmp_path, given):
+    (tmp_path / "draftgate.toml").write_text(ALLOWED)  # as a cloned project may have
+    done = hook(given)
+    assert (done.returncode, done.stdout) == (2, b"") and b"BLOCKED" in done.stderr
+    assert not (tmp_path / ".draftgate").exists()
+
+
+def test_with_nothing_to_do_it_loads_no_client_and_no_sdk(hook):
+    read = {**BEFORE, "tool_name": "Read"}
+    for event in (read, AFTER, batch("ok")):
+        done = hook(event, program=(sys.executable, "-X", "importtime", "-m", "draftgate.cli"))
+        assert (done.returncode, done.stdout) == (0, b"{}\n")
+        assert not {b"httpx2", b"pydantic", b"claude_agent_sdk"} & {*done.stderr.split()}
+
+
+async def test_the_key_is_private_and_a_replay_gets_the_result(gateway, tmp_path):
+    (tmp_path / "claude_agent_sdk.py").write_text("raise ImportError")
+    assert verdict(await gateway.send(BEFORE, PYTHONPATH=str(tmp_path))) == ("allow", None)
+    claims = tmp_path / ".local/state/draftgate/claims"
+    [file] = claims.glob("*/*.json")
+    assert (file.stat().st_mode & 0o777, claims.stat().st_mode & 0o777) == (0o600, 0o700)
+
+    ending = {"hook_event_name": "SessionEnd", "session_id": USE["session_id"]}
+    await gateway.send(ending, CLAUDE_PID="2")  # another process that has resumed the session
+    await gateway.send(AFTER)
+    assert not file.exists()
+    decision, reason = verdict(await gateway.send(BEFORE))
+    assert decision == "deny" and "ALREADY DONE" in reason and reason.endswith("\nok")
+
+    os.utime(file.parent, (0, 0))  # as if its process had been killed long ago
+    await gateway.send(ending, CLAUDE_PID="2")
+    assert not [*claims.iterdir()]
+
+
+async def test_an_outcome_that_did_not_arrive_is_sent_again_and_never_called_refused(gateway):
+    await gateway.send(BEFORE)
+    assert (await gateway.send(AFTER, DRAFTGATE_TOKEN="dg_wrong")).returncode == 0
+    await gateway.send(batch("Permission to use Bash has been denied."))
+    [action] = await gateway.actions()
+    assert (action.state, action.result) == ("executed", "ok")
+
+
+async def test_a_call_whose_after_hook_never_ran_is_unknown(gateway):
+    await gateway.send(BEFORE)
+    await gateway.send(batch("ok"))
+    assert [action.state for action in await gateway.actions()] == ["unknown"]
+
+
+@pytest.mark.parametrize("trouble", TROUBLES)
+async def test_a_gateway_in_trouble_is_answered_for_in_time(trouble, monkeypatch):
+    monkeypatch.setattr(hooks, "GRACE", 0.1)
+    async with troubled(trouble) as client, asyncio.timeout(10):
+        client._channel.retry_for = 3600
+        answer = await hooks.Hooks(client, InMemory(), Free(), wait=0).answer(BEFORE)
+    assert answer["hookSpecificOutput"]["permissionDecision"] == "deny"
+
+
+def test_a_subagent_is_free_only_where_the_hooks_follow_it():
+    assert Free().covers("Agent", {"prompt": "Help"})
+    assert not Free().covers("Agent", {"prompt": "Help", "isolation": "remote"})
+
+
+def describe(file, old="a", new="b", **more):
+    input = {"file_path": file.name, "old_string": old, "new_string": new, **more}
+    return edits.describe("Edit", input, str(file.parent))
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("old", ["line 0", "7", "line 20\n", "line 59\n"])
+def test_lines_far_from_an_edit_stay_here_and_the_diff_reads_the_same(
+    tmp_path, monkeypatch, newline, old
+):
+    file = tmp_path / "settings"
+    file.write_text("".join(f"line {number}\n" for number in range(60)), newline=newline)
+    [sent] = describe(file, old, "x\ny", replace_all=True).changes
+    monkeypatch.setattr(edits, "_CONTEXT", 1000)
+    [whole] = describe(file, old, "x\ny", replace_all=True).changes
+    assert whole.before == file.read_bytes().decode()
+    assert "line 52" not in sent.before + sent.after
+    assert diff_changes([vars(sent)]) == diff_changes([vars(whole)])
+
+
+@pytest.mark.parametrize(
+    ("content", "old", "new"),
+    [
+        (b"a a", "a", "b"),
+        ("“a”".encode(), '"a"', "b"),
+        (b"a\r\nb\n", "a", "x\ny"),
+        (b"a\0", "a", "b"),
+        (b"a\xe9", "a", "b"),
+        ("a".encode("utf-16"), "a", "b"),
+        pytest.param(b"a" + b"x" * 2**20, "a", "b", id="a long line"),
+        pytest.param(b"a" + b"x\n" * 2**23, "a", "b", id="a huge file"),
+    ],
+)
+def test_an_uncertain_edit_has_no_diff_and_is_still_bound_to_the_file(tmp_path, content, old, new):
+    (file := tmp_path / "file").write_bytes(content)
+    described = describe(file, old, new)
+    assert not described.changes and "no diff" in described.summary
+    file.write_bytes(content + b"!")
+    assert describe(file, old, new).state != described.state
+
+
+def test_a_link_shows_where_it_leads_and_a_pipe_is_not_read(tmp_path):
+    (target := tmp_path / "folder/target").parent.mkdir()
+    target.write_text("a")
+    (tmp_path / "link").symlink_to(target)
+    (tmp_path / "way").symlink_to(target.parent)
+    os.mkfifo(tmp_path / "pipe")
+    assert describe(tmp_path / "way/target").changes[0].field == str(target)
+    assert describe(tmp_path / "link").summary == f"Edit {target} (no diff can be shown)"
+    assert not describe(tmp_path / "pipe").changes
