@@ -46,7 +46,7 @@ def serve(
     # A second Ctrl-C ends the process, threads and all. KeyboardInterrupt would leave them writing.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     gateway = Gateway(settings)
-    if not settings.tools and not settings.upstreams:
+    if not settings.names_tools:
         raise ConfigError(
             f'{settings.path} names no tools. Add: tools = ["your_module"], '
             "or run `draftgate mcp add`."
