@@ -337,3 +337,37 @@ async def test_the_code_on_each_page_runs(site, page, model_of, monkeypatch, tmp
 def test_there_is_no_current_call_outside_a_gated_tool():
     with pytest.raises(LookupError, match="only while a gated tool runs"):
         current_call()
+
+
+@each_framework
+async def test_a_field_that_its_model_leaves_out_never_runs_unseen(site, rig):
+    class Payee(BaseModel):
+        iban: str = Field(exclude=True)
+
+    def note(payee: Payee, text: str) -> str:
+        """Note a payee."""
+        return payee.iban
+
+    call = asks("note", payee={"iban": "X"}, text="")
+    [told] = (await rig(site.client, [note], [call]).start()).told
+    assert told.startswith("NOT RUN (invalid_input): input.payee.iban")
+
+
+@each_framework
+async def test_a_long_tool_name_in_a_numbered_id_does_not_pass_for_a_random_one(site, rig):
+    def note() -> str:
+        """Take a note."""
+        return current_call().action_id
+
+    call = asks("note", "functions.createInvoiceForCustomerV2:0")
+    agent = rig(site.client, [note], [call], None, [call])
+    await agent.start(after=await agent.start())
+    assert len(await site.actions()) == 2
+
+
+@each_framework
+async def test_an_async_client_serves_runs_that_each_have_an_event_loop(site, books, rig):
+    client = AsyncClient(site.url, site.token)
+    for run in "one", "two":
+        agent = rig(client, books.tools, [credit()], pause=True)
+        assert (await asyncio.to_thread(asyncio.run, agent.start(run))).waiting

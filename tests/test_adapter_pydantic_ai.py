@@ -3,10 +3,12 @@
 import asyncio
 import json
 from functools import partial
+from typing import Annotated
+from uuid import UUID, uuid4
 
 import pytest
 from gated import gated
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from pydantic_ai import (
     ApprovalRequired,
     CallDeferred,
@@ -185,3 +187,14 @@ async def test_a_toolset_of_low_authority_is_gated_behind_its_shared_tool(site):
 
     await rig.resume(await rig.start("another"), says="no")
     assert [one.state for one in await site.actions()] == ["executed", "cancelled"]
+
+
+async def test_a_resume_cannot_fill_in_a_default_that_is_made_anew(site):
+    def credit(amount: int, account: Annotated[str, Field(default_factory=lambda: uuid4().hex)]):
+        return account
+
+    agent = PydanticAI(site.client, [credit], [asks("credit", amount=5)], pause=True)
+    paused = await agent.start()
+    await site.approve(*await site.pending())
+    [account] = (await agent.resume(paused, says={"amount": 5, "account": "other"})).told
+    assert UUID(account)

@@ -12,7 +12,7 @@ from subprocess import check_output
 
 import pytest
 from gated import CONFIG, TROUBLES, gated, troubled
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from test_docs import blocks
 from world import ADMIN, AGENT, FINANCE_1
 
@@ -381,3 +381,30 @@ async def test_the_documented_config_and_decorator_run(lone, tmp_path):
         running = asyncio.create_task(asyncio.to_thread(check_output, command, env=env, text=True))
         action = await site.approve(*await site.pending())
         assert await running == f"Sent invoice {action.idempotency_key} to C-17\n"
+
+
+async def test_a_parameter_that_is_only_named_cls_is_part_of_the_action(lone_site):
+    @lone_site.client.gate(run_id="run", name="note")
+    async def upgrade(cls, seat):
+        return cls
+
+    class Desk:
+        @lone_site.client.gate(run_id="run")
+        async def note(self, seat, cls):
+            return cls
+
+    assert [await upgrade("first", "1A"), await Desk().note("1A", "coach")] == ["first", "coach"]
+    assert [one.params.get("cls") for one in await lone_site.actions()] == ["first", "coach"]
+
+
+async def test_a_field_that_its_model_leaves_out_never_runs_unseen(lone_site):
+    class Payee(BaseModel):
+        iban: str = Field("", exclude=True)
+
+    @lone_site.client.gate(run_id="run")
+    async def note(payees):
+        return payees[0].iban
+
+    with pytest.raises(errors.InvalidInput, match=r"input\.payees\.0\.iban"):
+        await note([Payee(iban="XX00")])
+    assert await note([Payee()]) == ""

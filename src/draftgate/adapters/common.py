@@ -10,12 +10,12 @@ from typing import Any, TypedDict, TypeVar
 from pydantic import ValidationError
 
 from draftgate.authoring import Call, Refused
-from draftgate.canonical import JsonObject, encode, plain, same
+from draftgate.canonical import JsonObject, encode, same
 from draftgate.client import Answer, AsyncGate, Client, Gate, ToolCall
 from draftgate.client.gate import Connected
-from draftgate.client.operations import Operations
 from draftgate.client.reading import seconds_of
-from draftgate.errors import ApprovalMismatch, ConfigError, InvalidInput, Problem, UnknownTool
+from draftgate.client.showing import shown
+from draftgate.errors import ConfigError, InvalidInput, Problem, UnknownTool
 from draftgate.names import portable
 from draftgate.states import ATTEMPTED, OPEN, State
 from draftgate.views import ActionView, ToolView
@@ -26,6 +26,7 @@ Read = Callable[[JsonObject], JsonObject]
 
 # A UUID, or a long run of letters and digits such as the large providers make.
 _RANDOM = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}|(?=[A-Za-z]*\d)[A-Za-z0-9]{20}")
+_NUMBERED = re.compile(r":\d+$")  # as in `functions.NAME:0`, whose name may look random
 _running: ContextVar[Call] = ContextVar("draftgate_call")
 
 
@@ -108,40 +109,19 @@ class Adapter:
 
     async def _decline(self, context: Any, call_id: str) -> str | None:
         """Withdraw a call that a resume says no to. If that "no" is untrue, say what is true."""
+        gate = AsyncGate(self._client_of(context))
         try:
-            action = await Ledger(self._client_of(context)).withdraw(self._run_of(context), call_id)
+            actions = await gate.actions(self._run_of(context))
         except Problem as problem:
             return told(Answer("this call", None, problem))
-        if action is None or action.state not in {*OPEN, *ATTEMPTED} - {State.FAILED}:
+        if (action := next((one for one in actions if one.call_id == call_id), None)) is None:
             return None
-        answer = Answer(action.tool, action, result=action.result)
+        answer = await gate.give_up(action, "Its agent's app declined it.")
+        if answer.problem or answer.action is None:
+            return told(answer)
+        if answer.action.state not in {*OPEN, *ATTEMPTED} - {State.FAILED}:
+            return None
         return f"TOO LATE: this call was declined after it had gone ahead.\n{told(answer)}"
-
-
-class Ledger(AsyncGate):
-    """Looks a run's actions up, where proposing might start one."""
-
-    async def actions(self, run_id: str) -> list[ActionView]:
-        """Newest first, and of an amended one only its replacement."""
-        async with self._connected() as channel:
-            requests = Operations(channel)
-            page = await requests.actions(run_id=run_id)
-            found = [*page.items]
-            while page.next:
-                page = await requests.actions(run_id=run_id, cursor=page.next)
-                found += page.items
-        return [one for one in found if not one.replaced_by]
-
-    async def withdraw(self, run_id: str, call_id: str) -> ActionView | None:
-        action = next((one for one in await self.actions(run_id) if one.call_id == call_id), None)
-        if action is None:
-            return None
-        async with self._connected() as channel:
-            requests = Operations(channel)
-            if action.state in OPEN:
-                with suppress(Problem):  # it has started or ended in the meantime
-                    await requests.cancel(action, note="Its agent's app declined it.")
-            return await requests.get(action)
 
 
 def current_call() -> Call:
@@ -165,7 +145,8 @@ def call_id_of(id: str, turn: Callable[[], object]) -> str:
 
     The arguments are no part of it, or changed ones would pass for a new call.
     """
-    return id if _RANDOM.search(id) else f"{id}@{sha256(encode(turn())).hexdigest()[:16]}"
+    is_random = _RANDOM.search(id) and not _NUMBERED.search(id)
+    return id if is_random else f"{id}@{sha256(encode(turn())).hexdigest()[:16]}"
 
 
 def without_turn(call_id: str) -> str:
@@ -175,7 +156,7 @@ def without_turn(call_id: str) -> str:
 def proposed(read: Read, given: JsonObject) -> JsonObject:
     """The arguments as the tool would get them, or `InvalidInput`."""
     try:
-        first, second = plain(read(given), "input"), plain(read(given), "input")
+        first, second = shown(read(given)), shown(read(given))
     except ValidationError as error:
         fault = error.errors()[0]
         raise InvalidInput.at(".".join(["input", *map(str, fault["loc"])]), fault["msg"]) from None
@@ -201,12 +182,6 @@ def told(answer: Answer) -> str:
         return (
             f"NOT RUN (unknown_tool): the gateway does not accept {answer.tool}. Tell the user "
             f"to add [agent_tools.{answer.tool}] to its config, or to name the tool in `free`."
-        )
-    if isinstance(answer.problem, ApprovalMismatch):
-        return (
-            f"NOT RUN (approval_mismatch): this {answer.tool} call was changed after it was "
-            f"proposed. Action {answer.problem.extra.get('action_id')} stands with its first "
-            "values, and may have run. Do not call it again. Tell the user."
         )
     if answer.has_result and answer.is_error:
         doubt = "answered with an error, and may or may not have had its effect. Do not repeat it."

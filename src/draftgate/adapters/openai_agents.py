@@ -19,7 +19,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from draftgate.adapters import common
-from draftgate.adapters.common import Adapter, Ledger, Waiting, current_call
+from draftgate.adapters.common import Adapter, Waiting, current_call
 from draftgate.authoring import Call
 from draftgate.canonical import JsonObject, parse, plain
 from draftgate.client import Answer, AsyncGate, ToolCall
@@ -73,7 +73,7 @@ class Draftgate(Adapter):
         ]
         if not ours:
             return []
-        actions = await Ledger(self._client_of(context)).actions(self._run_of(context))
+        actions = await AsyncGate(self._client_of(context)).actions(self._run_of(context))
         latest = {common.without_turn(one.call_id or ""): one for one in reversed(actions)}
         return [(one, latest.get(one.call_id or "")) for one in ours]
 

@@ -31,8 +31,9 @@ from pydantic_ai.toolsets.external import TOOL_SCHEMA_VALIDATOR
 from draftgate.adapters import common
 from draftgate.adapters.common import Adapter, Waiting, current_call
 from draftgate.authoring import Call, Refused
-from draftgate.canonical import JsonObject, plain, same
+from draftgate.canonical import JsonObject, same
 from draftgate.client import Answer, AsyncGate, Report
+from draftgate.client.showing import shown
 from draftgate.errors import InvalidInput
 
 __all__ = ["Draftgate", "current_call"]
@@ -162,21 +163,22 @@ class _Passage:
         self._ctx = replace(ctx, tool_call_approved=True)
         response, part = _origin(ctx)
         self.call_id = _call_id(response, ctx.tool_call_id or "")
-        self._arguments = arguments
-        self.input = self._shown(arguments)
-        for key in self._made_anew(part):
-            self.input.pop(key, None)
+        self._arguments, self._whole = arguments, self._shown(arguments)
+        self._given, anew = self._made_anew(part)
+        self.input = {key: one for key, one in self._whole.items() if key not in anew}
 
     async def run(self, call: Call) -> Any:
-        arguments = self._arguments if same(call.params, self.input) else await self._amended(call)
+        # Nobody has approved a value that was left out, and a resume may have put it there.
+        is_whole = same(call.params, self._whole)
+        arguments = self._arguments if is_whole else await self._approved(call)
         try:
             with common.running(call):
                 return await self._toolset.call_tool(self._name, arguments, self._ctx, self._tool)
         except (ToolFailed, CallDeferred) as ending:  # the tool is over, and never runs again
             return ending
 
-    async def _amended(self, call: Call) -> dict[str, Any]:
-        arguments = self._validated(common.approved(call, self._read, call.params))
+    async def _approved(self, call: Call) -> dict[str, Any]:
+        arguments = self._validated(common.approved(call, self._read, self._given))
         if check := self._tool.args_validator_func:
             try:
                 if inspect.isawaitable(checked := check(self._ctx, **arguments)):
@@ -185,13 +187,13 @@ class _Passage:
                 raise Refused(f"{self._name} does not take the approved values: {error}") from None
         return arguments
 
-    def _made_anew(self, part: ToolCallPart | None) -> set[str]:
-        """The defaults that differ each time."""
+    def _made_anew(self, part: ToolCallPart | None) -> tuple[JsonObject, set[str]]:
+        """The model's own arguments, and the defaults that differ each time."""
         if part is not None and part.tool_name == self._name:
             with suppress(InvalidInput, ValueError):  # a hook has mended the model's arguments
                 given = part.args_as_dict()
-                return self._read(given).keys() - common.proposed(self._read, given).keys()
-        return set()
+                return given, self._read(given).keys() - common.proposed(self._read, given).keys()
+        return {}, set()
 
     def _validated(self, arguments: JsonObject) -> dict[str, Any]:
         validator, context = self._tool.args_validator, self._ctx.validation_context
@@ -203,14 +205,14 @@ class _Passage:
 
     def _shown(self, arguments: dict[str, Any]) -> JsonObject:
         """A tool's only parameter, if it is a model, is offered as its fields."""
-        shown = plain(arguments, "input")
-        if not isinstance(shown, dict):
+        input = shown(arguments)
+        if not isinstance(input, dict):
             raise InvalidInput.at("input", "it must be a JSON object")
         offered = self._tool.tool_def.parameters_json_schema.get("properties", {})
         match [*arguments.items()]:
             case [(key, value)] if key not in offered and not isinstance(value, dict):
-                return shown[key] if isinstance(shown[key], dict) else shown
-        return shown
+                return input[key] if isinstance(input[key], dict) else input
+        return input
 
 
 def _report_of(result: Any) -> Report:

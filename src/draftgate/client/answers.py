@@ -10,7 +10,7 @@ from draftgate import telling
 from draftgate.authoring import Call
 from draftgate.client.holding import Hold
 from draftgate.client.reasons import reason
-from draftgate.errors import Problem, Unavailable
+from draftgate.errors import ApprovalMismatch, Problem, RecordAltered, Unauthenticated, Unavailable
 from draftgate.states import OPEN, State
 from draftgate.views import ActionView
 
@@ -69,7 +69,7 @@ class Answer:
 
     def _outcome(self) -> str:
         if self.problem or self.action is None:
-            return _stopped(self.tool, self.why_not())
+            return _stopped(self.tool, self.why_not(), is_proposed=self.action is not None)
         if self.has_result:
             result = f"{self.tool} has run." if self.result is None else self.result
             return result if isinstance(result, str) else to_json(result, fallback=str).decode()
@@ -88,12 +88,22 @@ def is_ready(action: ActionView) -> bool:
     return action.state is State.APPROVED and not is_held
 
 
-def _stopped(tool: str, problem: Problem) -> str:
-    if not isinstance(problem, Unavailable) or problem.extra.get("step") == "draft":
+def _stopped(tool: str, problem: Problem, is_proposed: bool) -> str:
+    if isinstance(problem, ApprovalMismatch):
+        return (
+            f"NOT RUN (approval_mismatch): this {tool} call was changed after it was proposed. "
+            f"Action {problem.extra.get('action_id')} stands with its first values, and may have "
+            "run. Do not call it again. Tell the user."
+        )
+    if isinstance(problem, Unavailable) and problem.extra.get("step") != "draft":
+        why = "cannot be reached"
+    elif is_proposed or isinstance(problem, Unauthenticated | RecordAltered):
+        why = f"refused to go on ({problem.code}: {problem.detail.rstrip('.')})"
+    else:
         return f"NOT RUN ({problem.code}): {problem.detail}"
     # The gateway may have got the call, or this may be a replay of one that has run.
     return (
-        f"BLOCKED: the approval gateway cannot be reached, so this process has not run {tool}, and "
-        "cannot learn whether it has run elsewhere. Do not repeat it, and do not do it another "
-        "way. Tell the user."
+        f"BLOCKED: the approval gateway {why}, so this process has not run {tool}, and cannot "
+        "learn whether it has run elsewhere. Do not repeat it, and do not do it another way. "
+        "Tell the user."
     )

@@ -1,8 +1,8 @@
 """`@client.gate`: a function that runs, where it stands, only once the gateway lets it."""
 
 import inspect
-from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from copy import deepcopy
 from functools import wraps
 from types import SimpleNamespace
@@ -11,11 +11,12 @@ from typing import Any, NotRequired, ParamSpec, TypedDict, TypeVar, Unpack, get_
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from draftgate.authoring import Call, Refused
-from draftgate.canonical import JsonObject, encode, plain, same
+from draftgate.canonical import JsonObject, encode, same
 from draftgate.client.answers import Answer
-from draftgate.client.channel import AsyncChannel, Channel
-from draftgate.client.gate import AsyncGate, Connected, Gate, ToolCall
+from draftgate.client.gate import AsyncGate, Connected, Gate
+from draftgate.client.passage import ToolCall
 from draftgate.client.reasons import amended
+from draftgate.client.showing import shown
 from draftgate.errors import InvalidInput, NoResult
 from draftgate.telling import HAS_RUN
 
@@ -60,7 +61,7 @@ def decorator(
                 call, run = gated.prepare(args, kwargs)
             except InvalidInput as problem:
                 return gated.refuse(problem)
-            return gated.conclude(await _OnAnyLoop(client, **manner).run(call, run))
+            return gated.conclude(await AsyncGate(client, **manner).run(call, run))
 
         def blocking(*args: Any, **kwargs: Any) -> Any:
             try:
@@ -81,15 +82,6 @@ def decorator(
     return decorate
 
 
-class _OnAnyLoop(AsyncGate):
-    """A connection belongs to one event loop, and CrewAI gives each call a loop of its own."""
-
-    @asynccontextmanager
-    async def _connected(self) -> AsyncIterator[Channel]:
-        async with self._channel.twin(AsyncChannel) as twin:
-            yield twin
-
-
 class _Gated:
     def __init__(self, function: Callable[..., Any], options: GateOptions) -> None:
         self._function, self._options = function, options
@@ -104,7 +96,7 @@ class _Gated:
         )
         stated = options.get("context", ())
         stated = [stated] if isinstance(stated, str) else stated
-        self._context = {"self", "cls", *stated}
+        self._context = {*_receiver_of(function), *stated}
         given: dict[str, Any] = {**options}
         self._wanted = {name: _wanted_by(one) for name, one in given.items() if callable(one)}
         wanted = {name for names in self._wanted.values() for name in names}
@@ -115,7 +107,7 @@ class _Gated:
         bound = self.shown.bind(*args, **kwargs)
         bound.apply_defaults()
         given = {name: one for name, one in bound.arguments.items() if name not in self._context}
-        input = plain(given, "input")
+        input = shown(given)
         # The caller's objects may change while people decide.
         arguments = bound.arguments | deepcopy(given)
 
@@ -199,6 +191,14 @@ def _is_dumped(adapter: TypeAdapter[Any], argument: Any, sent: Any) -> bool:
         declared = _typed(adapter, sent)
         return bool(argument != declared and argument == adapter.dump_python(declared))
     return False
+
+
+def _receiver_of(function: Callable[..., Any]) -> set[str]:
+    """A method's `self` or `cls`. Anywhere else, those are names like any other."""
+    owner = getattr(function, "__qualname__", "").rpartition(".")[0]
+    is_unbound = owner and not owner.endswith("<locals>") and not inspect.ismethod(function)
+    first = [*inspect.signature(function).parameters][:1] if is_unbound else []
+    return {"self", "cls"}.intersection(first)
 
 
 def _is_a_call(parameter: inspect.Parameter) -> bool:

@@ -16,7 +16,7 @@ from draftgate.adapters.claude.holds import InMemory
 from draftgate.adapters.claude.hooks import Hooks, decision, deny, in_time, why_not
 from draftgate.adapters.claude.timing import DEFAULT_WAIT
 from draftgate.adapters.claude.tools import Free, Json
-from draftgate.adapters.common import Ledger, told
+from draftgate.adapters.common import told
 from draftgate.canonical import same
 from draftgate.client import Answer, AsyncGate, ToolCall
 from draftgate.client.gate import Connected
@@ -109,16 +109,16 @@ class SdkHooks(Hooks):
 
     async def _take_up(self, call: ToolCall) -> ToolCall:
         """Under the id of the call that it repeats, if that still has an open action."""
-        ledger, taken = Ledger(self._client), self._taken[call.run_id]
+        gate, taken = self._gate, self._taken[call.run_id]
         alike = [
             one.call_id
-            for one in (await ledger.unclaimed(call.run_id) if call.by_agent else ())
+            for one in (await gate.unclaimed(call.run_id) if call.by_agent else ())
             if one.tool == call.tool and same(one.input, call.input) and one.call_id not in taken
         ]
         if alike and call.call_id not in alike:
             with suppress(Problem):
                 # A replay has an action of its own, and must not spend a later call's approval.
-                if all(one.call_id != call.call_id for one in await ledger.actions(call.run_id)):
+                if all(one.call_id != call.call_id for one in await gate.actions(call.run_id)):
                     call = replace(call, call_id=alike[0])
         taken.add(call.call_id)
         return call
