@@ -9,10 +9,11 @@ from gated import CONFIG
 from visiting import words
 from world import ADMIN, AGENT, CLERK, FINANCE_1
 
-from draftgate import Caller, Change, Description, errors
+from draftgate import Caller, Change, Config, Description, errors
 from draftgate.contract.document import contract_of
 from draftgate.contract.pages import as_markdown
 from draftgate.sheet import brief
+from draftgate.testing import check_tool_async
 
 INPUT = {"account": "A", "amount": 500}
 KEY, OTHER_KEY = "k" * 16, "o" * 16
@@ -288,6 +289,7 @@ async def test_people_are_told_whose_word_it_is_and_a_diff_hides_no_parameter(wo
     page = await person.open(action)
     assert "Run and described by the agent." in words(page)
     assert "Changes, as the agent describes them" in words(page)
+    assert 'rm -rf data<i class="eol"></i>\n' in page.text
     assert "as under Changes" not in words(page)
     assert "Run by the agent" in words(await person.http.get("/"))
     message = str(brief(await world.get(action, FINANCE_1)))
@@ -298,6 +300,11 @@ async def test_its_contract_says_who_runs_it_and_has_no_completed_state(lone):
     page = as_markdown(await contract_of(lone.node(CONFIG), "credit"))
     assert "cannot stop an agent" in page and "`claim`" in page
     assert "`completed`" not in page and "`execute`" not in page
+
+
+async def test_the_tool_checker_says_that_it_cannot_try_one():
+    with pytest.raises(ValueError, match="runs in an agent"):
+        await check_tool_async("note", {}, count=int, config=Config.parse("[agent_tools.note]"))
 
 
 async def test_the_routes(world):

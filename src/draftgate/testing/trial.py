@@ -47,6 +47,8 @@ class Trial:
         self.tool: ToolSpec = gateway.tool(self.input).spec
         if self.tool.undoes:
             raise ValueError(f"{self.tool.name} is an undo, which no agent can propose.")
+        if self.tool.by_agent:
+            raise ValueError(f"{self.tool.name} runs in an agent, so the gateway cannot try it.")
         if self.tool.effect == "read":
             raise ValueError(
                 f"This call of {self.tool.name} only reads: it has no effect to count."

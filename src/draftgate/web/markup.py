@@ -65,6 +65,12 @@ def value(data: Any, depth: int = 0) -> Markup:
     return Markup('<dl class="members">{}</dl>').format(Markup().join(rows))
 
 
+def with_line_ends(source: str) -> Markup:
+    """In a command, a new line is not one that has wrapped."""
+    marked = value(source).replace("\n", Markup('<i class="eol"></i>\n'), _MOST_HIGHLIGHTS)
+    return Markup('<div class="script">{}</div>').format(marked)
+
+
 def is_brief(data: Any) -> bool:
     """Whether a value is worth repeating beside a link to the action that shows it whole."""
     return len(encode(data)) <= _LARGEST_REPEATED

@@ -77,6 +77,7 @@ _templates.filters.update(
     glimpse=glimpse,
     parameters=parameters,
     first_changed_line=first_changed_line,
+    with_line_ends=markup.with_line_ends,
     shown_as_changes=shown_as_changes,
     result_parts=result_parts,
     source_of=source_of,
