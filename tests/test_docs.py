@@ -6,9 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
 from draftgate import Config
 from draftgate.api import ROUTERS
+from draftgate.cli import app
 from draftgate.states import Code, State
 
 ROOT = Path(__file__).parent.parent
@@ -48,6 +50,17 @@ def test_every_state_code_and_route_is_documented():
     assert [word for word in (*State, *Code) if f"`{word}`" not in page("actions")] == []
     endings = {route.path_format.rpartition("/")[2] for one in ROUTERS for route in one.routes}
     assert [ending for ending in endings if f"/{ending}" not in page("http")] == []
+
+
+def test_each_command_for_auditors_exists_with_its_options():
+    commands = re.findall(r"`draftgate ([^`]+)`", page("auditors"))
+    assert len(commands) > 10
+    for words in map(str.split, commands):
+        command = get_command(app)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        options = {name for one in command.params for name in one.opts}
+        assert {word for word in words if word.startswith("--")} <= options
 
 
 @pytest.mark.usefixtures("database")
