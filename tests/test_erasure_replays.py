@@ -266,3 +266,13 @@ async def test_the_inbox_and_notices_say_so(world, visit):
         words = wording.about("outcome", await world.get(action, ADMIN), 1000)
         assert words.title.endswith("Its content was erased.")
     assert "Its content was erased." in (await person.http.get(f"/actions/{fresh.id}")).text
+
+
+async def test_a_late_report_still_stops_the_twin_that_was_asked_for_meanwhile(world):
+    action, gateway = await lost_claim(world), world.gateway
+    await erase(world, action)
+    world.clock.advance(days=2)
+    await gateway.sweep()
+    twin = await world.propose("pay", action.input, execute="agent")
+    await gateway.report(AGENT, action.id, key=KEY, ending="returned", result="paid")
+    assert (twin.state, (await world.get(twin)).code) == ("approved", "state_changed")

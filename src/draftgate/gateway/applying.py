@@ -110,7 +110,8 @@ def _supersede_twins(batch: Batch, before: Action, after: Action) -> None:
     After a timely error answer, those that a person approves are theirs to want.
     """
     was_doubted = before.state is not State.EXECUTING or before.has_happened or before.resends
-    for twin in _open_twins(batch, after) if was_doubted or after.may_double else ():
+    # By what it was: an erased action drops its fingerprint as its last attempt answers.
+    for twin in _open_twins(batch, before) if was_doubted or after.may_double else ():
         if was_doubted or not twin.terms.required or twin.terms.grant:
             apply(batch, twin, Supersede(after.id, is_sure=not after.erred))
 
