@@ -185,3 +185,15 @@ async def test_both_clients_follow_the_feed(lone):
         with pytest.raises(errors.CursorLost) as lost:
             await client.feed(cursor="9" + end)
         assert (await client.feed(cursor=lost.value.extra["resume"])).items[0].seq == 1
+
+
+async def test_a_collectors_token_reaches_no_tool_unless_it_has_another_role(lone):
+    gateway, siem = lone.gateway, Caller("siem")
+    await gateway.people.add("siem", ["collector"])
+    await gateway.people.add("both", ["collector", "finance"])
+    order = lone.shop.order(100)
+    for tool in ("order.get", "refund"):
+        with pytest.raises(errors.Forbidden):
+            await lone.propose(tool, order, by=siem)
+        assert await lone.propose(tool, order, by=Caller("both"))
+    assert await gateway.tools(siem) == []

@@ -72,6 +72,8 @@ class Actor:
     tools: tuple[str, ...] | None = None
 
     def may_use(self, tool: str) -> bool:
+        if self.roles == (COLLECTOR,):  # its token lies in a log system
+            return False
         return self.tools is None or re.match(any_of(self.tools), tool) is not None
 
     @property
