@@ -185,3 +185,14 @@ async def test_the_page_lists_every_metric_with_its_labels(lone, monkeypatch):
     rows = re.findall(r"^\| `(draftgate_\w+)` \|(.*?)\|", page("monitoring"), re.MULTILINE)
     assert {name: {*re.findall(r"\w+", labels)} for name, labels in rows} == real
     assert set() < {*re.findall(r"draftgate_\w+", blocks("monitoring", "yaml")[1])} <= real.keys()
+
+
+async def test_a_wait_starts_again_only_if_a_withdrawal_undid_the_approval(lone):
+    await lone.restart(CONFIG)
+    for amount, seconds in (200_000, 160), (5000, 160 + 60):  # two votes needed, and one
+        action = await lone.approve(await lone.refund(amount, execute="manual"), wait=0)
+        lone.clock.advance(seconds=100)
+        await lone.gateway.withdraw(FINANCE_1, action.id)
+        lone.clock.advance(seconds=60)
+        await lone.gateway.reject(FINANCE_1, action.id)
+        assert (await scrape(lone.gateway))("decision_seconds_sum", decision="rejected") == seconds

@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from draftgate.core.action import Action
+from draftgate.core.authority import unmet
 from draftgate.core.tagging import tagged
 from draftgate.states import OPEN, Code, State
 from draftgate.store.batch import Batch
@@ -41,12 +44,17 @@ def outcomes(batch: Batch) -> Iterator[Action]:
 
 def waits(batch: Batch) -> Iterator[Spell]:
     for action in _leaving(batch, State.PENDING):
-        before = batch.was[action.id] or action
-        # A withdrawal may have sent it back to people, after it was approved.
-        again = [vote.at for vote in before.votes if vote.decision == "withdraw"]
-        since = again[-1] if again else action.terms.created_at
+        since = _last_asked(batch.was[action.id] or action)
         code = None if action.approved_at else action.code
         yield Spell(action, since, _ENDS_OF_A_WAIT.get(code, "invalidated"))
+
+
+def _last_asked(pending: Action) -> datetime:
+    """A withdrawal may have sent it back to people, after it was approved."""
+    for place, vote in reversed([*enumerate(pending.votes)]):
+        if vote.decision == "withdraw" and not unmet(replace(pending, votes=pending.votes[:place])):
+            return vote.at
+    return pending.terms.created_at
 
 
 def agents_runs(batch: Batch) -> Iterator[Spell]:
