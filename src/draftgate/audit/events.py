@@ -7,18 +7,12 @@ from draftgate.canonical import digest
 from draftgate.store import schema
 from draftgate.store.batch import Batch
 from draftgate.store.entries import Entry, is_ours
-from draftgate.store.key import Key
 from draftgate.views import EventView
 
 
-def is_true(key: Key, entry: Entry) -> bool:
-    leaf = entry.leaf()
-    return bool(leaf) and is_ours(key, entry, leaf)
-
-
 def event_of(batch: Batch, entry: Entry) -> EventView:
-    if not is_true(batch.key, entry):
-        return damaged(batch, entry.seq, digest(entry.leaf()))
+    if not is_ours(batch.key, entry, leaf := entry.leaf()):
+        return damaged(batch, entry.seq, digest(leaf))
     at, data = schema.from_column(entry.at), msgspec.json.decode(entry.data)
     return EventView(entry.seq, entry.type, at, entry.action_id, entry.run_id, entry.actor, data)
 

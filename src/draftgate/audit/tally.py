@@ -11,10 +11,9 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from draftgate.audit.events import is_true
 from draftgate.audit.leaves import DAMAGED
 from draftgate.states import Code
-from draftgate.store.entries import Entry
+from draftgate.store.entries import Entry, is_ours
 from draftgate.store.key import Key
 
 SECOND = 1_000_000  # times are in microseconds, as they are stored
@@ -120,7 +119,7 @@ class Tally:
             self.last, asked = entry, self._asked.get(entry.action_id)
             if entry.type in _STARTING and not asked:
                 continue  # it counts for nothing, so its MAC need not be checked
-            if entry.type == DAMAGED or not is_true(self._key, entry):
+            if entry.type == DAMAGED or not is_ours(self._key, entry, entry.leaf()):
                 self.damaged += 1
             elif asked:
                 self._follow(asked, entry)

@@ -83,7 +83,7 @@ def mac_of(key: Key, leaf: bytes) -> bytes:
 
 
 def is_ours(key: Key, entry: Entry, leaf: bytes) -> bool:
-    return entry.mac == mac_of(key, leaf)
+    return bool(leaf) and entry.mac == mac_of(key, leaf)
 
 
 def last_seq(connection: Connection, tenant: str) -> int:
