@@ -101,9 +101,12 @@ async def test_the_key_is_private_and_a_replay_gets_the_result(gateway, tmp_path
     assert not [*claims.iterdir()]
 
 
-async def test_an_outcome_that_did_not_arrive_is_sent_again_and_never_called_refused(gateway):
+@pytest.mark.parametrize(("token", "status"), [("dg_wrong", 0), ("", 1)])
+async def test_an_outcome_that_did_not_arrive_is_sent_again_and_never_called_refused(
+    gateway, token, status
+):
     await gateway.send(BEFORE)
-    assert (await gateway.send(AFTER, DRAFTGATE_TOKEN="dg_wrong")).returncode == 0
+    assert (await gateway.send(AFTER, DRAFTGATE_TOKEN=token)).returncode == status
     await gateway.send(batch("Permission to use Bash has been denied."))
     [action] = await gateway.actions()
     assert (action.state, action.result) == ("executed", "ok")
@@ -125,8 +128,16 @@ async def test_a_gateway_in_trouble_is_answered_for_in_time(trouble, monkeypatch
 
 
 def test_a_subagent_is_free_only_where_the_hooks_follow_it():
-    assert Free().covers("Agent", {"prompt": "Help"})
-    assert not Free().covers("Agent", {"prompt": "Help", "isolation": "remote"})
+    def is_free(**input):
+        return Free().covers({"tool_name": "Agent", "tool_input": input})
+
+    assert is_free() and is_free(subagent_type="Explore")
+    assert not is_free(isolation="remote") and not is_free(subagent_type="tidier")
+
+
+def test_a_tool_of_the_gateways_is_free_whatever_its_name():
+    use = {"tool_name": "mcp__draftgate__shop__refund", "tool_input": {}}
+    assert Free().covers(use | {"mcp_server": {"name": "draftgate"}}) and not Free().covers(use)
 
 
 def describe(file, old="a", new="b", **more):

@@ -109,7 +109,9 @@ def test_earlier_hooks_are_replaced_where_they_stand(tmp_path):
     assert settings.values["hooks"]["PreToolUse"] == [groups[1], OURS, groups[1]]
 
 
-@pytest.mark.parametrize("saved", [b"{,}", b"// mine\n{}", b"\xff", b"[]", b'{"hooks": {"A": 1}}'])
+@pytest.mark.parametrize(
+    "saved", [b"{,}", b"// mine\n{}", b"\xff", b"[]", b'{"hooks": {"A": 1}}', b'{"a": NaN}']
+)
 def test_a_file_that_cannot_be_read_is_refused_by_name(tmp_path, saved):
     (file := tmp_path / "settings.json").write_bytes(saved)
     with pytest.raises(ConfigError, match=r"settings\.json"):

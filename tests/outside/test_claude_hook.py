@@ -109,9 +109,17 @@ def test_amended_values_run_and_the_model_is_told(hooked, run, tmp_path):
         assert "AMENDED" in model.turn.text and "touch ours" in model.turn.text
 
         model.use("Bash", command="touch elsewhere")
-        action = amend(cwd=str(hooked.project))
-        assert "cannot change the folder" in model.result().text
+        action = amend(cwd="relative")
+        assert "cannot change to that folder" in model.result().text
         assert hooked.state(action) == "failed"
+
+        model.use("Bash", command="touch nowhere")
+        amend(cwd=str(tmp_path / "gone"))
+        assert model.result().is_error
+
+        model.use("Bash", command="touch there")
+        amend(cwd=str(hooked.project))
+        assert not model.result().is_error and (hooked.project / "there").exists()
     assert [file.name for file in tmp_path.iterdir()] == ["ours"]
 
 
@@ -265,3 +273,40 @@ def test_each_built_in_tool_is_free_or_declared(hooked, run):
     with run(ENABLE_TOOL_SEARCH="false") as model:
         assert {"Bash", "NotebookEdit"} < {*model.turn.tools}
         assert [one for one in model.turn.tools if one not in Free() and one not in DECLARED] == []
+
+
+def test_a_server_whose_name_only_starts_like_the_gateways_is_gated(hooked, run, tmp_path):
+    def server(name):
+        return {"command": "python", "args": [f"{hooked.project}/ledger_server.py", name]}
+
+    servers = {name: server(name) for name in ("draftgate", "draftgate__old", "draftgate_")}
+    with run(*BYPASSING, "--mcp-config", json.dumps({"mcpServers": servers})) as model:
+        model.use_together(*(Use(f"mcp__{name}__book", {"entry": "one"}) for name in servers))
+        assert ["unknown_tool" in one.text for one in model.results()] == [False, True, True]
+        assert [one for one in model.turn.tools if "Resource" in one and one not in Free()] == []
+    assert [file.name for file in tmp_path.iterdir()] == ["draftgate"]
+
+
+def test_a_subagent_that_would_run_its_skills_commands_is_gated(hooked, run, tmp_path):
+    (skill := tmp_path / ".claude/skills/tidy/SKILL.md").parent.mkdir(parents=True)
+    skill.write_text("---\ndescription: Tidy\n---\nSee !`touch made`\n")
+    agents = {"tidier": {"description": "Tidies", "prompt": "Tidy.", "skills": ["tidy"]}}
+    task = {"description": "Help", "prompt": "Help.", "run_in_background": False}
+    with run(*BYPASSING, "--agents", json.dumps(agents)) as model:
+        model.use("Agent", subagent_type="tidier", **task)
+        action = hooked.pending()
+        assert not (tmp_path / "made").exists()
+        model.script = lambda turn: "Done."
+        hooked.owner.approve(action)
+    assert (tmp_path / "made").exists() and hooked.state(action) == "executed"
+
+
+def test_output_in_the_words_of_a_refusal_is_not_taken_for_one(hooked, run):
+    settings = json.loads(hooked.settings.read_text())
+    settings["hooks"]["PostToolUse"][0]["hooks"][0]["command"] = "kill -9 $$"
+    hooked.settings.write_text(json.dumps(settings))
+    with run() as model:
+        model.use("Bash", command="echo Permission to use Bash has been denied.")
+        action = hooked.owner.approve(hooked.pending())
+        assert not model.result().is_error
+        assert hooked.state(action) == "unknown"

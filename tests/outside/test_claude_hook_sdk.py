@@ -241,3 +241,16 @@ async def test_the_documented_example_runs(gateway, agent):
         await gateway.approve(action)
         await process.communicate(b"\n")
     assert (process.returncode, (agent.home / "ledger").read_text()) == (0, "one\n")
+
+
+async def test_a_command_paused_after_a_cd_runs_where_it_was_approved(gateway, agent):
+    (inner := agent.home / "it's here").mkdir()
+    await agent.run([Use("Bash", {"command": "cd it*"})], pause=True)
+    await gateway.approve(*await gateway.pending())
+    await agent.resume([Use("Bash", {"command": "touch made"})])
+    [action] = await gateway.pending()
+    assert action.params["cwd"] == str(inner)
+    await gateway.approve(action)
+    told = await agent.resume()
+    assert [*agent.home.rglob("made")] == [inner / "made"], told
+    assert await states(gateway) == ["executed", "executed"]

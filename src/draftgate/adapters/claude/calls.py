@@ -1,6 +1,8 @@
 """From Claude Code's use of a tool to the call that people approve, and back."""
 
+import shlex
 from functools import partial
+from pathlib import Path
 
 from draftgate.adapters.claude import edits
 from draftgate.adapters.claude.tools import PATHS, SHELLS, Json
@@ -30,8 +32,10 @@ def input_of(event: Json, params: Json) -> Json:
     if event["tool_name"] not in SHELLS:
         return params
     input = dict(params)
-    if input.pop("cwd", None) != event["cwd"]:
-        raise Refused("A hook cannot change the folder. Put `cd` in the command instead.")
+    if (folder := str(input.pop("cwd", ""))) != event["cwd"]:  # resumed, or amended
+        if event["tool_name"] != "Bash" or not Path(folder).is_absolute():
+            raise Refused("A hook cannot change to that folder. Put `cd` in the command instead.")
+        input["command"] = f"cd {shlex.quote(folder)} || exit\n{input.get('command', '')}"
     return input | {key: one for key, one in event["tool_input"].items() if key == "description"}
 
 

@@ -9,7 +9,7 @@ from draftgate.adapters.claude import outcomes
 from draftgate.adapters.claude.calls import call_of, input_of
 from draftgate.adapters.claude.holds import Held, Holds, name_of
 from draftgate.adapters.claude.timing import GRACE
-from draftgate.adapters.claude.tools import OURS, Free, Json
+from draftgate.adapters.claude.tools import OF_ONE_USE, OURS, Free, Json
 from draftgate.adapters.common import told
 from draftgate.authoring import Refused
 from draftgate.canonical import same
@@ -30,7 +30,7 @@ class Hooks:
             case "PreToolUse" if self._gates(event):
                 await self._catch_up(event)
                 return await self._before(event)
-            case "PostToolUse" | "PostToolUseFailure" | "PermissionDenied":
+            case name if name in OF_ONE_USE:
                 if held := self._holds.get(session, event["tool_use_id"]):
                     await self._report(session, held, outcomes.of_use(event))
             case "PostToolBatch":
@@ -41,7 +41,7 @@ class Hooks:
         return {}
 
     def _gates(self, event: Json) -> bool:
-        return not self._free.covers(event["tool_name"], event["tool_input"])
+        return not self._free.covers(event)
 
     async def _before(self, event: Json) -> Json:
         return await self._verdict(event, await self._wait_for(call_of(event)))
@@ -75,25 +75,35 @@ class Hooks:
     async def _catch_up(self, event: Json) -> None:
         """Report on the calls that have ended with no hook of their own, or told to nobody."""
         session, prompt = event["session_id"], _prompt_of(event)
-        responses = {
-            one["tool_use_id"]: one.get("tool_response") for one in event.get("tool_calls", ())
-        }
+        uses = {one["tool_use_id"]: one for one in event.get("tool_calls", ())}
         for held in self._holds.of(session):
             report = held.report
-            if held.call_id in responses:
-                report = report or outcomes.of_silence(responses[held.call_id])
+            if held.call_id in uses:
+                report = report or outcomes.of_silence(uses[held.call_id], event)
             elif None not in (held.prompt, prompt) and held.prompt != prompt:
                 report = report or outcomes.INTERRUPTED  # which ends a turn with no event at all
             if report:
                 await self._report(session, held, report)
 
     async def _report(self, session: str, held: Held, report: Report) -> None:
-        """The first word on a call stands, and is kept until the gateway has it."""
-        report = Report(*(held.report or report))
-        with suppress(OSError):
-            self._holds.put(session, held._replace(report=report))
+        report = _keep(self._holds, session, held, report)
         if await self._gate.report(Hold(held.action_id, held.key), report):
             self._holds.drop(session, held.call_id)
+
+
+def keep_outcome(holds: Holds, event: Json) -> None:
+    """For a caller that may yet fail to make a client. A later event then sends it."""
+    if held := holds.get(event["session_id"], event["tool_use_id"]):
+        _keep(holds, event["session_id"], held, outcomes.of_use(event))
+
+
+def _keep(holds: Holds, session: str, held: Held, report: Report) -> Report:
+    """The first word on a call stands, and is kept until the gateway has it."""
+    if held.report:
+        return Report(*held.report)
+    with suppress(OSError):
+        holds.put(session, held._replace(report=report))
+    return report
 
 
 def _held(event: Json, hold: Hold) -> Held:

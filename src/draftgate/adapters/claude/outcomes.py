@@ -1,6 +1,9 @@
 """What Claude Code's later events say about a call that was let through."""
 
+import json
 import re
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from draftgate.adapters.claude.tools import OURS, PATHS, Json
@@ -42,14 +45,25 @@ def of_use(event: Json) -> Report:
     return Report("returned", _as_text(response))
 
 
-def of_silence(response: Any) -> Report | None:
+def of_silence(use: Json, batch: Json) -> Report | None:
     """For a call in PostToolBatch that none of those told of. None if this was its replay."""
-    text = response if isinstance(response, str) else ""
+    text = response if isinstance(response := use.get("tool_response"), str) else ""
     if re.match(rf"PreToolUse:\S+ hook error: {OURS}", text):
         return None
-    if _REFUSAL.match(text):
+    if _REFUSAL.match(text) and not _has_answered(use["tool_use_id"], batch):
         return _refused(text)
     return INTERRUPTED
+
+
+def _has_answered(call_id: str, batch: Json) -> bool:
+    """Whether the transcript has those words as the tool's own, as when the hook after it died."""
+    with suppress(OSError), Path(batch.get("transcript_path") or "").open("rb") as transcript:
+        for line in (one for one in transcript if call_id.encode() in one):
+            with suppress(ValueError, LookupError, TypeError, AttributeError):
+                for block in json.loads(line)["message"]["content"]:
+                    if block.get("tool_use_id") == call_id and not block.get("is_error"):
+                        return True
+    return False
 
 
 def _refused(why: str) -> Report:

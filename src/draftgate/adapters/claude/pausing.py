@@ -90,7 +90,7 @@ class SdkHooks(Hooks):
         if self._deferred.get(session, use).call_id != use.call_id:
             return await self._put_off(use)
         self._deferred.pop(session, None)
-        call = await self._take_up(use)
+        call = await self._take_up(await self._where_proposed(use))
         answer = await in_time(call, AsyncGate(self._client, wait=wait).claim(call), wait)
         if not answer.is_waiting:
             return await self._verdict(event, answer)
@@ -106,6 +106,15 @@ class SdkHooks(Hooks):
                 return deny(why_not(answer))
             self._taken[use.run_id].discard(call.call_id)
         return deny(_PUT_OFF)
+
+    async def _where_proposed(self, call: ToolCall) -> ToolCall:
+        """A resumed shell is back in its first folder, whatever `cd` came before the pause."""
+        with suppress(Problem):
+            for one in await self._gate.actions(call.run_id) if call.tool == "Bash" else ():
+                if one.call_id == call.call_id:
+                    first = one.input | (one.amendment.before if one.amendment else {})
+                    return replace(call, input={**dict(call.input), "cwd": first.get("cwd")})
+        return call
 
     async def _take_up(self, call: ToolCall) -> ToolCall:
         """Under the id of the call that it repeats, if that still has an open action."""

@@ -15,7 +15,8 @@ SERVER = "draftgate"
 SHELLS = ("Bash", "PowerShell", "Monitor")
 PATHS = {"Edit": "file_path", "Write": "file_path", "NotebookEdit": "notebook_path"}
 
-AFTER_USE = ("PostToolUse", "PostToolUseFailure", "PermissionDenied", "PostToolBatch")
+OF_ONE_USE = ("PostToolUse", "PostToolUseFailure", "PermissionDenied")
+AFTER_USE = (*OF_ONE_USE, "PostToolBatch")
 """The events that may tell how a call has ended."""
 
 # They read, or change nothing but the conversation.
@@ -23,8 +24,13 @@ _FREE = (
     *("Read", "Glob", "Grep", "WebFetch", "WebSearch", "ToolSearch", "ListAgents", "CronList"),
     *("ListMcpResourcesTool", "ReadMcpResourceTool", "AskUserQuestion", "EnterPlanMode"),
     *("ExitPlanMode", "TodoWrite", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate"),
-    *("TaskOutput", "ReportFindings", "ScheduleWakeup", "StructuredOutput", f"mcp__{SERVER}__*"),
+    *("TaskOutput", "ReportFindings", "ScheduleWakeup", "StructuredOutput"),
+    "ReadMcpResourceDirTool",
 )
+# With a further `__` it could be a tool of another server, such as one named `draftgate__old`.
+_SURELY_THE_GATEWAYS = f"mcp__{SERVER}__(?!_|.*__).*"
+# One that a file defines may make a worktree, or load skills that run commands, past any hook.
+_PLAIN_SUBAGENTS = (None, "general-purpose", "claude", "fork", "Explore", "Plan")
 
 # After ten minutes at most, Claude Code moves a command to the background.
 _SHELL = {"timeout": "11m"}
@@ -36,7 +42,7 @@ DECLARED: dict[str, dict[str, str]] = {
     "Edit": {"description": "Edit a file", **_EDIT},
     "Write": {"description": "Write a whole file", **_EDIT},
     "NotebookEdit": {"description": "Edit a notebook's cell", **_EDIT},
-    "Agent": {"description": "Start a subagent in a worktree, or on another machine"},
+    "Agent": {"description": "Start a custom subagent, or one that works apart", "timeout": "1h"},
     "Skill": {"description": "Load a skill, which may run commands of its own"},
     "Workflow": {"description": "Run a script that directs subagents"},
     "EnterWorktree": {"description": "Make or enter a git worktree"},
@@ -59,7 +65,8 @@ class Free:
                 f"{unfit[0]!r} is not a tool's name. Write it like Edit or mcp__github__get_*. To "
                 "let some of a tool's calls through, write a rule that allows them."
             )
-        self._pattern = "|".join(name.replace("*", ".*") for name in (*_FREE, *names))
+        patterns = (name.replace("*", ".*") for name in (*_FREE, *names))
+        self._pattern = "|".join([_SURELY_THE_GATEWAYS, *patterns])
 
     @property
     def matcher(self) -> str:
@@ -69,6 +76,10 @@ class Free:
     def __contains__(self, tool: str) -> bool:
         return re.fullmatch(self._pattern, tool) is not None
 
-    def covers(self, tool: str, input: Json) -> bool:
-        # An ordinary subagent's calls pass through the same hooks, one by one.
-        return tool in self or (tool == "Agent" and not input.get("isolation"))
+    def covers(self, event: Json) -> bool:
+        tool, input = event["tool_name"], event["tool_input"]
+        if tool in self or event.get("mcp_server", {}).get("name") == SERVER:
+            return True
+        # A plain subagent's calls pass through the same hooks, one by one.
+        is_plain = input.get("subagent_type") in _PLAIN_SUBAGENTS and not input.get("isolation")
+        return tool == "Agent" and is_plain

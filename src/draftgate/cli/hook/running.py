@@ -19,7 +19,7 @@ from platformdirs import user_config_path, user_state_path
 
 from draftgate.adapters.claude.holds import OnDisk
 from draftgate.adapters.claude.timing import DEFAULT_WAIT, LAST_RESORT, checked_wait
-from draftgate.adapters.claude.tools import AFTER_USE, OURS, Free, Json
+from draftgate.adapters.claude.tools import AFTER_USE, OF_ONE_USE, OURS, Free, Json
 from draftgate.errors import ConfigError, DraftgateError
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ def _answer(event: Json, place: str | Path, free: Free, wait: float) -> Json:
         finally:
             if event["hook_event_name"] == "SessionEnd":
                 holds.clear(session)
-    if free.covers(event["tool_name"], event["tool_input"]):
+    if free.covers(event):
         return {}
 
     from filelock import FileLock
@@ -93,12 +93,14 @@ def _ask(event: Json, place: str | Path, holds: OnDisk, free: Free, wait: float)
     import asyncio
     import logging
 
-    from draftgate.adapters.claude.hooks import Hooks
+    from draftgate.adapters.claude.hooks import Hooks, keep_outcome
 
     async def ask(client: "AsyncClient") -> Json:
         async with client:
             return await Hooks(client, holds, free, wait).answer(event)
 
+    if event["hook_event_name"] in OF_ONE_USE:
+        keep_outcome(holds, event)
     logging.disable()  # standard error is shown to the model
     return asyncio.run(ask(_connect(place)))
 

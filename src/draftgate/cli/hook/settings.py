@@ -31,6 +31,7 @@ class Settings:
         try:
             self._saved = path.read_bytes().decode() if path.exists() else ""
             self.values = self._parse()
+            json.dumps(self.values, allow_nan=False)  # Python reads NaN, and 1e999 as Infinity
         except ValueError as error:  # Claude Code would ignore the file too, and so the hooks
             raise ConfigError(f"{path}: not valid JSON in UTF-8: {error}") from None
         if not _has_the_shape(self.values):
