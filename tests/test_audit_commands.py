@@ -73,6 +73,8 @@ async def test_a_restore_is_explained_and_fails_until_it_is_accepted(world):
 async def test_each_tenant_is_checked_and_a_pass_says_what_it_does_not_show(world):
     await world.gateway.people.add("clerk", tenant="other")
     theirs = await saved(world, "theirs", "audit", "checkpoint", "--tenant", "other")
+    ours = await saved(world, "key", "audit", "key")
+    assert "key --tenant other" in (await run(world, "audit", "verify", "--key", ours)).stdout
     world.sql("UPDATE events SET actor = 'x' WHERE tenant = 'other'")
     assert await verify(world) == (1, [("bad_event", 1)])
     said = (await run(world, "audit", "verify", "--tenant", "default")).stdout

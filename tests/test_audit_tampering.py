@@ -18,11 +18,14 @@ from audited import (
     saved,
     verify,
 )
-from world import FINANCE_1, RULES
+from authenticator import enrolled
+from world import AUDITOR, FINANCE_1, RULES
 
 from draftgate.audit.exports import verify_export
+from draftgate.audit.leaves import Leaf, may_follow, phase_of
 from draftgate.audit.reports import Trust
-from draftgate.errors import Unproven
+from draftgate.core.transitions import TABLE
+from draftgate.errors import RecordAltered, Unproven
 from draftgate.store import entries
 from draftgate.store.entries import Entry
 
@@ -219,6 +222,65 @@ async def test_an_older_row_of_an_action_is_detected_though_its_mac_is_true(worl
         put_back()
     done = await run(world, "audit", "verify")
     assert done.exit_code == 1 and f"The stored action {action.id}" in done.stdout
+
+
+@pytest.mark.parametrize("between", [0, entries.PAGE])
+async def test_an_older_row_is_still_detected_once_the_gateway_has_acted_on_it(world, between):
+    await world.restart(BY_HAND + RULES)
+    action = await world.refund()
+    with editor(world) as sql:
+        put_back = snapshot(sql, "actions")
+        await world.gateway.reject(FINANCE_1, action.id)
+        await record(world, between)
+        size = (await head(world)).size
+        put_back()
+    assert (await world.approve(action)).state == "completed"
+    with pytest.raises(RecordAltered):
+        await world.gateway.receipt(AUDITOR, action.id)
+    assert await verify(world) == (1, [("put_back", size + 1)])
+    incident = (await run(world, "audit", "verify")).stdout.split()[-1].rstrip(".")
+    assert await verify(world, "--accept", incident) == (0, [])
+
+
+def test_no_ending_that_the_table_allows_is_taken_for_an_older_row():
+    for (state, _), (_, targets) in TABLE.items():
+        for target in targets - {state, "pending", "approved", "executing"}:
+            assert may_follow(phase_of(state), Leaf(None, None, "", {}, None, 1, "", target))
+
+
+async def test_access_that_was_taken_away_and_put_back_is_detected(world):
+    await world.restart(BY_HAND + RULES.replace('"review"', '"review"\ngrants = true', 1))
+    gateway, action = world.gateway, await world.refund(execute="manual")
+    await gateway.tokens.for_person("intern")
+    [token] = await gateway.tokens.all()
+    await enrolled(world, AUDITOR)
+    [passkey] = await gateway.passkeys.all("auditor")
+    await gateway.grant(FINANCE_1, action.id, digest=action.digest, uses=3, lasts="1h")
+    with editor(world) as sql, inspector(world) as inspect:
+        put_back = snapshot(sql, "principals", "tokens", "grants", "keyrings")
+        await gateway.withdraw(FINANCE_1, action.id)  # and its grant falls
+        await gateway.people.set_roles("finance-1", [])
+        await gateway.people.disable("finance-2")
+        await gateway.tokens.revoke(token.id)
+        await gateway.passkeys.remove("auditor", passkey.id)
+        assert first(inspect()) == []
+        put_back()
+        assert first(inspect()) == [("bad_access", None)] * 5
+
+
+@pytest.mark.parametrize(
+    "change", ["DELETE FROM events", "UPDATE events SET run_id = 'other', type = 'other'"]
+)
+async def test_an_event_cannot_be_hidden_from_a_filter(world, change):
+    await world.restart(BY_HAND + RULES)
+    action = await world.refund()
+    await world.gateway.seal()
+    world.sql("UPDATE actions SET tool = 'other'")
+    assert action.digest in (await run(world, "audit", "export", "--tool", "refund")).stdout
+    world.sql(f"{change} WHERE type = 'previewed'")
+    for words in (("--run", action.run_id), ("--format", "csv")):
+        with pytest.raises(Unproven):
+            await run(world, "audit", "export", *words)
 
 
 async def test_an_action_whose_events_were_cut_off_is_detected(world):

@@ -229,6 +229,7 @@ async def test_an_erased_action_still_proves_who_approved_which_digest(world):
         "UPDATE actions SET tool = 'other'",
         "UPDATE events SET actor = 'admin' WHERE type = 'approved'",
         "DELETE FROM events WHERE type = 'approved'",
+        "DELETE FROM events WHERE type = 'write_requested'",
         "DELETE FROM events WHERE type = 'completed'",
     ],
 )
@@ -238,3 +239,13 @@ async def test_the_gateway_vouches_for_no_damaged_record(world, statement):
     world.sql(statement)
     with pytest.raises(errors.RecordAltered):
         await receipt_of(world, action)
+
+
+async def test_nor_for_one_whose_broken_glass_was_deleted(lone):
+    await lone.restart(RULES.replace('"review"', '"review"\nbreak_glass = ["admin"]'))
+    action = await lone.refund(execute="manual")
+    await lone.gateway.break_glass(ADMIN, action.id, digest=action.digest, reason="An outage.")
+    assert (await proven(lone, action))["break_glass"]["by"] == "admin"
+    lone.sql("DELETE FROM events WHERE type = 'glass_broken'")
+    with pytest.raises(errors.RecordAltered):
+        await receipt_of(lone, action)

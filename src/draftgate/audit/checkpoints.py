@@ -76,7 +76,13 @@ class Signer:
 def open_checkpoint(note: str, keys: Collection[PublicKey]) -> Checkpoint:
     """What a note says, if one of these keys signed it for its own log."""
     _, signers = _open_note(note, keys)
-    if (checkpoint := read_checkpoint(note)).origin not in signers:
+    checkpoint = read_checkpoint(note)
+    if not signers:
+        raise UnknownSigner(
+            "None of the keys signed the checkpoint. Each tenant has its own, and a new one after "
+            f"a rotation or a restore: see `draftgate audit key --tenant {checkpoint.tenant}`."
+        )
+    if checkpoint.origin not in signers:
         raise Unproven("The checkpoint is signed with another log's key.")
     return checkpoint
 
@@ -117,9 +123,4 @@ def _open_note(note: str, keys: Collection[PublicKey]) -> tuple[str, set[str]]:
             except InvalidSignature:
                 raise Unproven("The checkpoint's signature is false.") from None
             signers.add(name)
-    if not signers:
-        raise UnknownSigner(
-            "None of the keys signed the checkpoint. After a rotation or a restore there is a new "
-            "one, which `draftgate audit key` prints."
-        )
     return body, signers

@@ -41,11 +41,9 @@ class Export:
             lines = []
             for row, leaf in page:
                 leaves.update(merkle.leaf_hash(leaf))
-                lines.append(line_of(leaf, prove(row.seq - 1) if isinstance(row.seq, int) else ()))
+                lines.append(line_of(leaf, prove(row.seq - 1)))
             self.count += len(lines)
             yield b"\n".join([*lines, b""])
-        if not opening.filter and self.count != head.size:
-            self._damage = self._damage or "Events are missing from the log"
         self._require_no_damage()
         yield encode(Closing(self._signer.vouch(FORMAT, opening.digest_with(leaves.digest()))))
         yield b"\n"
@@ -64,13 +62,14 @@ class Export:
 
     def _pages(self, wanted: Wanted) -> Iterator[list[tuple[Entry, bytes]]]:
         size, key = self._head.size, self._history.key
-        pages = reading.chosen_rows(self._history, self._tenant, wanted, size)
-        for number, rows in enumerate(pages):
-            self._progress(number * entries.PAGE, size)
+        for numbers, rows, chosen in reading.pages(self._history, self._tenant, wanted, size):
+            self._progress(numbers.start, size)
             page = [(row, row.leaf()) for row in rows]
             if changed := [row for row, leaf in page if not entries.is_ours(key, row, leaf)]:
                 self._damage = self._damage or f"Event {changed[0].seq} was changed"
-            yield page
+            if len(rows) < len(numbers):
+                self._damage = self._damage or "Events are missing from the log"
+            yield [(row, leaf) for row, leaf in page if row.seq in chosen]
 
     def _require_no_damage(self) -> None:
         if self._damage:

@@ -52,7 +52,7 @@ class Inspection:
                 self._check_unsealed(self._rows(), 0, overdue)
             else:
                 self._check_unsealed(self._check_sealed(head), head.size, overdue)
-            self._records.finish(report)
+            self._records.finish(report, self._trust)
         except Broken as broken:
             report.faults.append(broken.fault)
         if not self._trust.keys:

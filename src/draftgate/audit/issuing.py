@@ -9,8 +9,8 @@ from sqlalchemy import select
 
 from draftgate.audit import merkle
 from draftgate.audit.checkpoints import PublicKey
-from draftgate.audit.leaves import Story, read_leaf
-from draftgate.audit.receipts import FORMAT, Checklist, Proven, Receipt, tlog_proof
+from draftgate.audit.leaves import Leaf, Story, read_leaf
+from draftgate.audit.receipts import FORMAT, GLASS_BROKEN, Checklist, Proven, Receipt, tlog_proof
 from draftgate.audit.records import differences
 from draftgate.audit.sealing import Sealer, signer_of
 from draftgate.audit.tree import Tree
@@ -74,8 +74,10 @@ def _receipt(batch: Batch, moment: _Moment) -> Receipt:
     rows = entries.of_action(batch.connection, batch.tenant, action.id)
     leaves = {row.seq: row.leaf() for row in rows if row.seq in range(1, moment.last_seq + 1)}
     events = [*filter(None, map(read_leaf, leaves.values()))]
-    if difference := next(differences(action, Story(events)), None):
+    if difference := next(differences(action, story := Story(events)), None):
         raise _damaged(f"The stored action {difference}.")
+    if story.misstep or _lacks_an_event(action, story, events):
+        raise _damaged("An event is missing from the log, or an older row was put back.")
     tree = Tree(batch.tiles.get)
 
     def proven(seq: int) -> Proven:
@@ -104,9 +106,20 @@ def _receipt(batch: Batch, moment: _Moment) -> Receipt:
     checklist = Checklist(receipt, [PublicKey.parse(head.keys[-1])])
     if not (last := [*checklist.steps()][-1]).holds:
         raise _damaged(last.says)
-    if not action.approvers.keys() <= checklist.story.votes.keys():
-        raise _damaged("A vote is missing from the log.")
     return receipt
+
+
+def _lacks_an_event(action: Action, story: Story, events: list[Leaf]) -> bool:
+    """Of those that a receipt's answer rests on. A row that was deleted fails no proof."""
+    marks = {
+        GLASS_BROKEN: action.glass,
+        "grant_used": action.terms.grant and action.approved_at,
+        "amended": action.replaced_by,
+        "undo_requested": action.undo_id,
+    }
+    due = {type for type, mark in marks.items() if mark}
+    voters = {vote.by for vote in action.votes if vote.decision != "reject"}
+    return not (due <= {event.type for event in events} and voters <= story.votes.keys())
 
 
 def _damaged(why: str) -> RecordAltered:

@@ -21,8 +21,21 @@ OPEN = "pending or approved"
 
 _PHASES = {
     **{state.value: state.value for state in State},
-    **dict.fromkeys((PROPOSED, State.PENDING, State.APPROVED, "retried"), OPEN),
+    **dict.fromkeys((PROPOSED, State.PENDING, State.APPROVED, "retried", "resent"), OPEN),
     **dict.fromkeys(("write_requested", "read_requested"), State.EXECUTING.value),
+}
+UNFINISHED = (OPEN, "executing", "unknown")
+# The phases that each of those events can end. After any other, the gateway acted on an older row.
+_FOLLOWS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("approved", "denied", "expired"), (OPEN,)),
+    **dict.fromkeys(("write_requested", "read_requested"), (OPEN,)),
+    **dict.fromkeys(("cancelled", "invalidated"), (OPEN, "failed")),
+    "retried": ("failed",),
+    "resent": ("unknown",),
+    "failed": ("executing", "unknown"),
+    "completed": ("executing", "unknown", "executed"),
+    "unknown": (*UNFINISHED, "failed", "executed"),
+    "executed": (*UNFINISHED, "failed", "denied", "expired", "cancelled", "invalidated"),
 }
 
 
@@ -51,16 +64,33 @@ def phase_of(state: State) -> str:
     return _PHASES[state]
 
 
+def may_follow(phase: str | None, event: Leaf) -> bool:
+    return phase in _FOLLOWS.get(event.type, ())
+
+
 class Story:
     """What some events of one action come to. `None` is what they do not mention."""
 
-    __slots__ = ("digests", "ending", "is_erased", "phase", "proposal", "votes")
+    __slots__ = (
+        "digests",
+        "ending",
+        "is_erased",
+        "misstep",
+        "opening",
+        "phase",
+        "proposal",
+        "votes",
+    )
 
     def __init__(self, events: Iterable[Leaf] = ()) -> None:
         self.proposal: Leaf | None = None
         self.phase: str | None = None
         self.ending: Leaf | None = None
         """The event that began that phase."""
+        self.opening: Leaf | None = None
+        """The first that began any."""
+        self.misstep: Leaf | None = None
+        """The last that cannot follow the phase before it."""
         self.votes: dict[str | None, Leaf | None] = {}
         """Each voter's approval, unless they have taken it back."""
         self.digests: dict[str, str | None] = {}
@@ -72,6 +102,10 @@ class Story:
     def add(self, event: Leaf) -> None:
         type, data = event.type, event.data
         if type in _PHASES:
+            if self.phase is None:
+                self.opening = event
+            elif not may_follow(self.phase, event):
+                self.misstep = event
             self.phase, self.ending = _PHASES[type], event
         if type == PROPOSED:
             self.proposal = event

@@ -4,8 +4,9 @@ A batch refers to itself, so what is loaded through it stays until garbage is ne
 each page is loaded through rows of its own, and is freed at once.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from itertools import islice
+from typing import NamedTuple
 
 from sqlalchemy import func, select
 
@@ -59,13 +60,20 @@ def every_row(history: History, tenant: str) -> Iterator[list[Entry]]:
         after = page[-1].seq
 
 
-def chosen_rows(history: History, tenant: str, wanted: Wanted, size: int) -> Iterator[list[Entry]]:
-    """One page, perhaps empty, for each `entries.PAGE` events of the log."""
+class Page(NamedTuple):
+    numbers: range
+    rows: list[Entry]
+    chosen: Container[int]
+
+
+def pages(history: History, tenant: str, wanted: Wanted, size: int) -> Iterator[Page]:
+    """Also the rows that are not wanted, for an edit may be why they are not."""
     for after in range(0, size, entries.PAGE):
         with history.batch(tenant) as batch:
             to = min(size, after + entries.PAGE)
-            page = selecting.chosen(batch.connection, tenant, wanted, after, to)
-        yield page
+            rows = entries.between(batch.connection, tenant, after, to)
+            chosen = selecting.chosen(batch.connection, tenant, wanted, after, to)
+        yield Page(range(after + 1, to + 1), rows, chosen)
 
 
 def actions(

@@ -1,16 +1,18 @@
-"""Whether the stored actions and policies are those that the log tells of.
+"""Whether the stored actions, policies and people are those that the log tells of.
 
 A row's MAC shows that the gateway wrote it, but not that it is the latest that the gateway wrote.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
+from hashlib import sha256
 
 from sqlalchemy import func, select
 
 from draftgate.audit import reading
-from draftgate.audit.leaves import Leaf, Story, phase_of, read_leaf
-from draftgate.audit.reports import Fault, FaultCode, Report
+from draftgate.audit.leaves import UNFINISHED, Leaf, Story, may_follow, phase_of, read_leaf
+from draftgate.audit.reports import Fault, FaultCode, Report, Trust
+from draftgate.audit.standing import Standing
 from draftgate.canonical import digest
 from draftgate.core.action import Action
 from draftgate.core.outcomes import digest_of
@@ -59,19 +61,24 @@ class Records:
         self._doubted: set[str] = set()
         self._suspect: set[str] = set()
         """Those that no later event can clear."""
+        self._phases: dict[str, str] = {}
+        """Of the actions that earlier pages left unfinished."""
+        self._missteps: list[Leaf] = []
         self._versions: set[str] = set()
         self._count = 0
         with history.batch(tenant) as batch:  # before any event is read, so each has its proposal
             query = select(func.count()).where(schema.actions.c.tenant == tenant)
             self._stored: int = batch.connection.execute(query).scalar_one()
+            self._standing = Standing(batch)
 
     def add(self, event: Leaf) -> None:
         if event.action_id:
             self._stories[event.action_id].add(event)
+        self._standing.add(event)
         if not event.seq % entries.PAGE:
             self._compare()
 
-    def finish(self, report: Report) -> None:
+    def finish(self, report: Report, trust: Trust) -> None:
         self._compare()
         found = [*filter(None, map(self._judge, sorted(self._doubted | self._suspect)))]
         if (strays := self._stored - self._count) > 0:
@@ -85,6 +92,9 @@ class Records:
             if digest(text.encode()) != version
         ]
         report.faults += [*_first_of("bad_action", found), *_first_of("bad_policy", lost)]
+        report.faults += _first_of("bad_access", self._standing.differences())
+        if self._missteps:
+            report.add(_put_back(self._missteps), trust)
         if self._count and not (found or lost):
             report.shows.append(
                 f"What is stored of its {counted(self._count, 'action')} matches it."
@@ -93,7 +103,7 @@ class Records:
     def _compare(self) -> None:
         stories, self._stories = self._stories, defaultdict(Story)
         for action_id, action in reading.actions(self._history, self._tenant, stories):
-            story = stories[action_id]
+            self._follow(action_id, story := stories[action_id])
             if story.proposal:
                 self._count += 1
                 self._versions.add(story.proposal.data["policy_version"])
@@ -105,13 +115,37 @@ class Records:
                 is_only_ahead = next(differences(action, story), None) is None
                 (self._doubted if is_only_ahead else self._suspect).add(action_id)
 
+    def _follow(self, action_id: str, story: Story) -> None:
+        """One that goes on after it had come to rest is rare, so its phase is not kept for that."""
+        if not (story.opening and story.phase):
+            return
+        before = self._phases.pop(action_id, None)
+        if story.misstep or not (story.proposal or may_follow(before, story.opening)):
+            self._suspect.add(action_id)
+        if story.phase in UNFINISHED:
+            self._phases[action_id] = story.phase
+
     def _judge(self, action_id: str) -> str | None:
         with self._history.batch(self._tenant) as batch:
             action = batch.actions.get(action_id)
             rows = entries.of_action(batch.connection, self._tenant, action_id)
         story = Story(filter(None, (read_leaf(row.leaf()) for row in rows)))
+        if story.misstep:
+            self._missteps.append(story.misstep)
         difference = next(differences(action, story), None)
         return difference and f"The stored action {action_id} {difference}."
+
+
+def _put_back(missteps: list[Leaf]) -> Fault:
+    first = min(missteps, key=lambda event: event.seq)
+    detail = (
+        f"Event {first.seq} ({first.type}) cannot follow what action {first.action_id} had come "
+        "to. The gateway acted on an older row that was put back, or an event was lost."
+    )
+    if more := len(missteps) - 1:
+        detail += f" The same goes for {counted(more, 'other action')}."
+    incident = sha256(str([one.seq for one in missteps]).encode()).hexdigest()[:16]
+    return Fault("put_back", detail, first.seq, incident)
 
 
 def _first_of(code: FaultCode, details: list[str]) -> list[Fault]:

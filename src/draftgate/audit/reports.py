@@ -19,6 +19,8 @@ FaultCode = Literal[
     "bad_hashes",
     "bad_action",
     "bad_policy",
+    "bad_access",
+    "put_back",
     "truncated",
     "forked",
     "restored",

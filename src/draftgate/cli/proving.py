@@ -55,9 +55,10 @@ def public_keys(given: list[str] | None, of: str | None = None) -> list["PublicK
             keys.append(PublicKey.parse(one.strip()))
             continue
         with Path(one).open("rb") as file:
-            if not (found := [line.decode(errors="replace") for line in lines_of(file)]):
-                raise Unproven(f"{one} holds no key.")
-        keys += map(PublicKey.parse, found)
+            found = [PublicKey.parse(line.decode(errors="replace")) for line in lines_of(file)]
+        if not found:
+            raise Unproven(f"{one} holds no key.")
+        keys += found
     if of and not keys:
         raise Unproven(
             f"Give the log's public key with --key. Get it from `draftgate audit key`, by another "

@@ -1,5 +1,6 @@
 """`draftgate receipt`."""
 
+import io
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -91,10 +92,10 @@ def verify(
 
     with checking():
         trusted = public_keys(keys, "the receipt")
-        if file.stat().st_size > _LARGEST:
-            raise InvalidInput(f"{file} is over {_LARGEST >> 20} MiB, which no receipt is.")
-        with file.open("rb") as stream:
-            text = b"\n".join(lines_of(stream, _LARGEST))
+        with file.open("rb") as stream:  # which may be a pipe, and have no size
+            if len(content := stream.read(_LARGEST + 1)) > _LARGEST:
+                raise InvalidInput(f"{file} is over {_LARGEST >> 20} MiB, which no receipt is.")
+        text = b"\n".join(lines_of(io.BytesIO(content), _LARGEST))
     try:
         checklist = Checklist(read_receipt(text), trusted)
         steps = [*checklist.steps()]
@@ -151,7 +152,7 @@ def _fields(proven: "JsonObject") -> "Fields":
         "Replaced by": [proven["replaced_by"]],
         "Result": value("result"),
         "Evidence": value("evidence"),
-        "Undo": [proven["undo_id"]],
+        "Undo asked": [proven["undo_id"]],
         "As of": [proven["as_of"]],
         "Not shown": _NOT_SHOWN,
     }

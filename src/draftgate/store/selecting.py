@@ -1,15 +1,16 @@
 """Choosing events for an export."""
 
+from collections.abc import Callable, Container
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, exists, func, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, func, or_, select
 
 from draftgate.canonical import encode
-from draftgate.store import entries, schema
-from draftgate.store.entries import Entry
+from draftgate.store import schema
 
-_actions, _events = schema.actions.c, schema.events.c
+_events = schema.events.c
 
 
 class Wanted(NamedTuple):
@@ -32,43 +33,44 @@ class Wanted(NamedTuple):
         }
 
 
-def chosen(connection: Connection, tenant: str, wanted: Wanted, after: int, to: int) -> list[Entry]:
+def chosen(
+    connection: Connection, tenant: str, wanted: Wanted, after: int, to: int
+) -> Container[int]:
+    """Their numbers. Only events decide, for no other table is sealed."""
     if not wanted.stated:
-        return entries.between(connection, tenant, after, to)
+        return range(after + 1, to + 1)
 
     def in_window(event: Any) -> ColumnElement[bool]:
         return and_(event.tenant == tenant, event.seq > after, event.seq <= to)
 
-    query = select(schema.events).where(in_window(_events), *_conditions(wanted))
-    if (name := wanted.person) is not None:
+    def with_its_action(matches: Callable[[Any], ColumnElement[bool]]) -> ColumnElement[bool]:
         # In three steps, or SQLite would read the whole log for each event, and not the index.
         near, indexed, other = (schema.events.alias().c for _ in range(3))
         actions = select(near.action_id).where(in_window(near))
         stories = select(indexed.seq).where(
             indexed.tenant == tenant, indexed.action_id.in_(actions)
         )
-        theirs = select(other.action_id).where(
-            other.tenant == tenant, other.seq.in_(stories), _involves(other, name)
+        matching = select(other.action_id).where(
+            other.tenant == tenant, other.seq.in_(stories), matches(other)
         )
-        query = query.where(or_(_events.action_id.in_(theirs), _involves(_events, name)))
-    return [*map(Entry._make, connection.execute(query.order_by(_events.seq)).all())]
+        return or_(_events.action_id.in_(matching), matches(_events))
+
+    query = select(_events.seq).where(in_window(_events), *_conditions(wanted))
+    if wanted.person is not None:
+        query = query.where(with_its_action(partial(_involves, name=wanted.person)))
+    if wanted.tool is not None:
+        query = query.where(with_its_action(partial(_says, tool=wanted.tool)))
+    return {*connection.scalars(query)}
 
 
 def _conditions(wanted: Wanted) -> list[ColumnElement[bool]]:
-    run, action, _, tool, since, until, type = wanted
+    run, action, _, _, since, until, type = wanted
     equal = ((_events.run_id, run), (_events.action_id, action), (_events.type, type))
     conditions = [column == value for column, value in equal if value is not None]
     if since:
         conditions.append(_events.at >= schema.to_column(since))
     if until:
         conditions.append(_events.at < schema.to_column(until))
-    if tool is not None:
-        is_its = exists().where(
-            _actions.tenant == _events.tenant,
-            _actions.id == _events.action_id,
-            _actions.tool == tool,
-        )
-        conditions.append(or_(is_its, and_(_events.action_id.is_(None), _says(_events, tool=tool))))
     return conditions
 
 
