@@ -169,6 +169,25 @@ async def test_each_ending_has_its_state(world, ending, state, erred):
     assert (ended.state, ended.erred, ended.diagnosis) == (state, erred, None)
 
 
+@pytest.mark.parametrize(
+    ("setting", "repeat", "fourth"),
+    [("", "pending", "denied"), ("open_ended = true", "approved", "pending")],
+)
+async def test_an_open_ended_tool_is_held_up_by_neither_errors_nor_other_rejections(
+    lone, setting, repeat, fourth
+):
+    rule = 'name = "tests"\ntools = ["sh"]\nwhen = "params.line == \'test\'"\ndecision = "allow"'
+    await lone.restart(f"[agent_tools.sh]\n{setting}\n[[rules]]\n{rule}")
+    action = await proposed(lone, "sh", {"line": "test"})
+    await lone.gateway.claim(AGENT, action.id, key=KEY)
+    await report(lone, action, "erred")
+    assert (await proposed(lone, "sh", {"line": "test"})).state == repeat
+    for line in "abc":
+        action = await proposed(lone, "sh", {"line": line}, run_id="run")
+        await lone.gateway.reject(FINANCE_1, action.id)
+    assert (await proposed(lone, "sh", {"line": "d"}, run_id="run")).state == fourth
+
+
 async def test_everything_is_checked_again_on_claiming(world):
     async def refused(action):
         with pytest.raises(errors.Problem) as problem:

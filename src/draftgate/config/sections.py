@@ -114,6 +114,8 @@ class Declared(Stated):
 class AgentToolSettings(Declared):
     """A tool that runs in an agent's own process."""
 
+    open_ended: bool = False
+
 
 class UpstreamSettings(Section):
     """An MCP server. `${NAME}` in `command`, `env`, `url` and `headers` is filled in on opening."""

@@ -36,6 +36,8 @@ class ToolSpec:
     has_verify_step: bool
     by_agent: bool = False
     """Whether it runs in the agent's own process."""
+    open_ended: bool = False
+    """Whether, like a shell, it does unrelated things, and an error is a usual answer."""
     undoable: bool = False
     undoes: str | None = None
     """The tool whose undo it is."""

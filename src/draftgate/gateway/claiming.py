@@ -92,8 +92,10 @@ class Claiming(Reading):
 
         def say(batch: Batch, action: Action, attempt: int) -> Action:
             served = self._catalog.find(caller.tenant, action.terms.tool)
-            is_idempotent = served is not None and served.tool.spec.idempotent
-            outcome = reported(action, ending, result, message, is_idempotent, self.config.limits)
+            may_repeat = bool(
+                served and (served.tool.spec.idempotent or served.tool.spec.open_ended)
+            )
+            outcome = reported(action, ending, result, message, may_repeat, self.config.limits)
             finish = self._executor.finish(action, outcome, batch.now)
             return apply(batch, action, replace(finish, attempt=attempt))
 

@@ -76,7 +76,7 @@ def reported(
     ending: Ending,
     result: Any,
     message: str | None,
-    is_idempotent: bool,
+    may_repeat: bool,
     limits: Limits,
 ) -> Outcome:
     """What came of a tool that an agent ran, going by its word. Nothing verifies that."""
@@ -85,7 +85,7 @@ def reported(
     if ending == "raised":
         return replace(lost(action, "The agent's tool raised an exception."), diagnosis=message)
     if ending == "erred":
-        return _erred(action, result, is_idempotent, limits)
+        return _erred(action, result, may_repeat, limits)
     kept, loss = _as_json(result, limits)
     return Outcome(
         State.EXECUTED, returned=True, result=None if loss else kept, error=loss or message
@@ -117,7 +117,7 @@ async def _run(tool: Tool, action: Action, line: Line | None) -> tuple[Any, Base
         return None, error
 
 
-def _erred(action: Action, answer: Any, is_idempotent: bool, limits: Limits) -> Outcome:
+def _erred(action: Action, answer: Any, may_repeat: bool, limits: Limits) -> Outcome:
     """Neither verified nor failed: an error may wrap a time-out, behind which the write landed."""
     is_write = not action.is_read
     result, loss = _as_json(answer, limits)
@@ -128,7 +128,7 @@ def _erred(action: Action, answer: Any, is_idempotent: bool, limits: Limits) -> 
         result=None if loss else result,
         error=f"The tool answered with an error.{caveat} {loss or ''}".strip(),
         erred=True,
-        may_double=is_write and not is_idempotent,
+        may_double=is_write and not may_repeat,
     )
 
 

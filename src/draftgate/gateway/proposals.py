@@ -203,6 +203,8 @@ class Proposals:
         strikes = last_strikes(
             self._store.key, tenant, actor.requester.name, call.run_id, call.tool, drafted.scope
         )
+        if served.tool.spec.open_ended:  # its other calls are no variations of a rejected one
+            strikes = []
         return Candidate(
             call, served, drafted, now, fingerprint, locks, keys, strikes, self._check_after, found
         )

@@ -39,6 +39,7 @@ class AgentTool:
             has_draft_step=False,
             has_verify_step=False,
             by_agent=True,
+            open_ended=stated.open_ended,
         )
 
     def given(self, input: JsonObject) -> Self:

@@ -33,9 +33,9 @@ _SURELY_THE_GATEWAYS = f"mcp__{SERVER}__(?!_|.*__).*"
 _PLAIN_SUBAGENTS = (None, "general-purpose", "claude", "fork", "Explore", "Plan")
 
 # After ten minutes at most, Claude Code moves a command to the background.
-_SHELL = {"timeout": "11m"}
-_EDIT = {"risk": "medium"}
-DECLARED: dict[str, dict[str, str]] = {
+_SHELL = {"timeout": "11m", "open_ended": True}
+_EDIT = {"risk": "medium", "open_ended": True}
+DECLARED: dict[str, Json] = {
     "Bash": {"description": "Run a shell command", **_SHELL},
     "PowerShell": {"description": "Run a PowerShell command", **_SHELL},
     "Monitor": {"description": "Run a command in the background, and watch it"},

@@ -108,7 +108,7 @@ def _hooks(command: str, free: Free, wait: int) -> dict[str, Json]:
     }
 
 
-def _configure(path: Path, tools: dict[str, dict[str, str]]) -> None:
+def _configure(path: Path, tools: dict[str, Json]) -> None:
     with editing(path):
         change = Change(path)
         added = [name for name in tools if name not in change.before.agent_tools]
@@ -126,6 +126,6 @@ def _configure(path: Path, tools: dict[str, dict[str, str]]) -> None:
         )
 
 
-def _say_what_is_needed(tools: dict[str, dict[str, str]]) -> None:
+def _say_what_is_needed(tools: dict[str, Json]) -> None:
     say("Start Claude Code with an agent's token in DRAFTGATE_TOKEN. The gateway's config needs:")
     typer.echo(tomlkit.dumps({"agent_tools": tools}))
