@@ -8,6 +8,7 @@ from typing import Annotated
 from uuid import uuid4
 
 import pytest
+from erasable import erase
 from gated import CONFIG, TROUBLES, gated, troubled
 from pydantic import AfterValidator, BaseModel, Field
 from rigs import RIGS, Books, LangChain, OpenAIAgents, PydanticAI, ScriptedChat, asks
@@ -156,6 +157,10 @@ async def test_a_no_withdraws_a_call_or_tells_the_model_that_it_is_too_late(site
     [late] = [one for one in told if one.startswith("TOO LATE")]
     assert len(told) == 2 and late.endswith('{"refund_id":1}')
     assert [one.state for one in await site.actions()] == ["completed", "cancelled"]
+
+    await erase(site.world, *await site.actions())
+    told = (await agent.resume(paused, says="no")).told
+    assert ["it may have run earlier" in one for one in told] == [True, True]
 
 
 @each_rig

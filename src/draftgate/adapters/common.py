@@ -27,6 +27,10 @@ Read = Callable[[JsonObject], JsonObject]
 # A UUID, or a long run of letters and digits such as the large providers make.
 _RANDOM = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}|(?=[A-Za-z]*\d)[A-Za-z0-9]{20}")
 _NUMBERED = re.compile(r":\d+$")  # as in `functions.NAME:0`, whose name may look random
+_MAY_HAVE_RUN = (
+    "DECLINED: this call will not run now. Part of this conversation's record has been erased, so "
+    "it may have run earlier. Do not repeat it. Tell the user."
+)
 _running: ContextVar[Call] = ContextVar("draftgate_call")
 
 
@@ -115,7 +119,8 @@ class Adapter:
         except Problem as problem:
             return told(Answer("this call", None, problem))
         if (action := next((one for one in actions if one.call_id == call_id), None)) is None:
-            return None
+            # An erased action has lost its call's id.
+            return _MAY_HAVE_RUN if any(one.erased_at for one in actions) else None
         answer = await gate.give_up(action, "Its agent's app declined it.")
         if answer.problem or answer.action is None:
             return told(answer)

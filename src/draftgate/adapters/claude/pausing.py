@@ -127,7 +127,9 @@ class SdkHooks(Hooks):
         if alike and call.call_id not in alike:
             with suppress(Problem):
                 # A replay has an action of its own, and must not spend a later call's approval.
-                if all(one.call_id != call.call_id for one in await gate.actions(call.run_id)):
+                # An erased one has lost its call's id, and so may be that.
+                earlier = await gate.actions(call.run_id)
+                if not any(one.call_id == call.call_id or one.erased_at for one in earlier):
                     call = replace(call, call_id=alike[0])
         taken.add(call.call_id)
         return call
