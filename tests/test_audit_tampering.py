@@ -302,6 +302,24 @@ async def test_a_value_of_another_type_in_sqlite_is_named(lone, change):
         await run(lone, "audit", "export")
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        "requester = x'00'",
+        "approvers = x'00'",
+        "expires_at = 'x'",
+        "expires_at = 9e18",
+        "progress = 1",
+    ],
+)
+async def test_an_action_with_a_value_of_another_type_is_named(lone, change):
+    await lone.refund()
+    await lone.__aexit__()
+    lone.sql(f"UPDATE actions SET {change}")
+    code, [(fault, _)] = await verify(lone)
+    assert (code, fault) == (1, "bad_action")
+
+
 async def test_what_is_not_sealed_is_checked_too(world):
     await world.restart(BY_HAND + RULES)
     size = (await head(world)).size

@@ -138,7 +138,7 @@ async def test_an_admins_session_alone_makes_no_approver_who_can_sign(world):
         await refused(PasskeyRequired, admin.change(ADMIN, change))
     await refused(Forbidden, admin.change(FINANCE_1, Change("intern", active=False)))
     assert await people.all() == before
-    assert len(world.sql("select 1 from events where type = 'change_refused'")) == 8
+    assert len(world.sql("select 1 from events where type = 'change_refused'")) == 9
 
     await admin.change(ADMIN, Change("auditor", active=False))
 

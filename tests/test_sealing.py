@@ -5,7 +5,7 @@ import json
 import subprocess
 
 import pytest
-from world import AGENT, RULES
+from world import AGENT, INTERN, RULES
 
 from draftgate import Caller, Config, errors
 from draftgate.audit import merkle
@@ -14,6 +14,7 @@ from draftgate.audit.sealing import Sealer
 from draftgate.audit.tree import Tree
 from draftgate.canonical import digest
 from draftgate.core.action import Event
+from draftgate.identity.administration import Change
 from draftgate.store import Store, entries
 from draftgate.store.batch import ACTIVE
 
@@ -172,6 +173,12 @@ async def test_a_refused_proposal_is_recorded_without_what_it_said(world):
         (AGENT.name, "run", {"code": "unknown_tool", "requester": "clerk", "tool": None}),
         (AGENT.name, "run", {"code": "invalid_input", "requester": "clerk", "tool": "refund"}),
     ]
+
+
+async def test_a_refused_change_of_access_is_recorded(world):
+    with pytest.raises(errors.Forbidden):
+        await world.gateway.administration.change(INTERN, Change("intern", roles=("admin",)))
+    assert [one["actor"] for one in (await sealed(world)).of_type("change_refused")] == ["intern"]
 
 
 async def test_the_command_line_seals_its_own_events_and_a_restore_begins_a_new_origin(

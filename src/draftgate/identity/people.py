@@ -45,6 +45,8 @@ def actor_of(batch: Batch, caller: Caller) -> Actor:
 
 def require_admin(batch: Batch, caller: Caller) -> Actor:
     if ADMIN not in (actor := actor_of(batch, caller)).roles:
+        # Kept only if this batch writes, as it does for a change and not for a look.
+        batch.record([Event("change_refused", actor.name, {"code": Forbidden.code})])
         raise Forbidden("Only an admin may manage other people.")
     return actor
 

@@ -20,6 +20,7 @@ from draftgate.store.statements import TENANT, Row, Statement, in_keys
 
 log = logging.getLogger(__name__)
 
+_YEAR_9000 = 221_845_392_000_000_000
 _columns = schema.actions.c
 _ANSWERS = Statement(
     select(_columns.fingerprint, _columns.id).where(
@@ -98,7 +99,12 @@ class Actions(Rows[Action]):
 
     def _blank(self, values: Row) -> Terms:
         """Enough for the right people to find an altered action, and nothing that could run."""
-        row = SimpleNamespace(**dict(zip(_columns.keys(), values, strict=True)))
+        named = dict(zip(_columns.keys(), values, strict=True))
+        row = SimpleNamespace(
+            **{name: one if one is None else str(one) for name, one in named.items()}
+        )
+        is_a_time = isinstance(at := named["expires_at"], int) and 0 <= at < _YEAR_9000
+        expires_at = schema.from_column(at if is_a_time else 0)
         roles = tuple(filter(None, row.approvers.split(",")))
         return Terms(
             id=row.id,
@@ -111,8 +117,8 @@ class Actions(Rows[Action]):
             fingerprint=row.fingerprint or "",
             locks=tuple(lock for lock, holder in self._locks.all().items() if holder == row.id),
             required=(Requirement("altered record", roles),) if roles else (),
-            created_at=schema.from_column(row.expires_at),
-            expires_at=schema.from_column(row.expires_at),
+            created_at=expires_at,
+            expires_at=expires_at,
         )
 
 

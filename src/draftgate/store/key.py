@@ -26,6 +26,8 @@ class Key:
         return state.hexdigest()
 
     def verifies(self, mac: object, purpose: str, *parts: str | bytes) -> bool:
+        if not all(isinstance(part, str | bytes) for part in parts):  # SQLite allows any type
+            return False
         return hmac.compare_digest(str(mac).encode(), self.mac(purpose, *parts).encode())
 
     def tag(self, purpose: str, *parts: str | bytes) -> str:
