@@ -44,7 +44,9 @@ def refused(*words):
 
 
 def history(world):
-    return {table: world.sql(f"SELECT * FROM {table} ORDER BY 1, 2") for table in HISTORY}
+    """All but the event that a restore adds."""
+    rows = {table: world.sql(f"SELECT * FROM {table} ORDER BY 1, 2") for table in HISTORY}
+    return rows | {"events": [one for one in rows["events"] if one.type != "log_restored"]}
 
 
 def in_backup(statement):

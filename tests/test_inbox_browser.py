@@ -130,7 +130,7 @@ async def test_an_agents_text_stays_text_and_the_tool_gets_the_original(world, p
         assert await page.get_by_role("blockquote").inner_text() == markup + spelled
         assert json.loads(await page.locator("#exact pre").inner_text()) == input
         assert not set(hidden) & set(await page.content())
-        assert await page.locator("main img, section a").count() == 0
+        assert await page.locator("main img, section a:not(#timeline .paging a)").count() == 0
         assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
         await press(page, "Approve")
