@@ -57,6 +57,9 @@ class Code(StrEnum):
 # It has not started, and may still run or expire.
 OPEN = (State.PENDING, State.APPROVED)
 
+# The tool answered, or its effect was found.
+HAS_RUN = (State.EXECUTED, State.COMPLETED)
+
 # The tool was called, whatever came of it.
 ATTEMPTED = frozenset(
     {State.EXECUTING, State.EXECUTED, State.COMPLETED, State.FAILED, State.UNKNOWN}

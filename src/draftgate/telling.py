@@ -7,10 +7,8 @@ import json
 from datetime import UTC, datetime
 
 from draftgate.errors import Problem
-from draftgate.states import Code, State
+from draftgate.states import HAS_RUN, Code, State
 from draftgate.views import ActionView, AmendmentView
-
-HAS_RUN = (State.EXECUTED, State.COMPLETED)
 
 
 def has_lost_result(action: ActionView) -> bool:

@@ -11,7 +11,7 @@ from draftgate.authoring import Call
 from draftgate.client.holding import Hold
 from draftgate.client.reasons import reason
 from draftgate.errors import ApprovalMismatch, Problem, RecordAltered, Unauthenticated, Unavailable
-from draftgate.states import OPEN, State
+from draftgate.states import HAS_RUN, OPEN, State
 from draftgate.views import ActionView
 
 
@@ -42,7 +42,7 @@ class Answer:
     def has_result(self) -> bool:
         """Whether its tool has answered, just now or earlier, and if so perhaps with an error."""
         action = self.action
-        if action is None or self.problem or action.state not in telling.HAS_RUN:
+        if action is None or self.problem or action.state not in HAS_RUN:
             return False
         return self.call is not None or not telling.has_lost_result(action)
 
@@ -56,7 +56,7 @@ class Answer:
         if (action := self.action) is None:
             return []
         changed = [telling.amended(action, action.amendment)] if action.amendment else []
-        return changed + (telling.remarks(action) if action.state in telling.HAS_RUN else [])
+        return changed + (telling.remarks(action) if action.state in HAS_RUN else [])
 
     @property
     def text(self) -> str:

@@ -18,7 +18,7 @@ from draftgate.client.passage import ToolCall
 from draftgate.client.reasons import amended
 from draftgate.client.showing import shown
 from draftgate.errors import InvalidInput, NoResult
-from draftgate.telling import HAS_RUN
+from draftgate.states import HAS_RUN
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -19,8 +19,7 @@ from draftgate.client.operations import Operations
 from draftgate.client.passage import Passage, ToolCall, finished, withdraw
 from draftgate.client.reading import seconds_of
 from draftgate.errors import Problem
-from draftgate.states import Code, State
-from draftgate.telling import HAS_RUN
+from draftgate.states import HAS_RUN, Code, State
 from draftgate.views import ActionView, ToolView
 
 Function = Callable[[Call], Any]

@@ -12,7 +12,7 @@ from draftgate.errors import (
     NotFinished,
     Problem,
 )
-from draftgate.states import ATTEMPTED, State
+from draftgate.states import ATTEMPTED, HAS_RUN, State
 from draftgate.views import ActionView
 
 _STILL_CHECKING = (
@@ -24,9 +24,7 @@ _LONGEST_VALUE = 200  # in a message. The action's `amendment` has the whole
 
 def has_succeeded(action: ActionView) -> bool:
     """An erased one has no result, and nothing shows that it was for the same values."""
-    return action.state in (State.EXECUTED, State.COMPLETED) and not (
-        action.erred or action.erased_at
-    )
+    return action.state in HAS_RUN and not (action.erred or action.erased_at)
 
 
 def reason(action: ActionView) -> Problem:

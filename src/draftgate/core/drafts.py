@@ -45,6 +45,11 @@ class ToolSpec:
     definition: JsonObject | None = None
     """As the upstream lists it."""
 
+    @property
+    def summary(self) -> str:
+        """For a draft that has none."""
+        return self.description.partition("\n")[0] or self.name
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Drafted:

@@ -34,7 +34,7 @@ from draftgate.errors import (
     ResultUnknown,
     StateChanged,
 )
-from draftgate.states import Code, State
+from draftgate.states import HAS_RUN, Code, State
 
 Stepped = tuple[Action, list[Event]]
 
@@ -366,7 +366,7 @@ def contradict(action: Action, command: commands.Finish, now: datetime) -> Stepp
     if action.is_read or not outcome.returned:
         return action, []
     late = Event("late_answer", data={"attempt": command.attempt, "returned": True})
-    if action.state in (State.EXECUTED, State.COMPLETED):
+    if action.state in HAS_RUN:
         is_news = action.result is None and outcome.result is not None
         return (replace(action, result=outcome.result), [late]) if is_news else (action, [])
     is_under_way = action.state in (State.EXECUTING, State.UNKNOWN)

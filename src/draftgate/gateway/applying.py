@@ -24,11 +24,9 @@ from draftgate.errors import NotFound
 from draftgate.gateway import grants, strikes, traces
 from draftgate.gateway.judging import twins_of
 from draftgate.gateway.signing import passkeys_behind
-from draftgate.states import State
+from draftgate.states import HAS_RUN, State
 from draftgate.store import searches
 from draftgate.store.batch import Batch
-
-_HAPPENED = (State.EXECUTED, State.COMPLETED)
 
 
 def apply(batch: Batch, action: Action, command: Command) -> Action:
@@ -43,7 +41,7 @@ def apply(batch: Batch, action: Action, command: Command) -> Action:
     if after.has_made_grant and isinstance(command, Withdraw | Veto | Amend):
         grants.take_back(batch, after, command.by)
     is_unapproved = action.state is State.APPROVED and after.state is State.PENDING
-    if after.state in _HAPPENED and action.state not in _HAPPENED:
+    if after.state in HAS_RUN and action.state not in HAS_RUN:
         _supersede_twins(batch, action, after)
     elif after.rejection and not action.rejection:
         strikes.recount(batch, after)
@@ -119,7 +117,7 @@ def _supersede_twins(batch: Batch, before: Action, after: Action) -> None:
 def _is_duplicate(batch: Batch, action: Action) -> bool:
     twin = batch.doubted(action.terms.fingerprint)
     is_another = twin is not None and twin.id not in (action.id, action.terms.repeats)
-    return bool(twin and is_another and twin.state in _HAPPENED and is_doubted(twin, batch.now))
+    return bool(twin and is_another and twin.state in HAS_RUN and is_doubted(twin, batch.now))
 
 
 def _open_twins(batch: Batch, action: Action) -> list[Action]:

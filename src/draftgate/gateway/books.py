@@ -15,7 +15,7 @@ from draftgate.core.action import Action, Event
 from draftgate.core.calls import NEVER_RAN
 from draftgate.gateway import paging
 from draftgate.gateway.performing import look
-from draftgate.states import OPEN, State
+from draftgate.states import HAS_RUN, OPEN, State
 from draftgate.store import Store, sifting
 from draftgate.store.batch import Batch
 from draftgate.tools.catalog import Catalog
@@ -132,5 +132,5 @@ def _undoing(action: Action, batch: Batch) -> Literal["done", "perhaps"] | None:
     undo = batch.actions.get(action.undo_id) if action.undo_id else None
     if undo is None or undo.state in (*OPEN, *NEVER_RAN, State.FAILED):
         return None
-    has_run = undo.state in (State.EXECUTED, State.COMPLETED) and not undo.erred
+    has_run = undo.state in HAS_RUN and not undo.erred
     return "done" if has_run else "perhaps"

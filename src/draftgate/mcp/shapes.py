@@ -10,7 +10,7 @@ from draftgate.canonical import JsonObject, encode
 from draftgate.mcp import wording
 from draftgate.mcp.deliveries import LARGEST_EVENT
 from draftgate.names import portable
-from draftgate.states import State
+from draftgate.states import HAS_RUN, State
 from draftgate.views import ActionView, ToolView
 
 ACTION_KEY = "dev.draftgate/action"
@@ -48,7 +48,7 @@ def outcome(action: ActionView) -> JsonObject | MCPError:
     then_wait = wording.how_to_wait(action)
     if action.in_progress:
         result = text(wording.in_progress(action), is_error=True)
-    elif action.state not in telling.HAS_RUN or telling.has_lost_result(action):
+    elif action.state not in HAS_RUN or telling.has_lost_result(action):
         result = text(telling.ended(action, then_wait), is_error=True)
     elif not action.upstream:
         result = text(f"{action.tool} has run.") if action.result is None else value(action.result)
@@ -58,7 +58,7 @@ def outcome(action: ActionView) -> JsonObject | MCPError:
         result = text(to_json(action.result).decode(), is_error=True)
     else:
         result = action.result
-    if action.state in telling.HAS_RUN:
+    if action.state in HAS_RUN:
         result = _noted(result, telling.remarks(action, then_wait))
     return about(action, _as_amended(action, result))
 
@@ -68,7 +68,7 @@ def joined(action: ActionView, is_stale: bool) -> JsonObject | MCPError:
     told = outcome(action)
     # Some clients show a model only `structuredContent`, where no note can go. So a result that
     # would mislead without one, or that may not arrive at all, is not given.
-    has_result = action.state in telling.HAS_RUN and not action.erased_at
+    has_result = action.state in HAS_RUN and not action.erased_at
     if has_result and (is_stale or len(encode(action.result)) > LARGEST_EVENT // 3):
         return about(action, text(wording.already_done(action), is_error=True))
     if isinstance(told, MCPError) or action.erred or "content" not in told:

@@ -10,12 +10,11 @@ from msgspec.structs import replace
 from draftgate.core.action import Action
 from draftgate.core.authority import unmet
 from draftgate.core.tagging import tagged
-from draftgate.states import OPEN, Code, State
+from draftgate.states import HAS_RUN, OPEN, Code, State
 from draftgate.store.batch import Batch
 
 log = logging.getLogger("draftgate.actions")
 
-_WENT_WELL = (State.EXECUTED, State.COMPLETED)
 _ENDS_OF_A_WAIT = {
     None: "approved",
     Code.APPROVAL_DENIED: "rejected",
@@ -98,5 +97,5 @@ def tell(batch: Batch) -> None:
 def _level(action: Action) -> int:
     if action.state is State.UNKNOWN:
         return logging.WARNING
-    is_routine = action.is_read and action.state in _WENT_WELL and not action.terms.required
+    is_routine = action.is_read and action.state in HAS_RUN and not action.terms.required
     return logging.DEBUG if is_routine else logging.INFO

@@ -18,7 +18,7 @@ from draftgate.core.passkeys import Keyring
 from draftgate.core.pauses import Pause
 from draftgate.core.people import Link, Principal, Token
 from draftgate.core.transitions import Transition
-from draftgate.states import State
+from draftgate.states import HAS_RUN, State
 from draftgate.store import entries, schema
 from draftgate.store.actions import Actions, Answers
 from draftgate.store.entries import Entry
@@ -230,7 +230,7 @@ class Batch:
 
     def _weight(self, action: Action) -> tuple[bool, datetime]:
         until = action.doubted_until or self.now
-        return action.state in (State.EXECUTED, State.COMPLETED) and until > self.now, until
+        return action.state in HAS_RUN and until > self.now, until
 
     def _expect_related(self, action: Action) -> None:
         terms = action.terms

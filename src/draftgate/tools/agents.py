@@ -49,9 +49,8 @@ class AgentTool:
         pass
 
     async def draft(self, input: JsonObject, proposal: Proposal) -> Drafted:
-        params, name = self._schema.complete(input, "input"), self.spec.name
-        summary = self.spec.description.partition("\n")[0] or name
-        return assemble(name, params, self._schema.typed(params), NO_DRAFT, summary)
+        params, spec = self._schema.complete(input, "input"), self.spec
+        return assemble(spec.name, params, self._schema.typed(params), NO_DRAFT, spec.summary)
 
     async def run(self, call: Call, line: Line | None) -> NoReturn:
         raise Refused(f"Only its agent can run {self.spec.name}.")

@@ -87,8 +87,7 @@ class PythonTool:
         params = plain(values, field)
         if not same(params, given):
             values = _dump(self._as_it_will_run(params, validated))
-        summary = self.spec.description.partition("\n")[0] or self.spec.name
-        return assemble(self.spec.name, params, values, draft, summary)
+        return assemble(self.spec.name, params, values, draft, self.spec.summary)
 
     def _as_it_will_run(self, params: JsonObject, shown: BaseModel) -> BaseModel:
         """The tool is called with what `params` validates to, so that must be what is shown."""

@@ -48,8 +48,7 @@ class _Sending:
         return await verifier.verify(_values_of(call), self.spec.timeout) if verifier else None
 
     def _canonical(self, params: JsonObject, field: str, parts: dict[str, Any]) -> Drafted:
-        summary = self.spec.description.partition("\n")[0] or self.spec.name
-        return assemble(self.spec.name, params, self.schema.typed(params), parts, summary)
+        return assemble(self.spec.name, params, self.schema.typed(params), parts, self.spec.summary)
 
     @contextmanager
     def _refusing(self) -> Iterator[None]:
