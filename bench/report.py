@@ -4,18 +4,28 @@ import os
 import platform
 import re
 import shutil
+import sqlite3
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import median
 
+import psycopg
+
 from bench.roster import Column, Contestant
+from support.postgres import Postgres
 
 Rates = Mapping[Contestant, Mapping[Column, Sequence[float]]]
 
 
-def table(rates: Rates) -> str:
+def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Every column but the first holds figures."""
+    rule = ["---", *["---:"] * (len(heads) - 1)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (heads, rule, *rows))
+
+
+def rates_table(rates: Rates) -> str:
     """Each median, with draftgate's ratio to the fastest peer of its column in brackets."""
     columns = list(next(iter(rates.values())))
 
@@ -26,18 +36,23 @@ def table(rates: Rates) -> str:
             return f"{rate:,.0f}"
         return f"{rate:,.0f} ({rate / max(peers):.2f}x)"
 
-    rows = [
-        ["Cycles a second", *map(str, columns)],
-        ["---", *["---:"] * len(columns)],
-        *([one.title, *(cell(one, column) for column in columns)] for one in rates),
-    ]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    rows = ([one.title, *(cell(one, column) for column in columns)] for one in rates)
+    return table(["Cycles a second", *map(str, columns)], rows)
 
 
 def widest_spread(rates: Rates) -> float:
     """How far apart the runs of one cell were, at worst, as a share of their median."""
     cells = (runs for row in rates.values() for runs in row.values())
     return max((max(runs) - min(runs)) / median(runs) for runs in cells)
+
+
+def platform_of(postgres: Postgres | None) -> str:
+    versions = [f"Python {platform.python_version()}", f"SQLite {sqlite3.sqlite_version}"]
+    if postgres:
+        with psycopg.connect(postgres.url) as connection:
+            major, minor = divmod(connection.info.server_version, 10_000)
+        versions.append(f"PostgreSQL {major}.{minor}")
+    return f"- Versions: {', '.join(versions)}.\n- Hardware: {hardware()}."
 
 
 def hardware() -> str:

@@ -63,4 +63,4 @@ def test_the_ratio_is_to_the_median_of_the_fastest_peer_in_each_column():
         second_peer: {one: [50], many: [1000]},
     }
 
-    assert "| draftgate, embedded | 100 (0.50x) | 3,000 (3.00x) |" in report.table(rates)
+    assert "| draftgate, embedded | 100 (0.50x) | 3,000 (3.00x) |" in report.rates_table(rates)

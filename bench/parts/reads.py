@@ -6,8 +6,8 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from itertools import count
 from pathlib import Path
 from statistics import median
@@ -16,7 +16,9 @@ import httpx2
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from bench import ROOT
+from bench import ROOT, report
+from bench.parts import Bench
+from bench.roster import DATABASES
 from support.outside import Outside
 from support.postgres import free_port
 
@@ -26,20 +28,23 @@ _DRAFTGATE = str(Path(sys.executable).with_name("draftgate"))
 _WARM_UP = 10
 
 
-async def table(databases: dict[str, Callable[[], str]], seconds: float) -> str:
-    """`databases` has each one's title, and what gives an empty one's URL: "" for SQLite."""
-    rows = [
-        ["A read, in ms", "Direct", *(f"Through draftgate, {title}" for title in databases)],
-        ["---", *["---:"] * (1 + len(databases))],
-    ]
-    for way in WAYS:
-        with tempfile.TemporaryDirectory(prefix="draftgate-bench-") as name:
-            async with _clients(way, Path(name), [new() for new in databases.values()]) as clients:
-                for size, length in SIZES.items():
-                    direct, *gated = await _time(clients, Path(name, "files"), length, seconds)
-                    beside = (f"{one:.2f} ({one / direct:.1f}x)" for one in gated)
-                    rows.append([f"{way}, {size}", f"{direct:.2f}", *beside])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def measure(bench: Bench) -> str:
+    heads = [f"Through draftgate, {DATABASES[one]}" for one in bench.databases]
+    rows = [row for way in WAYS for row in asyncio.run(_rows(bench, way))]
+    return report.table(["A read, in ms", "Direct", *heads], rows)
+
+
+async def _rows(bench: Bench, way: str) -> list[list[str]]:
+    rows, seconds = [], bench.runs * bench.seconds
+    with ExitStack() as stack:
+        settings = [stack.enter_context(bench.empty(one)) for one in bench.databases]
+        folder, urls = settings[0].folder, [one.postgresql_url or "" for one in settings]
+        async with _clients(way, folder, urls) as clients:
+            for size, length in SIZES.items():
+                direct, *gated = await _time(clients, folder / "files", length, seconds)
+                beside = (f"{one:.2f} ({one / direct:.1f}x)" for one in gated)
+                rows.append([f"{way}, {size}", f"{direct:.2f}", *beside])
+    return rows
 
 
 async def _time(clients: Sequence[Client], folder: Path, size: int, seconds: float) -> list[float]:
