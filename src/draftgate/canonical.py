@@ -5,10 +5,9 @@ differently. Compare values with `same`, because in Python `1 == True`.
 """
 
 import math
-import re
 import unicodedata
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from datetime import UTC, datetime
@@ -25,7 +24,8 @@ from pydantic_core import to_jsonable_python
 from draftgate.errors import InvalidInput
 
 JsonObject = dict[str, Any]
-# Given a number or a time and its canonical form, another way to write it.
+# Given a quantity and its canonical form, another way to write it. An integer of 64 bits and a
+# float with a fraction have no other, and are not asked about.
 Spelling = Callable[[Any, Any], Any]
 
 # The JSON parser stops at 200 levels, and stored records wrap a value in a few more.
@@ -33,14 +33,18 @@ DEEPEST = 128
 # Python and the JSON parser both refuse to read a longer integer.
 _TOO_MANY_DIGITS = 10**4299
 _QUANTITIES = (Decimal, datetime, jiter.LosslessFloat)
-_CONTAINERS = (dict, list, tuple, set, frozenset, deque, Mapping)
-_UNSAFE = re.compile("[\x00\ud800-\udfff]")
+_ARRAYS = (list, tuple, set, frozenset, deque)
 _ENCODER = msgspec.json.Encoder(order="sorted")
 
 
 def encode(value: Any) -> bytes:
     """The canonical bytes of a plain value, or of a record that holds plain values."""
     return _ENCODER.encode(value)
+
+
+def size(value: Any) -> int:
+    """The length of `encode(value)`, without the cost of sorting."""
+    return len(msgspec.json.encode(value))
 
 
 def digest(data: bytes) -> str:
@@ -53,7 +57,7 @@ def fold(name: str) -> str:
 
 
 def same(one: Any, other: Any) -> bool:
-    return encode(one) == encode(other)
+    return one is other or encode(one) == encode(other)
 
 
 def copy(value: Any) -> Any:
@@ -79,6 +83,23 @@ def plain(value: Any, field: str, depth: int = DEEPEST, spell: Spelling | None =
         raise InvalidInput.at(".".join([field, *reversed(unfit.path)]), str(unfit)) from None
 
 
+class Spellings:
+    """A value made plain. Most have no other spelling, and so are walked only once."""
+
+    __slots__ = ("_field", "_has_others", "_value", "plain")
+
+    def __init__(self, value: Any, field: str) -> None:
+        self._value, self._field, self._has_others = value, field, False
+        self.plain = plain(value, field, DEEPEST, self._note)
+
+    def under(self, spell: Spelling) -> Any:
+        return plain(self._value, self._field, DEEPEST, spell) if self._has_others else self.plain
+
+    def _note(self, value: Any, written: Any) -> Any:
+        self._has_others = True
+        return written
+
+
 def by_meaning(value: Any, written: Any) -> Any:
     """One spelling for each decimal and instant, so that 5.10 and 5.1 are the same request."""
     if isinstance(value, datetime):
@@ -96,10 +117,19 @@ class _Unfit(Exception):
 
 
 def _plain(value: Any, depth: int, spell: Spelling | None) -> Any:
+    """The commonest kinds come first, for this runs once for every value."""
     kind = type(value)
     if kind is str:
-        return _text(value)
-    if value is None or kind is bool:
+        if "\0" in value or not value.isascii():
+            _check_text(value)
+        return value
+    if (kind is int and -(2**63) <= value < 2**63) or value is None or kind is bool:
+        return value
+    if kind is dict:
+        return _object(value, depth, spell)
+    if kind in _ARRAYS:
+        return _array(value, depth, spell)
+    if kind is float and math.isfinite(value) and not value.is_integer():
         return value
     if kind is int or kind is float or isinstance(value, _QUANTITIES):
         try:
@@ -107,8 +137,10 @@ def _plain(value: Any, depth: int, spell: Spelling | None) -> Any:
             return spell(value, written) if spell else written
         except ArithmeticError:
             raise _Unfit("this is out of range") from None
-    if isinstance(value, _CONTAINERS):
-        return _container(value, depth, spell)
+    if isinstance(value, Mapping):
+        return _object(value, depth, spell)
+    if isinstance(value, _ARRAYS):
+        return _array(value, depth, spell)
     return _plain(_simpler(value), depth, spell)
 
 
@@ -151,35 +183,45 @@ def _simpler(value: Any) -> Any:
     raise _Unfit(f"the type {type(value).__name__} cannot be written as JSON")
 
 
-def _container(value: Any, depth: int, spell: Spelling | None) -> Any:
+def _object(value: Mapping[Any, Any], depth: int, spell: Spelling | None) -> JsonObject:
     if depth == 0:
         raise _Unfit("nested too deeply")
-    is_object = isinstance(value, (dict, Mapping))
-    if not value:
-        return {} if is_object else []
-    members: dict[Any, Any] = {}
-    for key, member in value.items() if is_object else enumerate(value):
-        name = _key(key) if is_object else key
+    members: JsonObject = {}
+    for key, member in value.items():
+        if type(name := _plain(key, 0, None)) is not str:
+            name = encode(name).decode()
         if name in members:
             raise _Unfit(f"two keys are both written as {name!r}")
         try:
             members[name] = _plain(member, depth - 1, spell)
         except _Unfit as unfit:
-            unfit.path.append(str(name))
+            unfit.path.append(name)
             raise
-    if is_object:
-        return members
+    return members
+
+
+def _array(value: Iterable[Any], depth: int, spell: Spelling | None) -> list[Any]:
+    if depth == 0:
+        raise _Unfit("nested too deeply")
+    items: list[Any] = []
+    try:
+        for item in value:
+            items.append(_plain(item, depth - 1, spell))
+    except _Unfit as unfit:
+        unfit.path.append(str(len(items)))
+        raise
     # A set's order differs from one process to the next.
-    is_set = isinstance(value, set | frozenset)
-    return sorted(members.values(), key=encode) if is_set else list(members.values())
+    if len(items) > 1 and isinstance(value, (set, frozenset)):
+        items.sort(key=encode)
+    return items
 
 
-def _key(key: Any) -> str:
-    name = _plain(key, 0, None)
-    return name if isinstance(name, str) else encode(name).decode()
-
-
-def _text(text: str) -> str:
-    if found := _UNSAFE.search(text):
-        raise _Unfit(f"text may not contain U+{ord(found.group()):04X}")
-    return text
+def _check_text(text: str) -> None:
+    """Refuse the first U+0000 or surrogate. A regular expression takes ten times as long."""
+    before, unsafe, _ = text.partition("\0")
+    try:
+        before.encode()
+    except UnicodeEncodeError as error:
+        unsafe = text[error.start]
+    if unsafe:
+        raise _Unfit(f"text may not contain U+{ord(unsafe):04X}")

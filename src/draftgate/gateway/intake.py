@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from draftgate.authoring import Description
-from draftgate.canonical import JsonObject, encode, plain
+from draftgate.canonical import JsonObject, plain, size
 from draftgate.config import Limits
 from draftgate.core.durations import parse_duration
 from draftgate.errors import InvalidInput, NotFound, TooLarge
@@ -15,6 +15,7 @@ ACTION_ID = re.compile(r"act_[0-9a-f]{32}")
 LONGEST_ID = 256
 LONGEST_NOTE = 10_000
 _SHORTEST_KEY = 16
+_NESTING = (dict, list)
 
 
 def tool_input(value: Any, limits: Limits) -> JsonObject:
@@ -39,7 +40,7 @@ def within_limits(value: Any, field: str, limits: Limits) -> Any:
     if _has_more_values(value, limits.values):
         raise TooLarge(f"The {field} holds over {limits.values} values. Send fewer, or send text.")
     checked = plain(value, field, limits.nesting)
-    if len(encode(checked)) > limits.body_bytes:
+    if size(checked) > limits.body_bytes:
         raise TooLarge(f"The {field} is over {limits.body_bytes} bytes. Send less.")
     return checked
 
@@ -48,7 +49,7 @@ def _has_more_values(value: Any, most: int) -> bool:
     """A body of 4 MiB can hold two million, and each is work for every step that follows."""
     waiting = [value]
     for found in waiting:
-        if isinstance(found, dict | list):
+        if isinstance(found, _NESTING):
             waiting += found.values() if isinstance(found, dict) else found
             if len(waiting) > most:
                 return True

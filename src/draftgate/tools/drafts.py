@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from draftgate.authoring import Change, Draft, Refused
-from draftgate.canonical import JsonObject, by_meaning, encode, plain
+from draftgate.canonical import JsonObject, Spellings, by_meaning, encode, plain
 from draftgate.core.drafts import Drafted
 from draftgate.core.numbers import ForRules
 from draftgate.errors import DraftRefused, InvalidInput
@@ -23,7 +23,7 @@ Canonical = Callable[[JsonObject, str, dict[str, Any]], Drafted]
 class _CheckedDraft(BaseModel):
     """A `Draft` with the right types in it: a scope of "order:1" is not seven scopes."""
 
-    params: dict[str, Any]
+    params: dict[str, Any] = Field(exclude=True)
     summary: str
     scope: list[str] = Field(max_length=MOST_SCOPES)
     state: dict[str, Any]
@@ -40,9 +40,9 @@ async def from_step(tool: str, step: Awaitable[Any], canonical: Canonical) -> Dr
     if not isinstance(draft, Draft):
         raise DraftRefused(f"The draft step of {tool} must return a Draft.")
     try:
-        checked = _CheckedDraft.model_validate(vars(draft))
+        checked = _CheckedDraft.__pydantic_validator__.validate_python(vars(draft))
         # Models in these parts go by their field names, and keep their computed fields.
-        parts = checked.model_dump(exclude={"params"})
+        parts = _CheckedDraft.__pydantic_serializer__.to_python(checked)
         return canonical(plain(checked.params, "params"), "params", parts)
     except (ValidationError, InvalidInput) as error:
         cause = first_fault(error) if isinstance(error, ValidationError) else error.detail
@@ -51,19 +51,19 @@ async def from_step(tool: str, step: Awaitable[Any], canonical: Canonical) -> Dr
 
 
 def assemble(
-    tool: str, params: JsonObject, values: dict[str, Any], parts: dict[str, Any], summary: str
+    tool: str, params: JsonObject, values: Spellings, parts: dict[str, Any], summary: str
 ) -> Drafted:
     """`values` are the parameters with their types, and `summary` is for a draft that has none."""
     for_rules = ForRules()
     return Drafted(
         params=params,
-        typed_params=plain(values, "params", spell=for_rules),
-        identity=encode([tool, plain(values, "params", spell=by_meaning)]),
+        typed_params=values.under(for_rules),
+        identity=encode([tool, values.under(by_meaning)]),
         summary=plain(parts["summary"], "summary") or summary,
         scope=plain(set(parts["scope"]), "scope"),
         sends_to=plain(set(parts["sends_to"]), "sends_to"),
         state=plain(parts["state"], "state"),
-        facts=plain(parts["facts"], "facts"),
-        typed_facts=plain(parts["facts"], "facts", spell=for_rules),
+        facts=(facts := Spellings(parts["facts"], "facts")).plain,
+        typed_facts=facts.under(for_rules),
         changes=plain(parts["changes"], "changes"),
     )

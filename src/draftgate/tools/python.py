@@ -13,7 +13,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from draftgate.authoring import Call, Proposal, ToolDefinition
-from draftgate.canonical import JsonObject, digest, encode, plain, same
+from draftgate.canonical import JsonObject, Spellings, digest, encode, plain, same
 from draftgate.core.drafts import Drafted, ToolSpec
 from draftgate.core.sensitivity import sensitive_names
 from draftgate.errors import ConfigError, DraftRefused, InvalidInput
@@ -67,7 +67,7 @@ class PythonTool:
         if self._definition.draft_step is None:
             return self._canonical(input, "input", NO_DRAFT)
         given = self._input.validate(input, "input")
-        plain(given.model_dump(by_alias=True), "input")  # refuses "NaN", and times with no offset
+        plain(_dump(given, round_trip=False), "input")  # refuses "NaN", and times with no offset
         step = partial(self._definition.draft_step, **self._input.arguments(given, proposal))
         return await from_step(self.spec.name, self._call(step), self._canonical)
 
@@ -83,10 +83,9 @@ class PythonTool:
     def _canonical(self, given: JsonObject, field: str, draft: dict[str, Any]) -> Drafted:
         """The one place where parameters are made, for preview, policy, approval and execution."""
         validated = self._params.validate(given, field)
-        values = _dump(validated)
-        params = plain(values, field)
-        if not same(params, given):
-            values = _dump(self._as_it_will_run(params, validated))
+        values = Spellings(_dump(validated), field)
+        if not same(params := values.plain, given):
+            values = Spellings(_dump(self._as_it_will_run(params, validated)), "params")
         return assemble(self.spec.name, params, values, draft, self.spec.summary)
 
     def _as_it_will_run(self, params: JsonObject, shown: BaseModel) -> BaseModel:
@@ -138,5 +137,6 @@ class PythonTool:
         raise ConfigError('its source cannot be read, so give it a version: @tool(version="1").')
 
 
-def _dump(validated: BaseModel) -> dict[str, Any]:
-    return validated.model_dump(by_alias=True, round_trip=True)
+def _dump(validated: BaseModel, round_trip: bool = True) -> Any:
+    serializer = validated.__pydantic_serializer__
+    return serializer.to_python(validated, by_alias=True, round_trip=round_trip)

@@ -6,7 +6,7 @@ from typing import Any
 
 import jsonschema_rs
 
-from draftgate.canonical import JsonObject, plain, same
+from draftgate.canonical import JsonObject, Spellings, plain, same
 from draftgate.core.lint import suggest
 from draftgate.core.schemas import is_closed, resolve
 from draftgate.errors import InvalidInput
@@ -45,14 +45,19 @@ class InputSchema:
                 values = fuller
         return values
 
-    def typed(self, value: Any, schema: Any = None) -> Any:
+    def typed(self, values: JsonObject) -> Spellings:
         """The values with each `number` as a double, which is how rules are checked at load."""
-        schema = self._top if schema is None else resolve(schema, self._root)
+        return Spellings(self._typed(values, self._top), "params")
+
+    def _typed(self, value: Any, schema: Any) -> Any:
+        if isinstance(value, str) or not schema:
+            return value
+        schema = resolve(schema, self._root)
         if isinstance(value, dict) and "properties" in schema:
             fields = schema["properties"]
-            return {name: self.typed(one, fields.get(name, {})) for name, one in value.items()}
+            return {name: self._typed(one, fields.get(name, {})) for name, one in value.items()}
         if isinstance(value, list) and "items" in schema:
-            return [self.typed(one, schema["items"]) for one in value]
+            return [self._typed(one, schema["items"]) for one in value]
         is_exact = type(value) is int and abs(value) <= _EXACT_IN_A_DOUBLE
         return float(value) if is_exact and schema.get("type") == "number" else value
 

@@ -29,10 +29,12 @@ class Signature:
         except (NameError, PydanticUserError) as error:
             cause = str(error).split(". ")[0]
             raise ConfigError(f"the types of {function.__name__} are not usable: {cause}") from None
+        self._validator = self._model.__pydantic_validator__
 
     def validate(self, values: JsonObject, field: str) -> BaseModel:
         try:
-            return self._model.model_validate_json(encode(values), extra="forbid")
+            validated: BaseModel = self._validator.validate_json(encode(values), extra="forbid")
+            return validated
         except ValidationError as error:
             if error.error_count() > _TOO_MANY_FAULTS:  # listing them would hold everyone up
                 why = f"{error.error_count()} values do not fit the tool's schema"
