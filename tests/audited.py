@@ -12,7 +12,7 @@ from world import FINANCE_2, RULES, SETTINGS
 from draftgate.audit.checkpoints import PublicKey
 from draftgate.audit.inspecting import Inspection
 from draftgate.audit.reports import Trust
-from draftgate.cli import app
+from draftgate.cli.commands import app
 from draftgate.core.action import Event
 from draftgate.store.batch import ACTIVE
 from draftgate.store.history import open_history

@@ -9,7 +9,7 @@ from subprocess import DEVNULL, PIPE
 
 from typer.testing import CliRunner
 
-from draftgate.cli import app
+from draftgate.cli.commands import app
 
 TRICKS = "\x1b[2J\x9b\x7f\u202e\u200b\u2028\r[red]:smile:[/nothing] مرحبا こんにちは"
 HIDDEN = re.compile("[\x1b\x9b\x7f\u202e\u200b\u2028\r]")

@@ -13,7 +13,7 @@ from acceptance.harness import eventually
 from typer.testing import CliRunner
 
 from draftgate import Client, errors
-from draftgate.cli import app
+from draftgate.cli.commands import app
 from support.postgres import free_port
 
 

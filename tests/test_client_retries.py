@@ -14,7 +14,7 @@ from undoable import with_undo
 from world import ADMIN, AGENT, FINANCE_1, RULES, World
 
 from draftgate import AsyncClient, Client, Refused, errors
-from draftgate.cli import app
+from draftgate.cli.commands import app
 from draftgate.client.retries import Pacer
 
 

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 from world import ADMIN, AGENT, FINANCE_1, World
 
 from draftgate import Refused, errors
-from draftgate.cli import app
+from draftgate.cli.commands import app
 from draftgate.gateway.nodes import Nodes
 from draftgate.store import copying, schema
 from draftgate.store.clock import time_of

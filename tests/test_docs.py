@@ -10,7 +10,7 @@ from typer.main import get_command
 
 from draftgate import Config
 from draftgate.api import ROUTERS
-from draftgate.cli import app
+from draftgate.cli.commands import app
 from draftgate.states import Code, State
 
 ROOT = Path(__file__).parent.parent

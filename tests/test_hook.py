@@ -9,8 +9,7 @@ import sys
 import pytest
 from gated import TROUBLES, gated, troubled
 
-from draftgate.adapters.claude import edits, hooks
-from draftgate.adapters.claude.holds import InMemory
+from draftgate.adapters.claude import edits, pausing
 from draftgate.adapters.claude.tools import Free
 from draftgate.diffs import diff_changes
 
@@ -120,10 +119,10 @@ async def test_a_call_whose_after_hook_never_ran_is_unknown(gateway):
 
 @pytest.mark.parametrize("trouble", TROUBLES)
 async def test_a_gateway_in_trouble_is_answered_for_in_time(trouble, monkeypatch):
-    monkeypatch.setattr(hooks, "GRACE", 0.1)
+    monkeypatch.setattr(pausing, "GRACE", 0.1)
     async with troubled(trouble) as client, asyncio.timeout(10):
         client._channel.retry_for = 3600
-        answer = await hooks.Hooks(client, InMemory(), Free(), wait=0).answer(BEFORE)
+        answer = await pausing.SdkHooks(client, Free(), {}, wait=0, pause=False).answer(BEFORE)
     assert answer["hookSpecificOutput"]["permissionDecision"] == "deny"
 
 

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from vetted import rule, write_site
 
 from draftgate import Client, errors
-from draftgate.cli import app
+from draftgate.cli.commands import app
 
 SMALL = rule("small", "allow", "params.amount <= 100 && params.to != 'x'")
 

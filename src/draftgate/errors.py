@@ -4,10 +4,12 @@ A problem's docstring is its default `detail`, so it says what to do next.
 """
 
 from inspect import cleandoc
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from draftgate.states import Code
-from draftgate.views import ActionView
+
+if TYPE_CHECKING:
+    from draftgate.views import ActionView
 
 NEEDS_MCP = "MCP needs its extra. In draftgate's folder, run: pip install '.[mcp]'"
 
@@ -29,7 +31,7 @@ class Problem(DraftgateError):
 
     code: str = "error"
     status: ClassVar[int] = 500
-    action: ActionView | None = None
+    action: "ActionView | None" = None
     """The action as it last stood, when the client raises this while following one."""
     _by_code: ClassVar[dict[str, type["Problem"]]] = {}
 

@@ -1,4 +1,4 @@
-"""What the adapters for LangChain, OpenAI Agents and Pydantic AI share: options, ids and words."""
+"""What the adapters for LangChain, OpenAI Agents and Pydantic AI share: options and ids."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -9,13 +9,14 @@ from typing import Any, TypedDict, TypeVar
 
 from pydantic import ValidationError
 
+from draftgate.adapters.wording import told
 from draftgate.authoring import Call, Refused
 from draftgate.canonical import JsonObject, encode, same
 from draftgate.client import Answer, AsyncGate, Client, Gate, ToolCall
 from draftgate.client.gate import Connected
 from draftgate.client.reading import seconds_of
 from draftgate.client.showing import shown
-from draftgate.errors import ConfigError, InvalidInput, Problem, UnknownTool
+from draftgate.errors import ConfigError, InvalidInput, Problem
 from draftgate.names import portable
 from draftgate.states import ATTEMPTED, OPEN, State
 from draftgate.views import ActionView, ToolView
@@ -179,19 +180,6 @@ def approved(call: Call, read: Read, given: JsonObject) -> JsonObject:
             if same(proposed(read, arguments), call.params):
                 return arguments
     raise Refused(f"The approved values do not fit the parameters of {call.tool}.")
-
-
-def told(answer: Answer) -> str:
-    """`Answer.text`, with what only an adapter knows to add."""
-    if isinstance(answer.problem, UnknownTool):
-        return (
-            f"NOT RUN (unknown_tool): the gateway does not accept {answer.tool}. Tell the user "
-            f"to add [agent_tools.{answer.tool}] to its config, or to name the tool in `free`."
-        )
-    if answer.has_result and answer.is_error:
-        doubt = "answered with an error, and may or may not have had its effect. Do not repeat it."
-        return f"ERROR: {answer.tool} {doubt}\n{answer.text}"
-    return answer.text
 
 
 def waiting_for(action: ActionView) -> Waiting:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from draftgate.cli.starting import lasting
 from draftgate.errors import Unavailable
 
 if TYPE_CHECKING:
@@ -16,11 +17,12 @@ T = TypeVar("T")
 
 def with_store(config: "Config | Path | None", work: Callable[["Store"], Awaitable[T]]) -> T:
     """Open the database without importing any tool."""
-    import asyncio
+    with lasting():
+        import asyncio
 
-    from draftgate.audit.sealing import Sealer
-    from draftgate.config import Config
-    from draftgate.store import Store
+        from draftgate.audit.sealing import Sealer
+        from draftgate.config import Config
+        from draftgate.store import Store
 
     async def run() -> T:
         store = Store(config if isinstance(config, Config) else Config.load(config))

@@ -9,6 +9,7 @@ import typer
 
 from draftgate.cli.options import ConfigPath
 from draftgate.cli.output import say
+from draftgate.cli.starting import lasting
 from draftgate.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -36,10 +37,11 @@ def serve(
     if os.name == "posix":
         signal.signal(signal.SIGHUP, lambda number, _: early_hangups.append(number))
 
-    from draftgate import server
-    from draftgate.config import Config
-    from draftgate.gateway import Gateway
-    from draftgate.monitoring import logs
+    with lasting():
+        from draftgate import server
+        from draftgate.config import Config
+        from draftgate.gateway import Gateway
+        from draftgate.monitoring import logs
 
     settings = Config.load(config)
     logs.configure(settings.monitoring)  # before the tools are imported, which may log

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from pydantic_core import to_json
-
 from draftgate import telling
 from draftgate.authoring import Call
 from draftgate.client.holding import Hold
@@ -72,7 +70,7 @@ class Answer:
             return _stopped(self.tool, self.why_not(), is_proposed=self.action is not None)
         if self.has_result:
             result = f"{self.tool} has run." if self.result is None else self.result
-            return result if isinstance(result, str) else to_json(result, fallback=str).decode()
+            return result if isinstance(result, str) else _as_text(result)
         if self.action.state in (*OPEN, State.EXECUTING):
             return (
                 f"PENDING: {self.tool} has not run, and has not failed. Do not call it again, and "
@@ -86,6 +84,12 @@ def is_ready(action: ActionView) -> bool:
     is_cooling_off = action.runs_at and action.runs_at > datetime.now(UTC)
     is_held = action.by_hand or action.paused or action.blocked_by or is_cooling_off
     return action.state is State.APPROVED and not is_held
+
+
+def _as_text(result: Any) -> str:
+    from pydantic_core import to_json
+
+    return to_json(result, fallback=str).decode()
 
 
 def _stopped(tool: str, problem: Problem, is_proposed: bool) -> str:

@@ -1,27 +1,32 @@
-"""Where the gateway is, and how one request reaches it: by blocking, or on an event loop."""
+"""How one request reaches the gateway: by blocking, or on an event loop."""
 
-import asyncio
 import os
 import re
 import ssl
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager
+from collections.abc import Coroutine, Iterator
+from contextlib import closing, contextmanager
 from copy import copy
 from typing import Any, Self, TypedDict, TypeVar, Unpack
 
-import httpx2
+import httpcore2
 
 from draftgate import traceparent
 from draftgate.client import wire
-from draftgate.errors import ConfigError, InvalidInput, Unauthenticated, Unavailable
-from draftgate.states import DEFAULT_PORT, LOOPBACK, ON_BEHALF_OF
+from draftgate.client.connections import DEFAULT_URL, Connections, Route
+from draftgate.errors import InvalidInput, Unauthenticated, Unavailable
+from draftgate.states import ON_BEHALF_OF
 
 T = TypeVar("T")
 
-DEFAULT_URL = f"http://localhost:{DEFAULT_PORT}"
 _CONNECT_SECONDS = 5
+_UNANSWERED = (
+    httpcore2.NetworkError,
+    httpcore2.ProtocolError,
+    httpcore2.ProxyError,
+    httpcore2.TimeoutException,
+)
 
 
 class Options(TypedDict, total=False):
@@ -37,33 +42,33 @@ class Channel(ABC):
     def __init__(self, url: str | None, token: str | None, **options: Unpack[Options]) -> None:
         if unknown := options.keys() - Options.__annotations__:
             raise TypeError(f"the client has no option {min(unknown)!r}")
-        base = _checked_url(url or os.environ.get("DRAFTGATE_URL") or DEFAULT_URL)
+        route = Route(url or os.environ.get("DRAFTGATE_URL") or DEFAULT_URL, options.get("verify"))
         token = _checked_token(os.environ.get("DRAFTGATE_TOKEN", "") if token is None else token)
-        self.url = str(base).rstrip("/")
+        self.url = route.url
         self.retry_for = options.get("retry_for", 30)
-        self._request_timeout = options.get("request_timeout", 150)
+        self.request_timeout = options.get("request_timeout", 150)
         self._person: str | None = None
-        # A proxy named in the environment has no business with a token for this host.
-        trust_env = base.host not in LOOPBACK
-        self._settings = {
-            "headers": {"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
-            "verify": options.get("verify") or httpx2.create_ssl_context(trust_env=trust_env),
-            "trust_env": trust_env,
-            # Each wait holds a connection, and must never starve the request that would end it.
-            "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=64),
+        self._connections = Connections(route)
+        self._headers = {
+            "Host": route.host,
+            "User-Agent": "draftgate",
+            "Authorization": f"Bearer {token}",
+            "Content-Type": "application/json",
+            "Accept-Encoding": "identity",
         }
-        self._open(**self._settings)
 
-    @asynccontextmanager
-    async def twin(self, kind: type["Channel"]) -> AsyncIterator["Channel"]:
-        """The same caller over new connections, for another thread or event loop."""
+    def twin(self, kind: type["Channel"]) -> "Channel":
+        """The same caller with the same connections, blocking or not as `kind` is."""
         twin = kind.__new__(kind)
         vars(twin).update(vars(self))
-        twin._open(**self._settings)
-        try:
+        return twin
+
+    @contextmanager
+    def apart(self) -> Iterator["Channel"]:
+        """A blocking twin with connections of its own, for work that may outlast the client."""
+        twin = self.twin(BlockingChannel)
+        with closing(Connections(self._connections.route)) as twin._connections:
             yield twin
-        finally:
-            await twin._close()
 
     def on_behalf_of(self, person: str) -> Self:
         """The name goes with each request, and never into the pool, which every person shares."""
@@ -79,50 +84,59 @@ class Channel(ABC):
 
     async def send(
         self, path: str, body: bytes | None = None, timeout: float | None = None
-    ) -> httpx2.Response:
+    ) -> wire.Reply:
         """GET, or POST a body, once. After `Unavailable` it may or may not have arrived."""
-        headers = {ON_BEHALF_OF: wire.segment(self._person)} if self._person else {}
+        headers = self._headers.copy()
+        if self._person:
+            headers[ON_BEHALF_OF] = wire.segment(self._person)
         if parent := traceparent.current():
             headers[traceparent.HEADER] = parent
+        seconds = timeout or self.request_timeout
+        timeouts = {"connect": _CONNECT_SECONDS, "read": seconds, "write": seconds}
         try:
-            return await self._request(
+            response = await self._request(
                 "GET" if body is None else "POST",
                 f"{self.url}/v1/{path}",
                 content=body,
                 headers=headers,
-                timeout=httpx2.Timeout(timeout or self._request_timeout, connect=_CONNECT_SECONDS),
+                extensions={"timeout": timeouts},
             )
-        except httpx2.RequestError as error:
+        except _UNANSWERED as error:
             cause = str(error).rstrip(".") or type(error).__name__
             raise Unavailable(
                 f"The gateway at {self.url} did not answer: {cause}. Check that it is running."
             ) from None
+        return wire.Reply(headers["Host"], response.status, response.headers, response.content)
 
     @abstractmethod
     async def sleep(self, seconds: float) -> None: ...
 
-    @abstractmethod
-    async def _close(self) -> None: ...
+    async def _close(self) -> None:
+        self._connections.close()
 
     @abstractmethod
-    def _open(self, **settings: Any) -> None: ...
-
-    @abstractmethod
-    async def _request(self, method: str, url: str, **details: Any) -> httpx2.Response: ...
+    async def _request(self, method: str, url: str, **details: Any) -> httpcore2.Response: ...
 
 
 class AsyncChannel(Channel):
+    """It imports asyncio as it goes, which a blocking program would otherwise wait for."""
+
     async def sleep(self, seconds: float) -> None:
+        import asyncio
+
         await asyncio.sleep(seconds)
 
     async def _close(self) -> None:
-        await self._http.aclose()
+        await (await self._pool()).aclose()
+        await super()._close()
 
-    def _open(self, **settings: Any) -> None:
-        self._http = httpx2.AsyncClient(**settings)
+    async def _request(self, method: str, url: str, **details: Any) -> httpcore2.Response:
+        return await (await self._pool()).request(method, url, **details)
 
-    async def _request(self, method: str, url: str, **details: Any) -> httpx2.Response:
-        return await self._http.request(method, url, **details)
+    async def _pool(self) -> httpcore2.AsyncConnectionPool:
+        import asyncio
+
+        return await self._connections.of(asyncio.get_running_loop())
 
 
 class BlockingChannel(Channel):
@@ -131,14 +145,8 @@ class BlockingChannel(Channel):
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
-    async def _close(self) -> None:
-        self._http.close()
-
-    def _open(self, **settings: Any) -> None:
-        self._http = httpx2.Client(**settings)
-
-    async def _request(self, method: str, url: str, **details: Any) -> httpx2.Response:
-        return self._http.request(method, url, **details)
+    async def _request(self, method: str, url: str, **details: Any) -> httpcore2.Response:
+        return self._connections.blocking.request(method, url, **details)
 
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
@@ -149,20 +157,6 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
         result: T = finished.value
         return result
     raise RuntimeError(f"{work} awaited something other than its channel")
-
-
-def _checked_url(text: str) -> httpx2.URL:
-    # The message leaves the text out: it may be a token in the wrong place.
-    unfit = ConfigError(f"The gateway's URL must look like {DEFAULT_URL}, with an optional path.")
-    if not re.fullmatch(r"https?://[^\s/?#@]+[^\s?#@]*", text):
-        raise unfit
-    try:
-        url = httpx2.URL(text)
-    except httpx2.InvalidURL:
-        raise unfit from None
-    if not url.host or not 0 <= (url.port or 0) <= 65535:
-        raise unfit
-    return url
 
 
 def _checked_token(text: str) -> str:

@@ -2,14 +2,10 @@
 
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from draftgate.client import wire
 from draftgate.client.reading import Input, Reading, path_of
 from draftgate.states import Ending
 from draftgate.views import ActionView, ClaimView
-
-_CLAIM = TypeAdapter(ClaimView)
 
 
 class Claiming(Reading):
@@ -18,7 +14,7 @@ class Claiming(Reading):
     ) -> ClaimView:
         """Take an approved action, to run it here. `key` is a new random secret for this claim."""
         body = wire.encode({"key": key, "state": state, "renews": renews})
-        return await self._ask(_CLAIM, f"{path_of(action)}/claim", body)
+        return await self._ask(ClaimView, f"{path_of(action)}/claim", body)
 
     async def renew(self, action: ActionView | str, *, key: str) -> ActionView:
         """Say that its tool is still running, well before the lease ends."""

@@ -3,17 +3,12 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from pydantic import TypeAdapter
-
 from draftgate.canonical import fold
 from draftgate.client import wire
 from draftgate.client.reading import Reading, digest_of, path_of
 from draftgate.errors import NotFound
 from draftgate.states import ATTEMPTED, State
 from draftgate.views import ActionView, GrantView, Page, PauseView
-
-_GRANT, _GRANTS = TypeAdapter(GrantView), TypeAdapter(Page[GrantView])
-_PAUSES = TypeAdapter(Page[PauseView])
 
 
 class Controls(Reading):
@@ -45,25 +40,25 @@ class Controls(Reading):
             return next((one for one in alike if (one.uses, {*one.vary}) == (uses, {*vary})), None)
 
         path = f"{path_of(action)}/grant"
-        return await self._ask(_GRANT, path, wire.encode(body), None if dry_run else made)
+        return await self._ask(GrantView, path, wire.encode(body), None if dry_run else made)
 
     async def grants(self) -> list[GrantView]:
         """The grants that have not expired, and that this person may see, newest first."""
-        return (await self._ask(_GRANTS, "grants")).items
+        return (await self._ask(Page[GrantView], "grants")).items
 
     async def revoke_grant(self, grant: GrantView | str) -> GrantView:
         """End a grant. What it authorized, and has not started, will not run."""
         grant_id = grant if isinstance(grant, str) else grant.id
         if not wire.is_id(grant_id):
             raise NotFound("There is no such grant. Check the id.")
-        return await self._ask(_GRANT, f"grants/{grant_id}/revoke", b"{}")
+        return await self._ask(GrantView, f"grants/{grant_id}/revoke", b"{}")
 
     async def pause(
         self, *, tool: str | None = None, agent: str | None = None, note: str | None = None
     ) -> list[PauseView]:
         """Hold the tenant's writes, or one tool's or agent's. Returns every pause that stands."""
         body = wire.encode({"tool": tool, "agent": agent, "note": note})
-        return (await self._ask(_PAUSES, "pause", body)).items
+        return (await self._ask(Page[PauseView], "pause", body)).items
 
     async def resume(self, *, tool: str | None = None, agent: str | None = None) -> list[PauseView]:
         """Lift the pause with just this tool and agent. Returns those that still stand."""
@@ -74,8 +69,8 @@ class Controls(Reading):
             new = ((one.tool, one.agent and fold(one.agent)) for one in now if one not in earlier)
             return Page(now, None) if (tool, agent and fold(agent)) in new else None
 
-        return (await self._ask(_PAUSES, "resume", body, paused_anew)).items
+        return (await self._ask(Page[PauseView], "resume", body, paused_anew)).items
 
     async def pauses(self) -> list[PauseView]:
         """The pauses that stand in this person's tenant."""
-        return (await self._ask(_PAUSES, "pauses")).items
+        return (await self._ask(Page[PauseView], "pauses")).items

@@ -6,8 +6,8 @@ A framework may replay a call at any point, in any number of processes. So each 
 from the top, and only the gateway's record says how far the call has come.
 """
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -54,18 +54,16 @@ class AsyncGate:
     def __init__(
         self, client: Connected, *, wait: float | None = None, withdraws: bool = False
     ) -> None:
-        self._channel, self._withdraws = client._channel, withdraws
+        self._channel, self._withdraws = client._channel.twin(self._kind), withdraws
         self._wait = seconds_of(wait, "wait")
 
     async def tools(self) -> list[ToolView]:
         """The gateway's own, to offer to a model. This may raise a `Problem`."""
-        async with self._connected() as channel:
-            return [one for one in await Operations(channel).tools() if not one.by_agent]
+        return [one for one in await Operations(self._channel).tools() if not one.by_agent]
 
     async def ask(self, call: ToolCall) -> Answer:
         """Propose and wait, but claim nothing. One of the gateway's tools runs once approved."""
-        async with self._connected() as channel:
-            return await Passage(channel, call, self._wait, self._withdraws).answer()
+        return await Passage(self._channel, call, self._wait, self._withdraws).answer()
 
     async def run(
         self, call: ToolCall, function: Function, report_of: ReportOf | None = None
@@ -75,43 +73,41 @@ class AsyncGate:
         It must take its values from `Call.params`, and raise `Refused` only if it did nothing.
         `report_of` says how what it returned is to be recorded.
         """
-        async with self._connected() as channel:
-            passage = Passage(channel, call, self._wait, self._withdraws, renews=True)
-            answer = await passage.answer()
-            if not (answer.action and answer.call and answer.hold):
-                return answer
-            with renewing(channel, answer.hold, passage.lease):
-                try:
-                    result = await finished(function(answer.call), channel)
-                    report = report_of(result) if report_of else Report("returned", result)
-                    answer = replace(answer, result=result)
-                except Exception as error:
-                    report, answer = _report_of(error), replace(answer, raised=error)
-                except BaseException as error:
-                    tell_later(channel, passage.hold, _report_of(error))
-                    raise
-                told = await tell(channel, passage.hold, report)
-            return replace(answer, action=_as_reported(told, passage.action, report))
+        passage = Passage(self._channel, call, self._wait, self._withdraws, renews=True)
+        answer = await passage.answer()
+        if not (answer.action and answer.call and answer.hold):
+            return answer
+        with renewing(self._channel, answer.hold, passage.lease):
+            try:
+                result = await finished(function(answer.call), self._channel)
+                report = report_of(result) if report_of else Report("returned", result)
+                answer = replace(answer, result=result)
+            except Exception as error:
+                report, answer = _report_of(error), replace(answer, raised=error)
+            except BaseException as error:
+                tell_later(self._channel, passage.hold, _report_of(error))
+                raise
+            told = await tell(self._channel, passage.hold, report)
+        return replace(answer, action=_as_reported(told, passage.action, report))
 
     async def claim(self, call: ToolCall) -> Answer:
         """As `run`, for a hook that only lets a tool start. The lease covers its time limit."""
-        async with self._connected() as channel:
-            return await Passage(channel, call, self._wait, self._withdraws, renews=False).answer()
+        return await Passage(
+            self._channel, call, self._wait, self._withdraws, renews=False
+        ).answer()
 
     async def report(self, hold: Hold, report: Report) -> ActionView | None:
         """What follows `claim`. None if the gateway could not be told."""
-        async with self._connected() as channel:
-            return await tell(channel, hold, report)
+        return await tell(self._channel, hold, report)
 
     async def actions(self, run_id: str, state: State | None = None) -> list[ActionView]:
         """Newest first, and of an amended one only its replacement. This may raise a `Problem`."""
-        async with self._connected() as channel:
-            requests = Operations(channel)
-            page = await requests.actions(run_id=run_id, state=state)
-            found = [*page.items]
-            while page.next:
-                page = await requests.actions(run_id=run_id, state=state, cursor=page.next)
-                found += page.items
+        requests = Operations(self._channel)
+        page = await requests.actions(run_id=run_id, state=state)
+        found = [*page.items]
+        while page.next:
+            page = await requests.actions(run_id=run_id, state=state, cursor=page.next)
+            found += page.items
         return [one for one in found if not one.replaced_by]
 
     async def unclaimed(self, run_id: str) -> list[ActionView]:
@@ -124,24 +120,16 @@ class AsyncGate:
 
     async def give_up(self, action: ActionView, why: str) -> Answer:
         """Withdraw a call that nobody will come back to, unless it has started."""
-        async with self._connected() as channel:
-            try:
-                action = await withdraw(Operations(channel), action, why)
-            except Problem as problem:
-                return Answer(action.tool, action, problem)
+        try:
+            action = await withdraw(Operations(self._channel), action, why)
+        except Problem as problem:
+            return Answer(action.tool, action, problem)
         return Answer(action.tool, action, result=action.result)
 
-    @asynccontextmanager
-    async def _connected(self) -> AsyncIterator[Channel]:
-        """An async connection belongs to one event loop, and each call may bring its own."""
-        if self._kind is BlockingChannel and isinstance(self._channel, BlockingChannel):
-            yield self._channel
-        else:
-            async with self._channel.twin(self._kind) as twin:
-                yield twin
 
+class NeverSuspending(AsyncGate):
+    """For `run_blocking`."""
 
-class _NeverSuspending(AsyncGate):
     _kind = BlockingChannel
 
 
@@ -151,7 +139,7 @@ class Gate:
     def __init__(
         self, client: Connected, *, wait: float | None = None, withdraws: bool = False
     ) -> None:
-        self._gate = _NeverSuspending(client, wait=wait, withdraws=withdraws)
+        self._gate = NeverSuspending(client, wait=wait, withdraws=withdraws)
 
     def tools(self) -> list[ToolView]:
         return run_blocking(self._gate.tools())

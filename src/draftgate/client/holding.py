@@ -9,9 +9,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from pydantic_core import to_jsonable_python
-
-from draftgate.client.channel import BlockingChannel, Channel, run_blocking
+from draftgate.client.channel import Channel, run_blocking
 from draftgate.client.claiming import Claiming
 from draftgate.errors import InvalidInput, Problem, TooLarge, Unavailable
 from draftgate.states import Ending
@@ -81,6 +79,11 @@ async def _send(requests: Claiming, hold: Hold, report: Report) -> ActionView:
 
 
 def _as_json(report: Report) -> Report:
+    if isinstance(report.result, str | None):
+        return report
+
+    from pydantic_core import to_jsonable_python
+
     if not isinstance(report.result, Iterator):  # which reading would take from its caller
         with suppress(Exception):
             return report._replace(result=to_jsonable_python(report.result, inf_nan_mode="strings"))
@@ -91,7 +94,7 @@ def _in_the_background(
     channel: Channel, work: Callable[[Claiming], Awaitable[object]], retry_for: float
 ) -> None:
     async def on_its_own() -> None:
-        async with channel.twin(BlockingChannel) as own:
+        with channel.apart() as own:
             own.retry_for = retry_for
             with suppress(Problem):
                 await work(Claiming(own))

@@ -2,8 +2,8 @@
 
 A reply can be lost after its request has had its effect. So:
 
-- a request that changes something never waits. It returns at once with the action, and waiting is
-  done by reading that action, which is harmless however often it is repeated;
+- a request that changes something returns with the action at once or, if a proposal, within a
+  moment. Waiting is done by reading that action, which is harmless however often it is repeated;
 - most requests are simply sent again, because the gateway takes a repeat as the same request;
 - a proposal without a `call_id`, a vote and its withdrawal, a retry, a resolution, an undo and a
   resumption can mean something new by the time that they are repeated. Each notes how things stood,

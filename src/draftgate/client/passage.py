@@ -13,6 +13,7 @@ from draftgate.client.answers import Answer, is_ready
 from draftgate.client.channel import BlockingChannel, Channel
 from draftgate.client.holding import Hold, Report, tell_later
 from draftgate.client.operations import Operations
+from draftgate.client.proposing import BRIEFLY
 from draftgate.client.reading import Input
 from draftgate.client.retries import Pacer
 from draftgate.errors import Problem, Unavailable
@@ -77,6 +78,7 @@ class Passage:
             rationale=call.rationale,
             execute="agent" if call.by_agent else "auto",
             description=await self._describe(),
+            wait=0 if call.by_agent else min(self._patience.left, BRIEFLY),
         )
 
     async def _follow(self) -> ClaimView | None:

@@ -1,30 +1,32 @@
 """What an agent does: proposing an action, and following it to its outcome."""
 
 from dataclasses import replace
-
-from pydantic import TypeAdapter
+from functools import partial
+from operator import itemgetter
+from typing import Any
 
 from draftgate.authoring import Description
 from draftgate.canonical import plain, same
 from draftgate.client import wire
-from draftgate.client.reading import ACTION, RECENT, Input, Look, Reading, seconds_of, watch
+from draftgate.client.reading import RECENT, Input, Look, Reading, seconds_of, watch
 from draftgate.client.reasons import amended, has_succeeded, reason
 from draftgate.client.retries import Pacer
 from draftgate.errors import Amended
 from draftgate.states import ATTEMPTED, Code, ExecuteMode, State
 from draftgate.views import ActionView, Page, Preview, ToolView
 
-_TOOLS, _PREVIEW = TypeAdapter(Page[ToolView]), TypeAdapter(Preview)
+BRIEFLY = 0.25
+"""The most seconds for which a proposal itself waits. A quick tool then takes one request."""
 
 
 class Proposing(Reading):
     async def tools(self) -> list[ToolView]:
         """The tools that this caller can propose, with their input schemas."""
-        return (await self._ask(_TOOLS, "tools")).items
+        return (await self._ask(Page[ToolView], "tools")).items
 
     async def preview(self, tool: str, input: Input) -> Preview:
         """The draft and policy's decision. Nothing is stored."""
-        return await self._ask(_PREVIEW, "previews", wire.encode({"tool": tool, "input": input}))
+        return await self._ask(Preview, "previews", wire.encode({"tool": tool, "input": input}))
 
     async def propose(
         self,
@@ -42,14 +44,13 @@ class Proposing(Reading):
 
         With `wait`, it follows an amended action on to its replacement.
         """
-        seconds_of(wait, "wait")
+        patience = Pacer(self._channel, seconds_of(wait, "wait"))
         call = {"tool": tool, "input": input, "run_id": run_id, "call_id": call_id}
         said = {"rationale": rationale, "description": description}
-        body = wire.encode({**call, **said, "execute": execute})
-        # Making up a call_id would be simpler, but an agent that restarted would then write twice.
-        arrived = await self._watch_twins(tool, input, run_id) if call_id is None else None
-        action = await self._ask(ACTION, "actions", body, arrived)
-        return await self._held(action, wait, follow=True)
+        action = await self._submit({**call, **said, "execute": execute}, wait)
+        if not (wait and (action.replaced_by or (action.in_progress and patience.left))):
+            return action
+        return replace(await self.wait(action, timeout=patience.left), replayed=action.replayed)
 
     async def call(
         self,
@@ -70,9 +71,9 @@ class Proposing(Reading):
         """
         seconds = seconds_of(timeout, "timeout")
         whole_call = Pacer(self._channel, seconds)
-        own = action = await Proposing(self._channel, seconds).propose(
-            tool, input, run_id=run_id, call_id=call_id, rationale=rationale
-        )
+        call = {"tool": tool, "input": input, "run_id": run_id, "call_id": call_id}
+        proposing = Proposing(self._channel, seconds)
+        own = action = await proposing._submit({**call, "rationale": rationale}, seconds)
         if own.replaced_by or (own.in_progress and whole_call.left):
             action = await self.wait(own, timeout=whole_call.left)
             action = replace(action, replayed=own.replayed)
@@ -112,6 +113,14 @@ class Proposing(Reading):
         return await self.execute(
             latest, latest.input, run_id=run_id, wait=wait, accept_amended=True
         )
+
+    async def _submit(self, proposal: dict[str, Any], wait: float) -> ActionView:
+        body, arrived = wire.encode(proposal), None
+        # Making up a call_id would be simpler, but an agent that restarted would then write twice.
+        if proposal["call_id"] is None:
+            arrived = await self._watch_twins(*itemgetter("tool", "input", "run_id")(proposal))
+        send = partial(self._poll, ActionView, "actions?", min(wait, BRIEFLY), body)
+        return await Pacer(self._channel, self._retry_for).persist(send, arrived)
 
     async def _latest(self, action: ActionView) -> ActionView:
         """The end of its chain of amendments."""

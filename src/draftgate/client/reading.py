@@ -5,9 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
-
-from pydantic import BaseModel, TypeAdapter
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Union
 
 from draftgate.client import wire
 from draftgate.client.channel import Channel
@@ -16,14 +14,13 @@ from draftgate.errors import InvalidInput, NotFound, Problem
 from draftgate.states import State
 from draftgate.views import ActionView, EventView, Page
 
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
 T = TypeVar("T")
-Input = Mapping[str, Any] | BaseModel
+Input: TypeAlias = Union[Mapping[str, Any], "BaseModel"]
 Look = Callable[[], Awaitable[ActionView | None]]
 """Finds what a request left behind when its reply was lost, or None if it is to be sent again."""
-
-ACTION = TypeAdapter(ActionView)
-_ACTIONS, _EVENTS = TypeAdapter(Page[ActionView]), TypeAdapter(Page[EventView])
-_RECEIPT = TypeAdapter(dict[str, Any])
 
 RECENT = 20  # how many of a run's actions are searched for one whose reply was lost
 _LONGEST_HOLD = 25.0  # seconds; proxies often drop a request that is silent for 30
@@ -38,7 +35,7 @@ class Reading:
 
     async def get(self, action: ActionView | str) -> ActionView:
         """The action as it stands now."""
-        return await self._ask(ACTION, path_of(action))
+        return await self._ask(ActionView, path_of(action))
 
     async def wait(
         self, action: ActionView | str, *, timeout: float | None = None, follow: bool = True
@@ -51,7 +48,7 @@ class Reading:
         path, pacer = path_of(action), Pacer(self._channel, seconds_of(timeout, "timeout"))
 
         async def poll() -> ActionView:
-            return await self._poll(ACTION, f"{path}?", pacer.left)
+            return await self._poll(ActionView, f"{path}?", pacer.left)
 
         try:
             while True:
@@ -86,7 +83,7 @@ class Reading:
         """
         wanted = wire.query(state=state, tool=tool, run_id=run_id, waiting_for_me=waiting_for_me)
         page = wire.query(under_review=under_review, limit=limit, cursor=cursor)
-        return await self._ask(_ACTIONS, f"actions?{wanted}&{page}")
+        return await self._ask(Page[ActionView], f"actions?{wanted}&{page}")
 
     async def events(
         self,
@@ -98,11 +95,11 @@ class Reading:
     ) -> Page[EventView]:
         """The events of the run's actions that this caller may see, oldest first."""
         page = wire.query(action_id=action_id, limit=limit, cursor=cursor)
-        return await self._ask(_EVENTS, f"runs/{wire.segment(run_id)}/events?{page}")
+        return await self._ask(Page[EventView], f"runs/{wire.segment(run_id)}/events?{page}")
 
     async def receipt(self, action: ActionView | str) -> dict[str, Any]:
         """Saved as JSON, it is a file for `draftgate receipt verify`. People only."""
-        return await self._ask(_RECEIPT, f"{path_of(action)}/receipt")
+        return await self._ask(dict[str, Any], f"{path_of(action)}/receipt")
 
     async def feed(
         self, *, cursor: str | None = None, limit: int = 200, wait: float = 0
@@ -114,7 +111,7 @@ class Reading:
         path = f"events?{wire.query(cursor=cursor, limit=limit)}&"
         pacer = Pacer(self._channel, seconds_of(wait, "wait"))
         while True:
-            asked, poll = time.monotonic(), partial(self._poll, _EVENTS, path, pacer.left)
+            asked, poll = time.monotonic(), partial(self._poll, Page[EventView], path, pacer.left)
             page = await Pacer(self._channel, self._retry_for).persist(poll)
             if page.items or not pacer.left:
                 return page
@@ -123,7 +120,7 @@ class Reading:
 
     async def _ask(
         self,
-        view: TypeAdapter[T],
+        view: type[T],
         path: str,
         body: bytes | None = None,
         arrived: Callable[[], Awaitable[T | None]] | None = None,
@@ -142,26 +139,24 @@ class Reading:
         **body: Any,
     ) -> ActionView:
         seconds_of(wait, "wait")
-        view = await self._ask(ACTION, f"{path_of(action)}/{verb}", wire.encode(body), arrived)
-        return await self._held(view, wait, follow=False)  # it was about these values alone
+        view = await self._ask(ActionView, f"{path_of(action)}/{verb}", wire.encode(body), arrived)
+        if not (wait and view.in_progress):
+            return view
+        latest = await self.wait(view, timeout=wait, follow=False)  # it was about these values
+        return replace(latest, replayed=view.replayed)
 
-    async def _held(self, action: ActionView, wait: float, *, follow: bool) -> ActionView:
-        if not (wait and (action.in_progress or (follow and action.replaced_by))):
-            return action
-        latest = await self.wait(action, timeout=wait, follow=follow)
-        return replace(latest, replayed=action.replayed)
-
-    async def _poll(self, view: TypeAdapter[T], path: str, seconds: float) -> T:
+    async def _poll(self, view: type[T], path: str, seconds: float, body: bytes | None = None) -> T:
         """The path ends in `?` or `&`."""
         hold = min(seconds, self._longest_hold)
-        reply = await self._channel.send(f"{path}wait={hold}", timeout=hold + _HOLD_GRACE)
+        grace = _HOLD_GRACE if body is None else self._channel.request_timeout
+        reply = await self._channel.send(f"{path}wait={hold}", body, timeout=hold + grace)
         try:
             return wire.decode(reply, view)
         except InvalidInput as problem:
-            if problem.extra.get("most", hold) >= hold:
+            if problem.extra.get("field") != "wait" or problem.extra.get("most", hold) >= hold:
                 raise
             self._longest_hold = problem.extra["most"]
-        return await self._poll(view, path, seconds)
+        return await self._poll(view, path, seconds, body)
 
 
 async def watch(find: Look) -> Look:

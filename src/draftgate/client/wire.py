@@ -1,20 +1,25 @@
 """Values to JSON and URLs, and replies to views and problems. Nothing is altered on the way."""
 
+import json
 import re
 import time
 from collections.abc import Mapping
-from email.utils import parsedate_to_datetime
-from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, urlencode
 
-from httpx2 import Response
-from pydantic import TypeAdapter, ValidationError
+import msgspec
 
 from draftgate import canonical
 from draftgate.errors import Problem, TooLarge, Unavailable
 
 T = TypeVar("T")
+
+
+class Reply(NamedTuple):
+    host: str
+    status: int
+    headers: list[tuple[bytes, bytes]]
+    content: bytes
 
 
 def encode(body: Mapping[str, Any]) -> bytes:
@@ -36,33 +41,38 @@ def query(**values: object) -> str:
     return urlencode(given, errors="surrogatepass")
 
 
-def decode(response: Response, view: TypeAdapter[T]) -> T:
+def decode(reply: Reply, view: type[T]) -> T:
     """The view in a reply, or else the problem in it, raised."""
-    if not response.is_success:
-        problem = _problem(response)
-        if (seconds := _retry_after(response)) is not None:
+    if not 200 <= reply.status < 300:
+        problem = _problem(reply)
+        if (seconds := _retry_after(reply)) is not None:
             problem.extra["retry_after"] = seconds
         raise problem
     try:
-        return view.validate_json(response.content)
-    except ValidationError:
-        raise _foreign(response) from None
+        return msgspec.json.decode(reply.content, type=view)
+    except (ValueError, RecursionError):
+        raise _foreign(reply) from None
 
 
-def _retry_after(response: Response) -> float | None:
+def _retry_after(reply: Reply) -> float | None:
     """The gateway gives seconds. A proxy may give a date."""
-    text = response.headers.get("retry-after", "")
+    text = next((text for name, text in reply.headers if name.lower() == b"retry-after"), None)
+    if text is None:
+        return None
+
+    from email.utils import parsedate_to_datetime
+
     try:
-        if text.isdecimal():
+        if text.isdigit():
             return int(text)
-        return max(0.0, parsedate_to_datetime(text).timestamp() - time.time())
+        return max(0.0, parsedate_to_datetime(text.decode()).timestamp() - time.time())
     except (ValueError, OverflowError):
         return None
 
 
-def _problem(response: Response) -> Problem:
+def _problem(reply: Reply) -> Problem:
     try:
-        document: dict[str, Any] = response.json()
+        document: dict[str, Any] = json.loads(reply.content)
     except ValueError:
         document = {}
     match document:
@@ -70,17 +80,14 @@ def _problem(response: Response) -> Problem:
             problem = Problem.for_code(code)(detail, **extra)
             problem.code = code  # a newer gateway may know more codes than this client
             return problem
-    return _foreign(response)
+    return _foreign(reply)
 
 
-def _foreign(response: Response) -> Problem:
+def _foreign(reply: Reply) -> Problem:
     """An answer from something else, such as a proxy. Its text may echo the token, so is unused."""
-    status = response.status_code
-    if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+    status = reply.status
+    if status == TooLarge.status:
         return TooLarge()
-    if response.is_server_error or status in (408, 429):
+    if status >= 500 or status in (408, 429):
         return Unavailable(f"Something in front of the gateway answered {status}.")
-    return Problem(
-        f"{response.url.netloc.decode()} answered {status}, but not as draftgate does. "
-        "Check the URL."
-    )
+    return Problem(f"{reply.host} answered {status}, but not as draftgate does. Check the URL.")

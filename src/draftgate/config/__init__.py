@@ -1,6 +1,6 @@
 """The settings, as `draftgate.toml` states them."""
 
-from draftgate.config.file import FILE_NAME, Config, find
+from draftgate.config.file import Config
 from draftgate.config.sections import (
     MIB,
     AgentToolSettings,
@@ -10,6 +10,7 @@ from draftgate.config.sections import (
     ToolSettings,
     UpstreamSettings,
 )
+from draftgate.locating import FILE_NAME, find
 
 __all__ = [
     "FILE_NAME",

@@ -1,4 +1,4 @@
-"""`draftgate.toml`: finding it, and reading it."""
+"""`draftgate.toml`: reading it."""
 
 import os
 import tomllib
@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
-from platformdirs import user_config_path
 from pydantic import (
     PrivateAttr,
     ValidationError,
@@ -37,8 +36,8 @@ from draftgate.config.sections import (
 from draftgate.config.sign_in import SignIn
 from draftgate.core.rules import Budget, Rule
 from draftgate.errors import ConfigError
+from draftgate.locating import FILE_NAME, find
 
-FILE_NAME = "draftgate.toml"
 _DECIDING = {"rules", "budgets", "defaults", "tool"}
 
 
@@ -169,17 +168,3 @@ class Config(Section):
     @property
     def key_file(self) -> Path:
         return Path(self._environ.get("DRAFTGATE_KEY_FILE") or self.state_folder / "key")
-
-
-def find(path: str | Path | None = None) -> Path:
-    """The config file: the one named, `DRAFTGATE_CONFIG`, the working folder's, or the user's."""
-    if named := path or os.environ.get("DRAFTGATE_CONFIG"):
-        return Path(named).expanduser().absolute()
-    candidates = [Path.cwd() / FILE_NAME, user_config_path("draftgate") / FILE_NAME]
-    for candidate in candidates:
-        if candidate.exists():
-            return candidate
-    raise ConfigError(
-        f"There is no {FILE_NAME} in {candidates[0].parent} or {candidates[1].parent}. "
-        "Run `draftgate init`, or name one with --config."
-    )

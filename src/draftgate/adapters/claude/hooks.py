@@ -1,27 +1,27 @@
 """Each hook's event in, and its answer out. Only a claim lets a gated tool start."""
 
-import asyncio
 import time
-from collections.abc import Awaitable
+from abc import ABC, abstractmethod
 from contextlib import suppress
 
 from draftgate.adapters.claude import outcomes
 from draftgate.adapters.claude.calls import call_of, input_of
 from draftgate.adapters.claude.holds import Held, Holds, name_of
-from draftgate.adapters.claude.timing import GRACE
 from draftgate.adapters.claude.tools import OF_ONE_USE, OURS, Free, Json
-from draftgate.adapters.common import told
+from draftgate.adapters.wording import told
 from draftgate.authoring import Refused
 from draftgate.canonical import same
 from draftgate.client import Answer, AsyncGate, Hold, Report, ToolCall
-from draftgate.client.gate import Connected
+from draftgate.client.gate import Connected, NeverSuspending
 from draftgate.errors import Unavailable
 
 
-class Hooks:
+class Hooks(ABC):
+    _kind: type[AsyncGate]
+
     def __init__(self, client: Connected, holds: Holds, free: Free, wait: float) -> None:
         self._holds, self._free, self._wait = holds, free, wait
-        self._gate = AsyncGate(client, wait=wait, withdraws=True)
+        self._gate = self._kind(client, wait=wait, withdraws=True)
 
     async def answer(self, event: Json) -> Json:
         """An empty answer leaves a call to Claude Code's own permissions."""
@@ -46,12 +46,9 @@ class Hooks:
     async def _before(self, event: Json) -> Json:
         return await self._verdict(event, await self._wait_for(call_of(event)))
 
+    @abstractmethod
     async def _wait_for(self, call: ToolCall) -> Answer:
-        try:
-            return await in_time(call, self._gate.claim(call), self._wait)
-        except asyncio.CancelledError:
-            await asyncio.shield(self._withdraw(call))
-            raise
+        """Claim it, within the hook's time. If the hook is stopped meanwhile, `_withdraw` it."""
 
     async def _withdraw(self, call: ToolCall) -> None:
         for action in await self._gate.unclaimed(call.run_id):
@@ -91,6 +88,19 @@ class Hooks:
             self._holds.drop(session, held.call_id)
 
 
+class CommandHooks(Hooks):
+    """For `run_blocking`, in a process that is interrupted when it is stopped or out of time."""
+
+    _kind = NeverSuspending
+
+    async def _wait_for(self, call: ToolCall) -> Answer:
+        try:
+            return await self._gate.claim(call)
+        except KeyboardInterrupt:
+            await self._withdraw(call)
+            return Answer(call.tool, None, Unavailable())
+
+
 def keep_outcome(holds: Holds, event: Json) -> None:
     """For a caller that may yet fail to make a client. A later event then sends it."""
     if held := holds.get(event["session_id"], event["tool_use_id"]):
@@ -113,14 +123,6 @@ def _held(event: Json, hold: Hold) -> Held:
 
 def _prompt_of(event: Json) -> str | None:
     return None if "agent_id" in event else event.get("prompt_id", "")
-
-
-async def in_time(call: ToolCall, answer: Awaitable[Answer], wait: float) -> Answer:
-    """A gateway that hangs must not outlast the hook."""
-    try:
-        return await asyncio.wait_for(answer, wait + GRACE)
-    except TimeoutError:
-        return Answer(call.tool, None, Unavailable())
 
 
 def decision(verdict: str, **more: object) -> Json:

@@ -5,22 +5,23 @@ are proposed too, for people to decide together, and the model is told to make t
 call has a new id, and takes up the open action of the same run that has the same input.
 """
 
+import asyncio
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 from draftgate.adapters.claude.calls import call_of
 from draftgate.adapters.claude.holds import InMemory
-from draftgate.adapters.claude.hooks import Hooks, decision, deny, in_time, why_not
-from draftgate.adapters.claude.timing import DEFAULT_WAIT
+from draftgate.adapters.claude.hooks import Hooks, decision, deny, why_not
+from draftgate.adapters.claude.timing import DEFAULT_WAIT, GRACE
 from draftgate.adapters.claude.tools import Free, Json
-from draftgate.adapters.common import told
+from draftgate.adapters.wording import told
 from draftgate.canonical import same
 from draftgate.client import Answer, AsyncGate, ToolCall
 from draftgate.client.gate import Connected
-from draftgate.errors import Problem
+from draftgate.errors import Problem, Unavailable
 from draftgate.views import ToolView
 
 _AGAIN = "If it is still wanted, make exactly the same call again now. That asks nobody twice."
@@ -30,6 +31,8 @@ _PUT_OFF = (
 
 
 class SdkHooks(Hooks):
+    _kind = AsyncGate
+
     def __init__(
         self,
         client: Connected,
@@ -77,6 +80,13 @@ class SdkHooks(Hooks):
         finally:
             self._in_place.discard(call.call_id)
 
+    async def _wait_for(self, call: ToolCall) -> Answer:
+        try:
+            return await _in_time(call, self._gate.claim(call), self._wait)
+        except asyncio.CancelledError:
+            await asyncio.shield(self._withdraw(call))
+            raise
+
     async def _verdict(self, event: Json, answer: Answer) -> Json:
         if event["tool_name"] not in self._offered:
             return await super()._verdict(event, answer)
@@ -91,7 +101,7 @@ class SdkHooks(Hooks):
             return await self._put_off(use)
         self._deferred.pop(session, None)
         call = await self._take_up(await self._where_proposed(use))
-        answer = await in_time(call, AsyncGate(self._client, wait=wait).claim(call), wait)
+        answer = await _in_time(call, AsyncGate(self._client, wait=wait).claim(call), wait)
         if not answer.is_waiting:
             return await self._verdict(event, answer)
         self._taken[session].discard(call.call_id)
@@ -101,7 +111,7 @@ class SdkHooks(Hooks):
     async def _put_off(self, use: ToolCall) -> Json:
         if use.by_agent:  # one of the gateway's would run out of turn, as soon as it is approved
             call = await self._take_up(use)
-            answer = await in_time(call, AsyncGate(self._client, wait=0).ask(call), 0)
+            answer = await _in_time(call, AsyncGate(self._client, wait=0).ask(call), 0)
             if not answer.is_waiting:
                 return deny(why_not(answer))
             self._taken[use.run_id].discard(call.call_id)
@@ -140,7 +150,7 @@ class SdkHooks(Hooks):
         if call.by_agent:
             return f"{lead} It has not run. {_AGAIN}"
         gate = AsyncGate(self._client, wait=0, withdraws=True)
-        return f"{lead}\n{told(await in_time(call, gate.ask(call), 0))}"
+        return f"{lead}\n{told(await _in_time(call, gate.ask(call), 0))}"
 
     async def _withdraw_orphans(self, session: str) -> None:
         """The model has finished without making these again, so nobody would claim them."""
@@ -149,6 +159,14 @@ class SdkHooks(Hooks):
         for action in await self._gate.unclaimed(session):
             if action.call_id not in spared | self._in_place:
                 await self._gate.give_up(action, "The agent finished without it.")
+
+
+async def _in_time(call: ToolCall, answer: Awaitable[Answer], wait: float) -> Answer:
+    """A gateway that hangs must not outlast the hook."""
+    try:
+        return await asyncio.wait_for(answer, wait + GRACE)
+    except TimeoutError:
+        return Answer(call.tool, None, Unavailable())
 
 
 def _key(name: str, input: Json) -> str:

@@ -15,7 +15,8 @@ from claude_agent_sdk.types import HookCallback, HookEvent
 from draftgate.adapters.claude.pausing import SdkHooks
 from draftgate.adapters.claude.timing import DEFAULT_WAIT, HOOK_TIMEOUT, checked_wait
 from draftgate.adapters.claude.tools import AFTER_USE, SERVER, Free, Json
-from draftgate.adapters.common import Waiting, clash, told, waiting_for
+from draftgate.adapters.common import Waiting, clash, waiting_for
+from draftgate.adapters.wording import told
 from draftgate.client import AsyncGate, Client
 from draftgate.client.gate import Connected
 from draftgate.names import portable

@@ -3,7 +3,7 @@
 from draftgate.errors import ConfigError
 
 GRACE = 45  # seconds beyond the wait for a person: for the requests before and after it
-LAST_RESORT = 2 * GRACE  # when the command gives up on itself
+LAST_RESORT = 2 * GRACE  # when the command ends, whatever it is doing
 HOOK_TIMEOUT = 3 * GRACE  # when Claude Code gives up on the hook
 
 DEFAULT_WAIT = 24 * 3600

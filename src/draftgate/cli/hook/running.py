@@ -12,18 +12,20 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from platformdirs import user_config_path, user_state_path
 
 from draftgate.adapters.claude.holds import OnDisk
-from draftgate.adapters.claude.timing import DEFAULT_WAIT, LAST_RESORT, checked_wait
+from draftgate.adapters.claude.timing import DEFAULT_WAIT, GRACE, LAST_RESORT, checked_wait
 from draftgate.adapters.claude.tools import AFTER_USE, OF_ONE_USE, OURS, Free, Json
+from draftgate.cli.starting import lasting
 from draftgate.errors import ConfigError, DraftgateError
 
 if TYPE_CHECKING:
-    from draftgate.client import AsyncClient
+    from draftgate.client import Client
 
 AFTER = (*AFTER_USE, "SessionEnd")
 
@@ -51,7 +53,7 @@ def _answer_stdin(place: str | Path, free: list[str], wait: float) -> int:
         is_after = event["hook_event_name"] in AFTER
         if not (is_after or event["hook_event_name"] == "PreToolUse"):
             raise ConfigError("`draftgate hook run` does not handle that event.")
-        _watch(checked_wait(wait) + LAST_RESORT)
+        _watch(checked_wait(wait))
         print(json.dumps(_answer(event, place, Free(free), wait)), flush=True)
     except BaseException as error:
         # Another exception's text may quote the call.
@@ -90,25 +92,23 @@ def _answer(event: Json, place: str | Path, free: Free, wait: float) -> Json:
 
 
 def _ask(event: Json, place: str | Path, holds: OnDisk, free: Free, wait: float) -> Json:
-    import asyncio
-    import logging
+    with lasting():
+        import logging
 
-    from draftgate.adapters.claude.hooks import Hooks, keep_outcome
-
-    async def ask(client: "AsyncClient") -> Json:
-        async with client:
-            return await Hooks(client, holds, free, wait).answer(event)
+        from draftgate.adapters.claude.hooks import CommandHooks, keep_outcome
+        from draftgate.client.channel import run_blocking
 
     if event["hook_event_name"] in OF_ONE_USE:
         keep_outcome(holds, event)
     logging.disable()  # standard error is shown to the model
-    return asyncio.run(ask(_connect(place)))
+    with _connect(place) as client:
+        return run_blocking(CommandHooks(client, holds, free, wait).answer(event))
 
 
-def _connect(place: str | Path) -> "AsyncClient":
+def _connect(place: str | Path) -> "Client":
     from draftgate.cli import background
     from draftgate.cli.presence import Presence
-    from draftgate.client import AsyncClient
+    from draftgate.client import Client
 
     url, token = place, None
     if isinstance(url, Path):  # whose agent is the saved one: DRAFTGATE_TOKEN may be a person's
@@ -119,21 +119,28 @@ def _connect(place: str | Path) -> "AsyncClient":
                 f"{url} has no agent yet. `draftgate hook install` adds one."
             ) from None
         url = background.ensure(url.absolute()).url
-    return AsyncClient(url, token, retry_for=_RETRY_FOR, request_timeout=_REQUEST_TIMEOUT)
+    return Client(url, token, retry_for=_RETRY_FOR, request_timeout=_REQUEST_TIMEOUT)
 
 
-def _watch(seconds: float) -> None:
-    """Withdraw the call if Claude Code stops waiting, and end before its time-out in any case."""
+def _watch(wait: float) -> None:
+    """Interrupt the hook if Claude Code stops waiting or time is up, and end it in any case."""
 
     def watch() -> None:
-        deadline = time.monotonic() + seconds
+        deadline = time.monotonic() + wait + LAST_RESORT
         if hasattr(select, "poll"):
             (reader := select.poll()).register(sys.stdout, 0)  # wakes when nobody is left to read
-            if reader.poll(seconds * 1000):
-                os.kill(os.getpid(), signal.SIGINT)
+            reader.poll((wait + GRACE) * 1000)
+            os.kill(os.getpid(), signal.SIGINT)
         time.sleep(max(0, deadline - time.monotonic()))
         os._exit(_BLOCK)
 
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # which asyncio makes a cancellation
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    def interrupt(*_: object) -> None:
+        on_stop(lambda *_: None)  # a second signal must not cut the withdrawal short
+        raise KeyboardInterrupt
+
+    def on_stop(handler: Callable[..., None]) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, handler)
+
+    on_stop(interrupt)
     threading.Thread(target=watch, daemon=True).start()

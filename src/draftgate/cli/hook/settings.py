@@ -9,7 +9,7 @@ from typing import Any
 
 from draftgate import private
 from draftgate.adapters.claude.tools import Json
-from draftgate.cli.hook import Scope
+from draftgate.cli.hook.commands import Scope
 from draftgate.errors import ConfigError
 
 _BOM = codecs.BOM_UTF8.decode()

@@ -8,7 +8,7 @@ import typer
 
 from draftgate.adapters.claude.timing import DEFAULT_WAIT, HOOK_TIMEOUT, checked_wait
 from draftgate.adapters.claude.tools import DECLARED, Free, Json
-from draftgate.cli.hook import Scope
+from draftgate.cli.hook.commands import Scope
 from draftgate.cli.hook.running import AFTER
 from draftgate.cli.hook.settings import Settings, path_of
 from draftgate.cli.mcp import owner

@@ -1,0 +1,101 @@
+"""Where the gateway is, and the connections to it that are kept open between requests.
+
+They are those of httpx2's own transport, which alone starts sooner and costs a request less.
+"""
+
+import re
+import ssl
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Any
+from urllib.parse import SplitResult, quote, unquote, urlsplit
+
+import httpcore2
+
+from draftgate.errors import ConfigError
+from draftgate.states import DEFAULT_PORT, LOOPBACK
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+DEFAULT_URL = f"http://localhost:{DEFAULT_PORT}"
+
+_IDLE_SECONDS, _MOST_IDLE = 5, 64
+_PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
+
+_AsyncPool = httpcore2.AsyncConnectionPool
+
+
+class Route:
+    """The gateway's address, with any proxy and certificates on the way to it."""
+
+    def __init__(self, url: str, verify: ssl.SSLContext | None) -> None:
+        parts = _checked(url)
+        self.url, self.host = parts.geturl().rstrip("/"), parts.netloc
+        if parts.scheme == "https":  # certificates take longer to load than a request takes
+            verify = verify or httpcore2.default_ssl_context()
+        self.pool_settings: dict[str, Any] = {
+            "ssl_context": verify,
+            # A proxy named in the environment has no business with a token for this host.
+            "proxy": None if parts.hostname in LOOPBACK else _proxy_for(parts),
+            # Each wait holds a connection, and must never starve the request that would end it.
+            "max_connections": None,
+            "max_keepalive_connections": _MOST_IDLE,
+            "keepalive_expiry": _IDLE_SECONDS,
+        }
+
+
+class Connections:
+    """One pool for all blocking callers, and one for each event loop, which cannot share."""
+
+    def __init__(self, route: Route) -> None:
+        self.route = route
+        self.blocking = httpcore2.ConnectionPool(**route.pool_settings)
+        self._of_loops: dict[AbstractEventLoop, tuple[_AsyncPool, AsyncIterator[_AsyncPool]]] = {}
+
+    async def of(self, loop: "AbstractEventLoop") -> _AsyncPool:
+        if found := self._of_loops.get(loop):
+            return found[0]
+        for ended in [one for one in self._of_loops.copy() if one.is_closed()]:
+            self._of_loops.pop(ended, None)
+        keeper = _kept_open(_AsyncPool(**self.route.pool_settings))
+        pool = await anext(keeper)
+        self._of_loops[loop] = pool, keeper
+        return pool
+
+    def close(self) -> None:
+        """Each event loop closes its own pool, at its next turn."""
+        self.blocking.close()
+        self._of_loops.clear()
+
+
+async def _kept_open(pool: _AsyncPool) -> AsyncIterator[_AsyncPool]:
+    """An event loop closes a generator when that is dropped, or else as the loop itself ends."""
+    async with pool:
+        yield pool
+
+
+def _checked(text: str) -> SplitResult:
+    # The message leaves the text out: it may be a token in the wrong place.
+    unfit = ConfigError(f"The gateway's URL must look like {DEFAULT_URL}, with an optional path.")
+    if not re.fullmatch(r"https?://([\w.-]+|\[[\da-fA-F:.]+\])(:\d+)?(/[^\s?#@]*)?", text, re.A):
+        raise unfit
+    try:
+        parts = urlsplit(text)
+        path, _ = quote(parts.path, safe="/%:!$&'()*+,;="), parts.port  # which checks its range
+    except ValueError:
+        raise unfit from None
+    return parts._replace(netloc=parts.netloc.lower(), path=path)
+
+
+def _proxy_for(gateway: SplitResult) -> httpcore2.Proxy | None:
+    from urllib.request import getproxies, proxy_bypass
+
+    proxies = getproxies()
+    named = proxies.get(gateway.scheme) or proxies.get("all")
+    if not named or proxy_bypass(gateway.netloc):
+        return None
+    proxy = urlsplit(named if "://" in named else f"http://{named}")
+    if proxy.scheme not in _PROXY_SCHEMES:
+        raise ConfigError(f"A proxy's scheme must be one of {', '.join(_PROXY_SCHEMES)}.")
+    login = (unquote(proxy.username), unquote(proxy.password or "")) if proxy.username else None
+    return httpcore2.Proxy(f"{proxy.scheme}://{proxy.netloc.rpartition('@')[2]}", login)
