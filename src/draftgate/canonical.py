@@ -32,6 +32,7 @@ Spelling = Callable[[Any, Any], Any]
 DEEPEST = 128
 # Python and the JSON parser both refuse to read a longer integer.
 _TOO_MANY_DIGITS = 10**4299
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 _QUANTITIES = (Decimal, datetime, jiter.LosslessFloat)
 _ARRAYS = (list, tuple, set, frozenset, deque)
 _ENCODER = msgspec.json.Encoder(order="sorted")
@@ -61,8 +62,29 @@ def same(one: Any, other: Any) -> bool:
 
 
 def copy(value: Any) -> Any:
-    """A deep copy of a plain value."""
-    return msgspec.json.decode(msgspec.json.encode(value))
+    """A deep copy of a plain value, with lists for tuples. Texts are shared, however long."""
+    if isinstance(value, dict):
+        value = dict(value)
+        places: Iterable[tuple[Any, Any]] = value.items()
+    elif isinstance(value, (list, tuple)):
+        places = enumerate(value := list(value))
+    else:
+        return value
+    for place, member in places:
+        if type(member) not in _SCALARS:
+            value[place] = copy(member)
+    return value
+
+
+def every_value(value: Any, most: float = math.inf) -> list[Any]:
+    """The value and all that it holds, at any depth. It stops once it has more than `most`."""
+    found = [value]
+    for one in found:
+        if type(one) not in _SCALARS and isinstance(one, (dict, list)):
+            found += one.values() if isinstance(one, dict) else one
+            if len(found) > most:
+                break
+    return found
 
 
 def parse(data: bytes) -> Any:
@@ -160,9 +182,11 @@ def _quantity(value: Any) -> Any:
     if not math.isfinite(number := float(value)):
         raise _Unfit("a number must be finite")
     # `repr` gives the digits that were written, not those of their binary neighbour.
-    if isinstance(value, jiter.LosslessFloat) and Decimal(repr(number)) != value.as_decimal():
+    digits = repr(number)
+    is_respelled = isinstance(value, jiter.LosslessFloat) and bytes(value) != digits.encode()
+    if is_respelled and Decimal(digits) != value.as_decimal():
         raise _Unfit("this number would be rounded; send it as a string")
-    return int(Decimal(repr(number))) if number.is_integer() and abs(number) < 2**63 else number
+    return int(Decimal(digits)) if number.is_integer() and abs(number) < 2**63 else number
 
 
 def _simpler(value: Any) -> Any:

@@ -14,6 +14,7 @@ from draftgate.errors import InvalidInput
 
 Values: TypeAlias = cel.Activation
 
+_BOOL, _ERROR = cel.Type.BOOL, cel.Type.ERROR
 _NUMBERS = (cel.Type.INT, cel.Type.UINT, cel.Type.DOUBLE)
 _OBJECT = cel.Type.Map(cel.Type.STRING, cel.Type.DYN)
 VARIABLES = {
@@ -52,13 +53,15 @@ class Expression:
 
     def holds(self, values: Values) -> bool:
         # The result object is truthy even for false.
-        if (result := self._evaluate(values)).type() != cel.Type.BOOL:
-            raise ConditionError(f"it gave a {result.type().name().lower()}, not true or false")
+        result, kind = self._evaluate(values)
+        if kind != _BOOL:
+            raise ConditionError(f"it gave a {kind.name().lower()}, not true or false")
         return bool(result.value())
 
     def amount(self, values: Values) -> Decimal:
-        if (result := self._evaluate(values)).type() not in _NUMBERS:
-            raise ConditionError(f"it gave a {result.type().name().lower()}, not a number")
+        result, kind = self._evaluate(values)
+        if kind not in _NUMBERS:
+            raise ConditionError(f"it gave a {kind.name().lower()}, not a number")
         if not 0 <= result.value() < math.inf:
             raise ConditionError("the amount is negative, or not finite")
         return Decimal(repr(result.value()))
@@ -66,18 +69,18 @@ class Expression:
     def key(self, values: Values) -> Any:
         """Plain JSON, which is the same for values that are equal."""
         try:
-            return plain(self._evaluate(values).plain_value(), "it", spell=by_meaning)
+            return plain(self._evaluate(values)[0].plain_value(), "it", spell=by_meaning)
         except (InvalidInput, RuntimeError):
             raise ConditionError("it gave no plain value") from None
 
-    def _evaluate(self, values: Values) -> Any:
+    def _evaluate(self, values: Values) -> tuple[Any, cel.Type]:
         try:
             result = self._program.eval(values)
         except RuntimeError as error:
             raise ConditionError(self._without_values(str(error))) from None
-        if result.type() == cel.Type.ERROR:
+        if (kind := result.type()) == _ERROR:
             raise ConditionError(self._without_values(str(result.value())))
-        return result
+        return result, kind
 
     def _without_values(self, message: str) -> str:
         """An agent reads this, and CEL quotes values in its messages, facts among them."""

@@ -10,18 +10,19 @@ turns up, as in a summary or a diff. A caller chooses that text, so there are tw
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from draftgate.canonical import JsonObject, same
+from draftgate.canonical import JsonObject, every_value, same
 from draftgate.core.drafts import Drafted
 from draftgate.errors import InvalidInput
 from draftgate.states import MASK
 
 _MOST_SECRETS = 100  # each is searched for in all that is shown
 _IN_A_WORD = re.compile(rf"[a-z0-9][.,]?{MASK}|{MASK}[.,]?[a-z0-9]", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+.e0-9]+")
 _SHORT = 4  # below this many characters, a secret is masked only as a word of its own
 
 
@@ -29,7 +30,7 @@ class Masks:
     def __init__(self, names: Collection[str], *sources: Any) -> None:
         """`sources` are JSON values that hold the secrets under those names."""
         self._names = frozenset(names)
-        self.secrets = {*self._secrets_in([*sources])} if names else set()
+        self.secrets = self._secrets_in(sources) if names else set()
 
     def text(self, text: str) -> str:
         for secret in self._long:
@@ -51,7 +52,7 @@ class Masks:
         table = self._table([*changes])
         return [
             {side: self._member(one["field"], one[side], table) for side in ("after", "before")}
-            | {"field": table[one["field"]]}
+            | {"field": table.get(one["field"], one["field"])}
             for one in changes
         ]
 
@@ -84,27 +85,34 @@ class Masks:
         }
 
     def _table(self, value: Any) -> dict[str, str]:
-        """Each text in it, masked. They are searched as one, for there may be very many."""
-        texts = [*{*_texts(value)}]
-        joined = "\0".join(text.replace("\0", "\ufffd") for text in texts)
-        return dict(zip(texts, self.text(joined).split("\0"), strict=False))
+        """The texts in it that masking alters. They are searched as one, for there may be many."""
+        texts = [*_texts(value)]
+        joined = "\0".join([text.replace("\0", "\ufffd") for text in texts])
+        pairs = zip(texts, self.text(joined).split("\0"), strict=False)
+        return {text: masked for text, masked in pairs if masked != text}
 
     def _value(self, value: Any, table: Mapping[str, str]) -> Any:
         if isinstance(value, str):
-            return table[value]
+            return table.get(value, value)
         if isinstance(value, list):
             return [self._value(item, table) for item in value]
         if not isinstance(value, dict):
-            return MASK if _is_number(value) and str(value) in self._long else value
-        return {
-            name if table[name] == name else f"{table[name]} ({place})": self._member(
-                name, member, table
-            )
-            for place, (name, member) in enumerate(value.items(), 1)
-        }
+            return MASK if self._has_numbers and self._is_secret_number(value) else value
+        masked = {}
+        for place, (name, member) in enumerate(value.items(), 1):
+            shown = f"{table[name]} ({place})" if name in table else name
+            masked[shown] = self._member(name, member, table)
+        return masked
 
     def _member(self, name: str, value: Any, table: Mapping[str, str]) -> Any:
         return MASK if name in self._names and value is not None else self._value(value, table)
+
+    def _is_secret_number(self, value: Any) -> bool:
+        return _is_number(value) and str(value) in self._long
+
+    @cached_property
+    def _has_numbers(self) -> bool:
+        return any(map(_NUMBER.fullmatch, self._long))
 
     @cached_property
     def _spellings(self) -> list[str]:
@@ -120,26 +128,40 @@ class Masks:
         short = "|".join(re.escape(text) for text in self._spellings if len(text) < _SHORT)
         return re.compile(rf"(?<!\w)(?:{short})(?!\w)", re.ASCII) if short else None
 
-    def _secrets_in(self, value: Any, is_secret: bool = False) -> Iterator[str | float]:
+    def _secrets_in(self, values: Iterable[Any], are_secret: bool = False) -> set[str | float]:
+        secrets: set[str | float] = set()
+        waiting, named = [*values], list[Any]()
+        for one in waiting:
+            if isinstance(one, dict):
+                if "field" in one and self._is_sensitive_change(one):
+                    named += (one["before"], one["after"])
+                elif self._names.isdisjoint(one):
+                    waiting += one.values()
+                else:
+                    for name, member in one.items():
+                        (named if name in self._names else waiting).append(member)
+            elif isinstance(one, list):
+                waiting += one
+            elif are_secret and (isinstance(one, str) or _is_number(one)):
+                secrets.add(one)
+        return secrets | self._secrets_in(named, True) if named else secrets
+
+    def _is_sensitive_change(self, value: JsonObject) -> bool:
         match value:
-            case {"field": str(name), "before": before, "after": after} if name in self._names:
-                yield from self._secrets_in([before, after], True)
-            case dict():
-                for name, member in value.items():
-                    yield from self._secrets_in(member, is_secret or name in self._names)
-            case list():
-                for item in value:
-                    yield from self._secrets_in(item, is_secret)
-            case _ if is_secret and (_is_number(value) or isinstance(value, str)):
-                yield value
+            case {"field": str(name), "before": _, "after": _}:
+                return name in self._names
+        return False
 
 
 def masks_of(names: Collection[str], input: JsonObject, draft: Drafted | None = None) -> Masks:
     """Raises `InvalidInput` if there are too many secrets."""
     sources = (input, *((draft.params, draft.state, draft.facts, draft.changes) if draft else ()))
-    if any(len(Masks(names, source).secrets) > _MOST_SECRETS for source in sources):
+    masks = Masks(names, *sources)
+    if len(masks.secrets) > _MOST_SECRETS and any(
+        len(Masks(names, source).secrets) > _MOST_SECRETS for source in sources
+    ):
         raise InvalidInput.at("input", f"it has over {_MOST_SECRETS} sensitive values")
-    return Masks(names, *sources)
+    return masks
 
 
 def differing(whole: JsonObject, shown: JsonObject) -> list[str]:
@@ -150,12 +172,15 @@ def _cuts_a_word(masked: Any) -> bool:
     return any(map(_IN_A_WORD.search, _texts(masked)))
 
 
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for part in [*value, *value.values()] if isinstance(value, dict) else value:
-            yield from _texts(part)
+def _texts(value: Any) -> set[str]:
+    """Names among them."""
+    texts: set[str] = set()
+    for one in every_value(value):
+        if isinstance(one, str):
+            texts.add(one)
+        elif isinstance(one, dict):
+            texts.update(one)
+    return texts
 
 
 def _restored(given: Any, shown: Any, original: Any, place: str) -> Any:
@@ -182,4 +207,4 @@ def _spellings(secret: str | float) -> set[str]:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+    return isinstance(value, (int, float)) and not isinstance(value, bool)

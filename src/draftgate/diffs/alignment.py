@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 Items = Sequence[str]
@@ -76,8 +77,12 @@ def _run(old: Items, new: Items, x: int, y: int) -> int:
 def _search(old: Items, new: Items, within: Edit, budget: Budget, keep: int) -> list[Edit] | None:
     """The fewest edits, by Myers's algorithm, or None if the budget falls to `keep` first."""
     old, new = old[within.old_start : within.old_end], new[within.new_start : within.new_end]
-    if set(old).isdisjoint(new):
+    if not (shared := set(old).intersection(new)):
         return [within] if old or new else []
+    # Each item that the other side lacks takes a round, and each round a step more than the last.
+    lacking = len(old) + len(new) - sum(map(shared.__contains__, chain(old, new)))
+    if lacking * (lacking + 1) // 2 >= budget.steps - keep:
+        return None
     # For each number of removals and additions, how far into `old` each diagonal has come.
     rounds: list[dict[int, int]] = [{1: 0}]
     while budget.steps > keep:

@@ -92,6 +92,6 @@ def _spelled(text: str, is_last: bool) -> str:
     text = "".join(map(spell, accent)) + visible(
         text[len(accent) :], multiline=True, also=_RESERVED
     )
-    if is_last:
+    if is_last and (" \n" in text or " \t" in text or text.endswith(" ")):  # spares a slow search
         text = _TRAILING_SPACES.sub(lambda spaces: spaces[0].replace(" ", _SPACE), text)
     return text.replace("\t", _TAB)

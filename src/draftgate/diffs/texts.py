@@ -89,7 +89,7 @@ class _Comparison:
         old, new = before or "", after or ""
         was, will_be = _endings(old), _endings(new)
         # Said once in a note, or a converted file would bury the one line that really changed.
-        if (will_be or was) != _MIXED:
+        if (will_be or was) != _MIXED and {was, will_be} - {"LF", None}:
             old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
         self.old, self.new = _lines(old), _lines(new)
         self.edits = align(self.old, self.new, Budget.for_texts(old, new))
@@ -195,10 +195,10 @@ def _remark(words: str) -> Row:
 
 
 def _endings(text: str) -> str | None:
-    every, crlf = text.count("\n"), text.count("\r\n")
-    if not every:
+    if "\n" not in text:
         return None
-    return "LF" if not crlf else "CRLF" if crlf == every else _MIXED
+    crlf = "\r" in text and text.count("\r\n")
+    return "LF" if not crlf else "CRLF" if crlf == text.count("\n") else _MIXED
 
 
 def _notes(before: str | None, after: str | None) -> Iterator[str]:

@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from draftgate.authoring import Description
-from draftgate.canonical import JsonObject, plain, size
+from draftgate.canonical import JsonObject, every_value, plain, size
 from draftgate.config import Limits
 from draftgate.core.durations import parse_duration
 from draftgate.errors import InvalidInput, NotFound, TooLarge
@@ -15,7 +15,6 @@ ACTION_ID = re.compile(r"act_[0-9a-f]{32}")
 LONGEST_ID = 256
 LONGEST_NOTE = 10_000
 _SHORTEST_KEY = 16
-_NESTING = (dict, list)
 
 
 def tool_input(value: Any, limits: Limits) -> JsonObject:
@@ -37,23 +36,13 @@ def description(value: Description | None, execute: str, limits: Limits) -> Json
 
 
 def within_limits(value: Any, field: str, limits: Limits) -> Any:
-    if _has_more_values(value, limits.values):
+    # A body of 4 MiB can hold two million, and each is work for every step that follows.
+    if len(every_value(value, limits.values)) > limits.values:
         raise TooLarge(f"The {field} holds over {limits.values} values. Send fewer, or send text.")
     checked = plain(value, field, limits.nesting)
     if size(checked) > limits.body_bytes:
         raise TooLarge(f"The {field} is over {limits.body_bytes} bytes. Send less.")
     return checked
-
-
-def _has_more_values(value: Any, most: int) -> bool:
-    """A body of 4 MiB can hold two million, and each is work for every step that follows."""
-    waiting = [value]
-    for found in waiting:
-        if isinstance(found, _NESTING):
-            waiting += found.values() if isinstance(found, dict) else found
-            if len(waiting) > most:
-                return True
-    return False
 
 
 def identifier(value: str, field: str) -> str:

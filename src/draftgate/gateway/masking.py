@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from draftgate.canonical import JsonObject, same
+from draftgate.canonical import JsonObject, copy, same
 from draftgate.core.action import Action, Terms
 from draftgate.core.drafts import Drafted
 from draftgate.core.masking import Masks, differing, masks_of
@@ -15,9 +15,9 @@ def mask_action(view: ActionView, action: Action, actor: Actor) -> None:
     terms, params = action.terms, view.params or {}
     own, masks = terms.input_masks, terms.masks_with(action.drift)
     is_withheld = bool(actor.agent) and _has_others_secrets(terms.sensitive, terms.input, terms)
-    _mask_draft(view, terms.input, own, masks, is_withheld)
-    view.masked = differing(params, view.params or {})
     view.input, view.drift = own.members(view.input), view.drift and masks.changes(view.drift)
+    _mask_draft(view, terms.input, view.input, masks, is_withheld)
+    view.masked = differing(params, view.params or {})
     view.rationale = (own if actor.agent else masks).value(view.rationale)
     for name in ("observed", "evidence", "diagnosis"):
         setattr(view, name, masks.value(getattr(view, name)))
@@ -38,19 +38,18 @@ def mask_preview(
 ) -> None:
     masks = masks_of(names, input, draft)
     is_withheld = bool(actor.agent) and _has_others_secrets(names, input, draft)
-    _mask_draft(view, input, Masks(names, input), masks, is_withheld)
+    _mask_draft(view, input, Masks(names, input).members(input), masks, is_withheld)
     view.state = masks.value(view.state)
 
 
 def _mask_draft(
-    view: ActionView | Preview, input: JsonObject, own: Masks, masks: Masks, is_withheld: bool
+    view: ActionView | Preview, input: JsonObject, own: JsonObject, masks: Masks, is_withheld: bool
 ) -> None:
+    """`own` is the input, masked with its own secrets."""
     if params := view.params:
-        sent = {name: one for name, one in params.items() if same(one, input.get(name))}
+        sent = {name: own.get(name) for name, one in params.items() if same(one, input.get(name))}
         made = {name: one for name, one in params.items() if name not in sent}
-        shown = own.members(sent) | (
-            dict.fromkeys(made, MASK) if is_withheld else masks.members(made)
-        )
+        shown = copy(sent) | (dict.fromkeys(made, MASK) if is_withheld else masks.members(made))
         view.params = {name: shown[name] for name in params}
     if is_withheld and params is not None:  # they may repeat its guesses
         view.summary, view.scope, view.sends_to = MASK, [], []

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NamedTuple
 
-from draftgate.canonical import encode, same
+from draftgate.canonical import same, size
 from draftgate.sheet.lines import as_json
 from draftgate.views import ActionView
 
@@ -53,4 +53,4 @@ def glimpse(action: ActionView) -> str:
 
 def short_first(members: dict[str, Any]) -> list[tuple[str, Any]]:
     """So that a long body cannot push a recipient out of sight."""
-    return sorted(members.items(), key=lambda member: max(len(encode(member[1])), _SHORT))
+    return sorted(members.items(), key=lambda member: max(size(member[1]), _SHORT))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse
 
-from draftgate.canonical import JsonObject, encode
+from draftgate.canonical import JsonObject, size
 from draftgate.core.amendments import changed_between
 from draftgate.errors import InvalidInput, NotFound, Problem
 from draftgate.gateway.listing import MOST_EVENTS
@@ -149,9 +149,7 @@ async def action_page(
     events, last = await _events(visit, action), await following.previous(visit)
     edits, related = await edits_in(visit, action, events), await following.related(visit, action)
     original = action.input if action.undoes else None
-    size = len(
-        encode([action.params, action.changes, action.drift, action.result, original, edits])
-    )
+    shown = [action.params, action.changes, action.drift, action.result, original, edits]
     context.update(
         action=action,
         events=events,
@@ -162,7 +160,7 @@ async def action_page(
         has_next="approve" in action.can and bool(await following.next_waiting(visit, action)),
         progress=following.progress(visit, action, last, related),
     )
-    return await page(visit, template, refusal, is_large=size > LARGE_ACTION, **context)
+    return await page(visit, template, refusal, is_large=size(shown) > LARGE_ACTION, **context)
 
 
 async def _events(visit: Visit, action: ActionView) -> list[EventView]:

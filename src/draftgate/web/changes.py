@@ -90,7 +90,7 @@ class _Writer:
         if row.kind == "remark":
             return f"<p>{html}</p>"
         if not html.isascii():
-            html = _END_OF_RTL.sub(r"\g<0>&lrm;", html)
+            html = _END_OF_RTL.sub(lambda letter: f"{letter[0]}&lrm;", html)
         gutter = f"<b>{row.number} {_SIGNS[row.kind]}</b>"
         return f'<div class="{row.kind}">{gutter}<code>{html}</code></div>'
 

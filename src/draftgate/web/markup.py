@@ -7,7 +7,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from draftgate.canonical import encode
+from draftgate.canonical import encode, every_value, size
 from draftgate.display import SPELLED, exact_json, has_lines, visible
 from draftgate.languages import spoken
 from draftgate.sheet import short_first
@@ -73,7 +73,7 @@ def with_line_ends(source: str) -> Markup:
 
 def is_brief(data: Any) -> bool:
     """Whether a value is worth repeating beside a link to the action that shows it whole."""
-    return len(encode(data)) <= _LARGEST_REPEATED
+    return size(data) <= _LARGEST_REPEATED
 
 
 def json(data: Any) -> Markup:
@@ -100,7 +100,7 @@ def _shown(words: str, is_prose: bool = True) -> Markup:
 
 def _isolate_rtl(html: str) -> str:
     """Keep an Arabic or Hebrew name from reordering the numbers that follow it."""
-    return _RTL_WORDS.sub(r"<bdi>\g<0></bdi>", html)
+    return html if html.isascii() else _RTL_WORDS.sub(lambda words: f"<bdi>{words[0]}</bdi>", html)
 
 
 def _suits_a_table(data: Any, depth: int) -> bool:
@@ -108,17 +108,11 @@ def _suits_a_table(data: Any, depth: int) -> bool:
         return True
     return (
         depth < _DEEPEST_WITH_LINES
+        and len(every_value(data, _MOST_LAID_OUT)) <= _MOST_LAID_OUT
         and has_lines(data)
-        and _count_values(data) <= _MOST_LAID_OUT
         and encode(data).count(rb"\n") <= _MOST_LINES
     )
 
 
-def _count_values(data: Any) -> int:
-    if not isinstance(data, dict | list):
-        return 1
-    return 1 + sum(map(_count_values, data.values() if isinstance(data, dict) else data))
-
-
 def _is_small(data: Any) -> bool:
-    return len(encode(data)) <= _LARGEST_LAID_OUT
+    return size(data) <= _LARGEST_LAID_OUT
