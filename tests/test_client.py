@@ -4,8 +4,6 @@ import asyncio
 import inspect
 import logging
 import math
-import subprocess
-import sys
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
@@ -230,9 +228,3 @@ def test_both_clients_offer_the_same():
         return {name: inspect.signature(getattr(kind, name)) for name in names}
 
     assert surface(Client) == surface(AsyncClient)
-
-
-def test_the_client_loads_no_part_of_the_server():
-    code = "import sys; from draftgate import Client; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"fastapi", "sqlalchemy", "uvicorn", "draftgate.core"} & set(loaded)

@@ -15,6 +15,7 @@ from world import ADMIN, AGENT, FINANCE_1, RULES, World
 
 from draftgate import AsyncClient, Client, Refused, errors
 from draftgate.cli.commands import app
+from draftgate.client import proposing
 from draftgate.client.retries import Pacer
 
 
@@ -32,6 +33,12 @@ async def site(tmp_path):
 
 async def all_actions(site):
     return (await site.gateway.actions(AGENT)).items
+
+
+async def test_an_allowed_call_to_a_quick_tool_is_one_request(site, monkeypatch):
+    monkeypatch.setattr(proposing, "BRIEFLY", 20)  # however busy the machine is
+    done = await site.agent.call("refund", site.shop.order(100), run_id="run", call_id="call-1")
+    assert (done.state, site.proxy.requests) == ("completed", ["POST"])
 
 
 @pytest.mark.parametrize("call_id", [None, "call-1"])

@@ -13,6 +13,7 @@ from langgraph.prebuilt.tool_node import _get_all_injected_args
 from langgraph.types import Command
 
 from draftgate.adapters import common
+from draftgate.adapters.wording import told
 from draftgate.authoring import Call, Refused
 from draftgate.canonical import JsonObject, plain, same
 from draftgate.client import Answer, Report
@@ -80,7 +81,7 @@ class Passage:
         if answer.call and answer.has_result and answer.is_error:
             answer = replace(answer, result=report_of(answer.result).result)
         if answer.is_error or not is_native:
-            return self._message(common.told(answer), answer.is_error)
+            return self._message(told(answer), answer.is_error)
         output = answer.result if answer.call else self._replay(answer)
         for message in _messages_in(output) if answer.remarks else ():
             if message.tool_call_id == self.id:

@@ -20,6 +20,7 @@ from pydantic_core import to_jsonable_python
 
 from draftgate.adapters import common
 from draftgate.adapters.common import Adapter, Waiting, current_call
+from draftgate.adapters.wording import told
 from draftgate.authoring import Call
 from draftgate.canonical import JsonObject, parse, plain
 from draftgate.client import Answer, AsyncGate, ToolCall
@@ -216,9 +217,9 @@ class _GatedTool:
         result, remarks = answer.result, answer.remarks
         if self.outer.output_json_schema is not None:  # then the SDK takes nothing but an object
             is_plain = not (answer.is_error or remarks)
-            return to_jsonable_python(result) if is_plain else {"message": common.told(answer)}
+            return to_jsonable_python(result) if is_plain else {"message": told(answer)}
         if answer.is_error or self._name in self._adapter._offered:
-            return common.told(answer)
+            return told(answer)
         if not remarks:
             return result
         if ItemHelpers._convert_tool_output_as_structured(result) is None:

@@ -30,6 +30,7 @@ from pydantic_ai.toolsets.external import TOOL_SCHEMA_VALIDATOR
 
 from draftgate.adapters import common
 from draftgate.adapters.common import Adapter, Waiting, current_call
+from draftgate.adapters.wording import told
 from draftgate.authoring import Call, Refused
 from draftgate.canonical import JsonObject, same
 from draftgate.client import Answer, AsyncGate, Report
@@ -232,7 +233,7 @@ def _reply(answer: Answer) -> Any:
     if isinstance(result, ToolFailed):
         answer = replace(answer, result=result.message)
     if answer.is_error:
-        raise ToolFailed(common.told(answer))
+        raise ToolFailed(told(answer))
     is_stored = answer.call is None and answer.action and answer.action.execute == "agent"
     if is_stored and isinstance(result, dict) and result.get("kind") == "tool-return":
         with suppress(ValueError):

@@ -103,7 +103,8 @@ class _OnDemand(Mapping[str, Any]):
 
 class _Commands(TyperGroup):
     def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings | {"commands": _OnDemand()})
+        settings["commands"] = _OnDemand()
+        super().__init__(**settings)
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         for heading, names in _SECTIONS.items():
