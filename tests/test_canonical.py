@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from draftgate.canonical import encode, parse, plain, same
+from draftgate.canonical import Spellings, by_meaning, copy, encode, parse, plain, same
 from draftgate.errors import InvalidInput
 
 TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"))
@@ -78,6 +78,28 @@ def test_python_values():
 def test_python_values_without_one_meaning_are_refused(value):
     with pytest.raises(InvalidInput):
         plain(value, "x")
+
+
+@pytest.mark.parametrize(
+    ("text", "named"), [("é\0\ud800", "0000"), ("é\udfff\0", "DFFF"), ("\ud83d\ude00", "D83D")]
+)
+def test_the_first_unsafe_character_is_named(text, named):
+    with pytest.raises(InvalidInput, match=rf"x.1: text may not contain U\+{named}"):
+        plain(["é", text], "x")
+
+
+def test_a_value_is_walked_again_only_if_it_has_other_spellings():
+    simple, money = Spellings({"a": [1, 2.5, "x"]}, "x"), Spellings([Decimal("5.10")], "x")
+    assert simple.under(by_meaning) is simple.plain
+    assert (money.plain, money.under(by_meaning)) == (["5.10"], ["5.1"])
+
+
+def test_a_copy_shares_nothing_that_can_change():
+    original = {"rows": [{"tags": ["a"]}], "pair": (1, [2])}
+    copied = copy(original)
+    copied["rows"][0]["tags"].append("b")
+    copied["pair"][1].clear()
+    assert original == {"rows": [{"tags": ["a"]}], "pair": (1, [2])}
 
 
 def test_one_is_not_true():

@@ -17,6 +17,7 @@ from world import ADMIN, AGENT
 
 from draftgate import Call, Config, Draft, Mismatch, Proposal, tool
 from draftgate.errors import ConfigError, DraftRefused, InvalidInput, Unavailable
+from draftgate.tools.aside import MANY_VALUES
 from draftgate.tools.catalog import Catalog
 
 ALLOW_ALL = '[[rules]]\nname = "all"\ntools = ["*"]\ndecision = "allow"\n'
@@ -310,3 +311,28 @@ async def test_a_write_on_a_thread_is_not_called_over_while_the_thread_runs():
     await asyncio.sleep(0)
     go_on.set()
     assert await running == "sent"
+
+
+@pytest.mark.parametrize("has_draft_step", [False, True])
+async def test_very_many_values_are_checked_off_the_event_loop(world, has_draft_step):
+    threads = set()
+
+    def noted(amounts):
+        threads.add(threading.current_thread())
+        return amounts
+
+    @tool
+    async def pay(amounts: Annotated[list[int], AfterValidator(noted)]): ...
+
+    async def draft(amounts: Annotated[list[int], AfterValidator(noted)]):
+        return Draft({"amounts": amounts})
+
+    if has_draft_step:
+        pay.draft(draft)
+    amounts = [*range(MANY_VALUES)]
+
+    assert (await run(world, pay, {"amounts": amounts}, config="")).params == {"amounts": amounts}
+    assert threads
+    assert threading.current_thread() not in threads
+    with pytest.raises(InvalidInput, match=rf"input.amounts.{MANY_VALUES}"):
+        await world.propose("pay", {"amounts": [*amounts, "x"]})

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from draftgate.canonical import digest, encode
@@ -86,6 +87,8 @@ class Policy:
         )
         self.text = self._text()
         self.version = digest(self.text.encode())
+        self._weighed = lru_cache(256)(self._weigh)
+        self._other_form: Policy | None = None
 
     def values(
         self,
@@ -119,22 +122,25 @@ class Policy:
     ) -> Verdict:
         """What the rules decide, and what it would take from each budget. See `within_budgets`."""
         values = self.values(draft, tenant, requester, agent, now) if self.has_conditions else None
-        matched: list[Rule] = []
+        matched: list[int] = []
         charges: list[Charge] = []
         clause: Clause
         try:
-            for clause, when in self.rules:
+            for place, (clause, when) in enumerate(self.rules):
                 if when is None or when.holds(values):
                     if clause.decision == "deny":
                         return self._deny(clause, f'Denied by rule "{clause.name}".')
-                    matched.append(clause)
+                    matched.append(place)
             for compiled in self.budgets:
                 clause = compiled.budget
                 charges.append(compiled.charge(values))
         except ConditionError as error:
             what = f'{clause.kind.title()} "{clause.name}"'
             return self._deny(clause, f"{what} could not be evaluated ({error}).")
-        return self._weigh(matched, tuple(charges))
+        verdict = self._weighed(*matched)
+        if charges and verdict.decision != "deny":
+            return replace(verdict, charges=tuple(charges))
+        return verdict
 
     def within_budgets(self, verdict: Verdict, taken: Callable[[Charge], Decimal]) -> Verdict:
         """The verdict, given what other actions have taken."""
@@ -154,7 +160,11 @@ class Policy:
 
     def about(self, tool: ToolSpec) -> "Policy":
         """The same rules, for another form of the tool."""
-        return Policy(tool, self.rules, self.budgets, self.default_approvers, self.mode)
+        other = self._other_form
+        if other is None or other.tool != tool:
+            other = Policy(tool, self.rules, self.budgets, self.default_approvers, self.mode)
+            self._other_form = other
+        return other
 
     def for_a_repeat(self, verdict: Verdict) -> Verdict:
         """A write that may already have happened goes to a person, whatever allowed it."""
@@ -178,7 +188,9 @@ class Policy:
             passkey=clause.passkey,
         )
 
-    def _weigh(self, matched: list[Rule], charges: tuple[Charge, ...]) -> Verdict:
+    def _weigh(self, *places: int) -> Verdict:
+        """What these rules come to together, which is the same for every call that they match."""
+        matched = [self.rules[place].rule for place in places]
         reviews = [rule for rule in matched if rule.decision == "review"]
         deciding = reviews or matched
         lifetimes = (rule.expires_in for rule in deciding if rule.expires_in)
@@ -189,7 +201,6 @@ class Policy:
             tuple(map(self.requirement, reviews)),
             delay=max((rule.delay for rule in matched if rule.delay), default=None),
             use_within=min((rule.use_within for rule in matched if rule.use_within), default=None),
-            charges=charges,
         )
         if verdict.delay and verdict.use_within and verdict.use_within <= verdict.delay:
             hasty = next(rule for rule in matched if rule.use_within == verdict.use_within)

@@ -10,6 +10,7 @@ from draftgate.config import AgentToolSettings
 from draftgate.core.drafts import Drafted, ToolSpec
 from draftgate.core.sensitivity import sensitive_names
 from draftgate.errors import ConfigError
+from draftgate.tools.aside import aside_if_many
 from draftgate.tools.drafts import NO_DRAFT, assemble
 from draftgate.tools.line import Line
 from draftgate.tools.options import Traits
@@ -49,14 +50,17 @@ class AgentTool:
         pass
 
     async def draft(self, input: JsonObject, proposal: Proposal) -> Drafted:
-        params, spec = self._schema.complete(input, "input"), self.spec
-        return assemble(spec.name, params, self._schema.typed(params), NO_DRAFT, spec.summary)
+        return await aside_if_many(input, self._canonical, input)
 
     async def run(self, call: Call, line: Line | None) -> NoReturn:
         raise Refused(f"Only its agent can run {self.spec.name}.")
 
     async def verify(self, call: Call) -> None:
         return None
+
+    def _canonical(self, input: JsonObject) -> Drafted:
+        params, spec = self._schema.complete(input, "input"), self.spec
+        return assemble(spec.name, params, self._schema.typed(params), NO_DRAFT, spec.summary)
 
 
 def described(draft: Drafted, description: JsonObject) -> Drafted:

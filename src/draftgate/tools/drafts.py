@@ -11,6 +11,7 @@ from draftgate.canonical import JsonObject, Spellings, by_meaning, encode, plain
 from draftgate.core.drafts import Drafted
 from draftgate.core.numbers import ForRules
 from draftgate.errors import DraftRefused, InvalidInput
+from draftgate.tools.aside import aside_if_many
 from draftgate.tools.faults import first_fault, printable
 
 MOST_SCOPES = 1000
@@ -43,7 +44,8 @@ async def from_step(tool: str, step: Awaitable[Any], canonical: Canonical) -> Dr
         checked = _CheckedDraft.__pydantic_validator__.validate_python(vars(draft))
         # Models in these parts go by their field names, and keep their computed fields.
         parts = _CheckedDraft.__pydantic_serializer__.to_python(checked)
-        return canonical(plain(checked.params, "params"), "params", parts)
+        params = plain(checked.params, "params")  # a copy, before the step's own code runs again
+        return await aside_if_many(params, canonical, params, "params", parts)
     except (ValidationError, InvalidInput) as error:
         cause = first_fault(error) if isinstance(error, ValidationError) else error.detail
         cause = re.sub(r"^(facts|state|changes)\..*?: ", r"\1: ", cause)  # keys are content too

@@ -17,6 +17,7 @@ from draftgate.canonical import JsonObject, Spellings, digest, encode, plain, sa
 from draftgate.core.drafts import Drafted, ToolSpec
 from draftgate.core.sensitivity import sensitive_names
 from draftgate.errors import ConfigError, DraftRefused, InvalidInput
+from draftgate.tools.aside import aside_if_many
 from draftgate.tools.drafts import NO_DRAFT, assemble, from_step
 from draftgate.tools.line import Line
 from draftgate.tools.modules import syntax
@@ -65,9 +66,8 @@ class PythonTool:
 
     async def draft(self, input: JsonObject, proposal: Proposal) -> Drafted:
         if self._definition.draft_step is None:
-            return self._canonical(input, "input", NO_DRAFT)
-        given = self._input.validate(input, "input")
-        plain(_dump(given, round_trip=False), "input")  # refuses "NaN", and times with no offset
+            return await aside_if_many(input, self._canonical, input, "input", NO_DRAFT)
+        given = await aside_if_many(input, self._checked, input)
         step = partial(self._definition.draft_step, **self._input.arguments(given, proposal))
         return await from_step(self.spec.name, self._call(step), self._canonical)
 
@@ -79,6 +79,11 @@ class PythonTool:
     async def verify(self, call: Call) -> Any:
         step = self._definition.verify_step
         return await self._call(partial(step, call)) if step else None
+
+    def _checked(self, input: JsonObject) -> BaseModel:
+        given = self._input.validate(input, "input")
+        plain(_dump(given, round_trip=False), "input")  # refuses "NaN", and times with no offset
+        return given
 
     def _canonical(self, given: JsonObject, field: str, draft: dict[str, Any]) -> Drafted:
         """The one place where parameters are made, for preview, policy, approval and execution."""
