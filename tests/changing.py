@@ -1,11 +1,9 @@
-"""A tool whose draft shows whole texts, and the hardest texts to compare. Run it to time them."""
+"""A tool whose draft shows whole texts, and the hardest texts to compare."""
 
 import random
-import time
 from typing import Any
 
 from draftgate import Change, Draft, tool
-from draftgate.diffs import diff_changes
 
 SOURCE = "".join(f"limit_{number} = {number * 10}\n" for number in range(1, 2001))
 EDITED = SOURCE.replace("limit_1000 = 10000\n", "limit_1000 = 19000\n")
@@ -60,11 +58,3 @@ def hard_changes(size):
         for number in range(1000)
     ]
     return changes
-
-
-if __name__ == "__main__":
-    for size in (100_000, 1_000_000, 4_000_000):
-        for name, texts in hard_changes(size).items():
-            start = time.process_time()
-            diff_changes([vars(Change(*change)) for change in texts])
-            print(f"{size:>9,}  {name:<22} {(time.process_time() - start) * 1000:5.0f} ms")

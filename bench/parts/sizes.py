@@ -1,0 +1,280 @@
+"""What a large action costs at each interface, and how long other callers wait beside it."""
+
+import asyncio
+import io
+import shutil
+import time
+import tracemalloc
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, redirect_stdout
+from functools import partial
+from pathlib import Path
+from statistics import median, quantiles
+from typing import Any, NamedTuple
+
+import httpx2
+import msgspec
+from playwright.async_api import async_playwright
+
+from bench import large, report, site, target
+from bench.contestants import Setting
+from bench.large import SHAPES, Large
+from bench.parts import Bench
+from bench.roster import DATABASES
+from draftgate import Gateway
+from draftgate.cli.review import print_action
+from draftgate.diffs import diff_changes
+from draftgate.notify import wording
+from draftgate.server import create_app
+
+SIZES = {"40 kB": 40_000, "400 kB": 400_000, "4 MB": 4_000_000}
+STEPS = ("Propose", "Notice", "Approve and run", "API answer", "Page", "Terminal", "Diff")
+_BESIDE = ("One text", "Many records", "A file, all new")
+_LOADED = "(([one]) => one.domComplete - one.responseStart)(performance.getEntries())"
+_QUIET = [
+    *("--disable-background-networking", "--disable-component-update", "--disable-quic"),
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+_NOTICE = 40_000  # characters
+
+Meter = Callable[[str], AbstractContextManager[None]]
+
+
+class Keys(NamedTuple):
+    agent: str
+    approver: str
+    link: str
+
+
+class _Held(msgspec.Struct):
+    """Little of an answer is read, so that the time is the gateway's."""
+
+    id: str
+    digest: str
+    state: str
+
+
+class Callers:
+    """An agent and an approver, over HTTP."""
+
+    def __init__(self, http: httpx2.AsyncClient, keys: Keys) -> None:
+        self._http, self._keys = http, keys
+
+    async def propose(self, tool: str, input: bytes) -> _Held:
+        body = {"tool": tool, "input": msgspec.Raw(input), "run_id": str(uuid.uuid4())}
+        return await self._ask(self._keys.agent, "actions", body, "pending")
+
+    async def approve(self, held: _Held) -> None:
+        path = f"actions/{held.id}/approve?wait={site.WAIT}"
+        await self._ask(self._keys.approver, path, {"digest": held.digest}, "executed")
+
+    async def get(self, held: _Held) -> None:
+        await self._ask(self._keys.approver, f"actions/{held.id}", None, "executed")
+
+    @property
+    def cookie(self) -> str:
+        return "; ".join(f"{name}={value}" for name, value in self._http.cookies.items())
+
+    def address_of(self, held: _Held) -> str:
+        return str(self._http.base_url.join(f"/actions/{held.id}"))
+
+    async def open_page(self, held: _Held) -> None:
+        page = (await self._http.get(self.address_of(held))).raise_for_status()
+        _require(b'id="parameters"' in page.content, "A page did not show its action")
+
+    async def cycle(self, tool: str, input: bytes) -> None:
+        await self.approve(await self.propose(tool, input))
+
+    async def _ask(self, token: str, path: str, body: Any, state: str) -> _Held:
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        method, content = ("POST", msgspec.json.encode(body)) if body else ("GET", None)
+        answer = await self._http.request(method, f"/v1/{path}", content=content, headers=headers)
+        held = msgspec.json.decode(answer.raise_for_status().content, type=_Held)
+        _require(held.state == state, f"An action was {held.state}, not {state}")
+        return held
+
+
+def measure(bench: Bench) -> str:
+    times, peaks = zip(*(asyncio.run(_costs(bench, shape)) for shape in SHAPES), strict=True)
+    heads = f"{' / '.join(SIZES)}, {DATABASES[bench.databases[0]]}"
+    waits = [row for one in bench.databases for row in asyncio.run(_waits(bench, one))]
+    tables = [
+        report.table([f"Processor time in ms at {heads}", *STEPS], times),
+        report.table([f"Peak of Python's memory in MB at {heads}", *STEPS], peaks),
+        report.table(["A small cycle over HTTP, in ms, beside", "Median", "p99", "Cycles"], waits),
+    ]
+    if chromium := shutil.which("chromium"):
+        loads = asyncio.run(_loads(bench, chromium))
+        tables.append(report.table(["The largest page in Chromium", "To load, ms"], loads))
+    return "\n\n".join(tables)
+
+
+async def _costs(bench: Bench, shape: str) -> tuple[list[str], list[str]]:
+    """The largest size runs once. Memory has a run of its own, for tracing it takes time."""
+    times: dict[str, list[float]] = {step: [] for step in STEPS}
+    peaks: dict[str, list[float]] = {step: [] for step in STEPS}
+    with bench.empty(bench.databases[0]) as setting:
+        async with _embedded(setting) as (gateway, callers):
+            follow = partial(_follow, gateway, callers)
+            await follow(SHAPES[shape](1000, setting.folder / "file"), partial(_timed, {}))
+            for size in SIZES.values():
+                call = SHAPES[shape](max(1000, bench.scaled(size)), setting.folder / "file")
+                runs: dict[str, list[float]] = {}
+                for _ in range(1 if size == max(SIZES.values()) else bench.runs):
+                    await follow(call, partial(_timed, runs))
+                for step, taken in runs.items():
+                    times[step].append(median(taken))
+                await follow(call, partial(_traced, peaks))
+    return _row(shape, times), _row(shape, peaks)
+
+
+async def _follow(gateway: Gateway, callers: Callers, call: Large, meter: Meter) -> None:
+    input = msgspec.json.encode(call.input)
+    with meter("Propose"):
+        held = await callers.propose(call.tool, input)
+    view = await gateway.get(site.APPROVER, held.id)
+    with meter("Notice"):
+        words = wording.about("requested", view, _NOTICE)
+        notice = wording.plain(words.sections, view.url, _NOTICE)
+    with meter("Approve and run"):
+        await callers.approve(held)
+    with meter("API answer"):
+        await callers.get(held)
+    with meter("Page"):
+        await callers.open_page(held)
+    view = await gateway.get(site.APPROVER, held.id)
+    with meter("Terminal"), redirect_stdout(io.StringIO()) as terminal:
+        print_action(view)
+    _require(view.result is not None, "A result was not kept")
+    _require(held.id in notice and held.digest in terminal.getvalue(), "An action was not shown")
+    if view.changes:
+        with meter("Diff"):
+            (diff,) = diff_changes(view.changes)
+        _require(diff is not None, "Two files were not compared")
+
+
+@contextmanager
+def _timed(figures: dict[str, list[float]], step: str) -> Iterator[None]:
+    began = time.process_time()
+    yield
+    figures.setdefault(step, []).append(1000 * (time.process_time() - began))
+
+
+@contextmanager
+def _traced(figures: dict[str, list[float]], step: str) -> Iterator[None]:
+    tracemalloc.start()
+    yield
+    figures[step].append(tracemalloc.get_traced_memory()[1] / 1e6)
+    tracemalloc.stop()
+
+
+def _row(shape: str, figures: dict[str, list[float]]) -> list[str]:
+    return [shape, *(" / ".join(map(_figure, figures[step])) for step in STEPS)]
+
+
+def _figure(number: float) -> str:
+    return f"{number:.1f}" if number < 10 else f"{number:,.0f}"
+
+
+async def _waits(bench: Bench, database: str) -> list[list[str]]:
+    """In a real server. One caller sends small cycles, and another large work without a pause."""
+    async with _served(bench, database) as (callers, file):
+        beside = partial(_beside, callers, bench.seconds)
+        figures = {"nothing": await beside(partial(asyncio.sleep, 0.05))}
+        for shape in _BESIDE:
+            tool, input = SHAPES[shape](_largest(bench), file)
+            sent, name = msgspec.json.encode(input), shape.lower()
+            figures[f"cycles of {name}"] = await beside(partial(callers.cycle, tool, sent))
+            held = await callers.propose(tool, sent)
+            figures[f"pages of {name}"] = await beside(partial(callers.open_page, held))
+    return [[f"{DATABASES[database]}, {name}", *cells] for name, cells in figures.items()]
+
+
+async def _beside(
+    callers: Callers, seconds: float, work: Callable[[], Awaitable[None]]
+) -> list[str]:
+    async def stream() -> None:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            await work()
+
+    streaming, times = asyncio.create_task(stream()), list[float]()
+    while not streaming.done() or len(times) < 2:
+        input = {"order_id": str(uuid.uuid4()), "amount": target.AMOUNT}
+        began = time.perf_counter()
+        await callers.cycle("refund", msgspec.json.encode(input))
+        times.append(1000 * (time.perf_counter() - began))
+    await streaming
+    p99 = quantiles(times, n=100, method="inclusive")[-1]
+    return [_figure(median(times)), _figure(p99), f"{len(times):,}"]
+
+
+async def _loads(bench: Bench, chromium: str) -> list[list[str]]:
+    """On a phone's screen, from the first byte."""
+    rows = []
+    async with _served(bench, bench.databases[0]) as (callers, file), async_playwright() as driver:
+        browser = await driver.chromium.launch(executable_path=chromium, args=_QUIET)
+        page = await browser.new_page(viewport={"width": 390, "height": 844})
+        await page.set_extra_http_headers({"Cookie": callers.cookie})
+        for shape in ("A file, one edit", "A file, many edits"):
+            tool, input = SHAPES[shape](_largest(bench), file)
+            held = await callers.propose(tool, msgspec.json.encode(input))
+            await page.goto(callers.address_of(held), timeout=120_000)
+            _require(await page.locator("#changes").count() == 1, "A page showed no changes")
+            rows.append([shape, _figure(await page.evaluate(_LOADED))])
+        await browser.close()
+    return rows
+
+
+def _largest(bench: Bench) -> int:
+    return max(1000, bench.scaled(max(SIZES.values())))
+
+
+@asynccontextmanager
+async def _served(bench: Bench, database: str) -> AsyncIterator[tuple[Callers, Path]]:
+    """With a file for the shapes to use."""
+    with bench.empty(database) as setting:
+        async with Gateway(config := _configure(setting)) as gateway:
+            keys = await _enrol(gateway)
+        with site.served(config) as url:
+            async with _signed_in(url, keys) as callers:
+                yield callers, setting.folder / "file"
+
+
+@asynccontextmanager
+async def _embedded(setting: Setting) -> AsyncIterator[tuple[Gateway, Callers]]:
+    async with Gateway(_configure(setting)) as gateway:
+        transport = httpx2.ASGITransport(create_app(gateway))
+        async with _signed_in(gateway.url, await _enrol(gateway), transport) as callers:
+            yield gateway, callers
+
+
+@asynccontextmanager
+async def _signed_in(
+    url: str, keys: Keys, transport: httpx2.ASGITransport | None = None
+) -> AsyncIterator[Callers]:
+    client = httpx2.AsyncClient(base_url=url, transport=transport, timeout=120, trust_env=False)
+    async with client as http:
+        await http.post(f"/signin/{keys.link}")
+        yield Callers(http, keys)
+
+
+def _configure(setting: Setting) -> Path:
+    file = site.configure(setting, tools=large.__name__)
+    file.write_text(file.read_text() + large.RULE)
+    return file
+
+
+async def _enrol(gateway: Gateway) -> Keys:
+    await site.enrol(gateway)
+    return Keys(
+        await gateway.tokens.for_agent(site.AGENT.name, site.AGENT.acts_for),
+        await gateway.tokens.for_person(site.APPROVER.name),
+        await gateway.tokens.link(site.APPROVER.name),
+    )
+
+
+def _require(holds: bool, complaint: str) -> None:
+    if not holds:
+        raise SystemExit(f"{complaint}, so there are no figures.")
