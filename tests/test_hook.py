@@ -78,7 +78,7 @@ def test_with_nothing_to_do_it_loads_no_client_and_no_sdk(hook):
     for event in (read, AFTER, batch("ok")):
         done = hook(event, program=(sys.executable, "-X", "importtime", "-m", "draftgate.cli"))
         assert (done.returncode, done.stdout) == (0, b"{}\n")
-        assert not {b"httpx2", b"pydantic", b"claude_agent_sdk"} & {*done.stderr.split()}
+        assert not {b"httpcore2", b"pydantic", b"claude_agent_sdk"} & {*done.stderr.split()}
 
 
 async def test_the_key_is_private_and_a_replay_gets_the_result(gateway, tmp_path):

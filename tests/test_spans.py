@@ -187,7 +187,7 @@ async def test_an_agent_that_does_not_trace_loads_and_sends_nothing(lone):
     async with lone.served() as url:
         command = [sys.executable, "-c", code, url, token]
         loaded = (await asyncio.to_thread(subprocess.check_output, command, text=True)).split()
-    assert "httpx2" in loaded and not {"opentelemetry", "prometheus_client"} & {*loaded}
+    assert "httpcore2" in loaded and not {"opentelemetry", "prometheus_client"} & {*loaded}
 
 
 async def test_spans_are_off_unless_configured(lone):
