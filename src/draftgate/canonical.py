@@ -18,8 +18,6 @@ from typing import Any
 
 import jiter
 import msgspec
-from pydantic import BaseModel, Secret, SecretBytes, SecretStr
-from pydantic_core import to_jsonable_python
 
 from draftgate.errors import InvalidInput
 
@@ -125,7 +123,7 @@ class Spellings:
 def by_meaning(value: Any, written: Any) -> Any:
     """One spelling for each decimal and instant, so that 5.10 and 5.1 are the same request."""
     if isinstance(value, datetime):
-        return to_jsonable_python(value.astimezone(UTC))
+        return _jsonable(value.astimezone(UTC))
     if isinstance(value, Decimal):
         trimmed = written.rstrip("0").rstrip(".") if "." in written else written
         return trimmed if value else "0"
@@ -178,7 +176,7 @@ def _quantity(value: Any) -> Any:
     if isinstance(value, datetime):
         if value.utcoffset() is None:
             raise _Unfit("a time needs an offset, as in 2030-01-31T09:00:00Z")
-        return to_jsonable_python(value)
+        return _jsonable(value)
     if not math.isfinite(number := float(value)):
         raise _Unfit("a number must be finite")
     # `repr` gives the digits that were written, not those of their binary neighbour.
@@ -189,20 +187,30 @@ def _quantity(value: Any) -> Any:
     return int(Decimal(digits)) if number.is_integer() and abs(number) < 2**63 else number
 
 
+def _jsonable(value: Any) -> Any:
+    """Plain values need no pydantic, and Claude Code's hook would wait for its import."""
+    from pydantic_core import to_jsonable_python
+
+    return to_jsonable_python(value)
+
+
 def _simpler(value: Any) -> Any:
     """One step towards JSON. Pydantic alone would write NaN as null and a secret as asterisks."""
-    if isinstance(value, Secret | SecretStr | SecretBytes):
-        raise _Unfit("approvers see it, so it cannot hold a secret")
     if isinstance(value, Iterator):
         raise _Unfit("an iterator can be read only once, so it cannot be shown; use a list")
     if isinstance(value, Enum):
         return value.value
-    if isinstance(value, BaseModel):
-        return value.model_dump(by_alias=True, round_trip=True)
     if is_dataclass(value) and not isinstance(value, type):
         return {one.name: getattr(value, one.name) for one in fields(value)}
+
+    from pydantic import BaseModel, Secret, SecretBytes, SecretStr
+
+    if isinstance(value, Secret | SecretStr | SecretBytes):
+        raise _Unfit("approvers see it, so it cannot hold a secret")
+    if isinstance(value, BaseModel):
+        return value.model_dump(by_alias=True, round_trip=True)
     with suppress(ValueError):
-        if type(simpler := to_jsonable_python(value)) is not type(value):
+        if type(simpler := _jsonable(value)) is not type(value):
             return simpler
     raise _Unfit(f"the type {type(value).__name__} cannot be written as JSON")
 
