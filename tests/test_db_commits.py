@@ -5,15 +5,17 @@ from contextlib import ExitStack, suppress
 
 import psycopg
 import pytest
-from sqlalchemy import event, make_url
+from sqlalchemy import make_url
 from sqlalchemy.exc import OperationalError
 from world import World
 
 from draftgate import errors
 from draftgate.core.action import Event
+from draftgate.store import transactions
+from draftgate.store.batch import Batch
 from support.postgres import Postgres, find_binaries
 
-COMMIT = b"Q\0\0\0\x0bCOMMIT\0"
+COMMIT = b"\0COMMIT\0"
 
 
 class Relay:
@@ -86,6 +88,25 @@ async def relayed(postgres, tmp_path, monkeypatch):
         yield world
         relay.is_away = False
     await relay.close()
+
+
+def fail_next_commit(monkeypatch):
+    """Of a transaction that has events. Returns the failures that are still to come."""
+    failures = [OperationalError("", None, OSError("disk I/O error"))]
+    flush, send, armed = Batch.flush, transactions.send, []
+
+    def flushing(batch):
+        armed.extend(batch.recorded)
+        flush(batch)
+
+    def sending(connection, sql, *arguments):
+        if sql == "COMMIT" and armed and failures:
+            raise failures.pop()
+        return send(connection, sql, *arguments)
+
+    monkeypatch.setattr(Batch, "flush", flushing)
+    monkeypatch.setattr(transactions, "send", sending)
+    return failures
 
 
 class Probe:
@@ -201,15 +222,9 @@ async def test_markers_of_writers_long_gone_are_cleared_away(relayed):
         assert await probe.ask("SELECT count(*) FROM settings WHERE name ~ '^writer:'") == 2
 
 
-async def test_what_failed_to_commit_is_never_read(world):
+async def test_what_failed_to_commit_is_never_read(world, monkeypatch):
     probe = Probe(world.gateway.store)
-    failures = [OperationalError("", None, OSError("disk I/O error"))]
-
-    def fail_once(connection):
-        if failures:
-            raise failures.pop()
-
-    event.listen(await probe.store.query(lambda link: link.engine), "commit", fail_once)
+    fail_next_commit(monkeypatch)
     with pytest.raises(errors.Unavailable):
         await probe.write()
     assert [await probe.kept() for _ in range(8)] == [0] * 8  # whichever connection answers
@@ -219,16 +234,18 @@ async def test_what_failed_to_commit_is_never_read(world):
 
 async def test_a_full_sqlite_file_is_unavailable_until_there_is_room(lone):
     probe = Probe(lone.gateway.store)
-    pages = [1]
 
-    def limit(connection, *_):
-        connection.execute(f"PRAGMA max_page_count = {pages[0]}")
+    def limit(pages):
+        pragma = f"PRAGMA max_page_count = {pages}"
+        return probe.store.write(
+            "default", lambda batch: batch.connection.exec_driver_sql(pragma).all()
+        )
 
-    event.listen(await probe.store.query(lambda link: link.engine), "checkout", limit)
+    await limit(1)
     with pytest.raises(errors.Unavailable) as refusal:
         await probe.write("x" * 100_000)
     assert "disk is full" in str(refusal.value.__cause__)
-    pages[0] = 1_000_000
+    await limit(1_000_000)
     await probe.write("x" * 100_000)
     assert (await probe.kept(), probe.announced) == (1, 1)
 

@@ -5,9 +5,9 @@ that one guard patched out, which shows that the story can fail and that the gua
 """
 
 from contextlib import suppress
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 from test_tampering import edit
 from world import AGENT
 

@@ -4,8 +4,7 @@ import stat
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import event
-from sqlalchemy.exc import OperationalError
+from test_db_commits import fail_next_commit
 from world import ADMIN, World
 
 from draftgate import errors
@@ -100,18 +99,11 @@ async def test_a_state_change_and_its_events_commit_together(world):
     assert world.shop.writes == []
 
 
-async def test_an_outcome_is_kept_until_the_database_takes_it(world):
+async def test_an_outcome_is_kept_until_the_database_takes_it(world, monkeypatch):
     verifying = world.shop.hold("verify")
     action = await world.refund(100)
     await verifying.reached.wait()
-    failures = [OperationalError("", None, OSError("disk full"))]
-
-    def fail_once(connection):
-        if failures:
-            raise failures.pop()
-
-    engine = await world.gateway.store.query(lambda connection: connection.engine)
-    event.listen(engine, "commit", fail_once)
+    failures = fail_next_commit(monkeypatch)
     verifying.opened.set()
     assert (await world.get(action, wait=10)).state == "completed"
     assert (failures, len(world.shop.writes)) == ([], 1)

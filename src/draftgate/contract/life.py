@@ -109,7 +109,7 @@ def _effect(state: State, policy: Policy) -> str:
 
 
 def _ruled_out(policy: Policy) -> set[type[commands.Command]]:
-    applies = {
+    applies: dict[type[commands.Command], bool] = {
         commands.ApproveAlike: has_grants(policy),
         commands.BreakGlass: has_glass(policy),
         commands.CloseReview: has_glass(policy),
@@ -146,7 +146,20 @@ def _judged(states: list[State]) -> Iterator[Move]:
     blank: dict[str, Any] = dict.fromkeys(
         ("id", "tenant", "requester", "agent", "run_id", "tool", "summary", "fingerprint"), ""
     )
-    overdue = Terms(**blank, locks=(), required=(), created_at=now, expires_at=now)
+    overdue = Terms(
+        **blank,
+        risk="high",
+        effect="irreversible",
+        decision="review",
+        execute="manual",
+        maximum_uses=1,
+        params={},
+        scope=[],
+        locks=(),
+        required=(),
+        created_at=now,
+        expires_at=now,
+    )
     alike: dict[tuple[str, State], list[State]] = defaultdict(list)
     for is_altered in (False, True):
         for state in states:

@@ -88,8 +88,13 @@ def sees_everything(actor: Actor) -> bool:
 
 
 def may_see(actor: Actor, action: Action) -> bool:
-    standings = (is_owner, is_approver, is_on_call, is_editor)
-    is_concerned = sees_everything(actor) or any(has(actor, action) for has in standings)
+    is_concerned = (
+        is_owner(actor, action)
+        or is_approver(actor, action)
+        or sees_everything(actor)
+        or is_on_call(actor, action)
+        or is_editor(actor, action)
+    )
     return is_concerned and actor.may_use(action.terms.tool)
 
 
@@ -127,7 +132,10 @@ _DEEDS: dict[type[Request], str] = {
 
 
 def may(actor: Actor, request: type[Request], action: Action) -> bool:
-    return any(standing(actor, action) for standing in WHO_MAY[request][1])
+    for standing in WHO_MAY[request][1]:  # noqa: SIM110, for a generator takes twice as long
+        if standing(actor, action):
+            return True
+    return False
 
 
 def must_sign(actor: Actor, request: type[Request], action: Action) -> bool:

@@ -28,8 +28,11 @@ class GrantUse(Struct, frozen=True):
     expires_at: datetime
 
 
-class Terms(Struct, frozen=True, kw_only=True):
-    """Everything that an approval is bound to. The action's digest is taken over these."""
+class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Everything that an approval is bound to. The action's digest is taken over these.
+
+    A member that has its default is left out of the stored bytes, so no default may ever change.
+    """
 
     id: str
     tenant: str
@@ -43,8 +46,8 @@ class Terms(Struct, frozen=True, kw_only=True):
     upstream: str | None = None
     tool_version: str = ""
     policy_version: str = ""
-    risk: Risk = "high"
-    effect: Effect = "irreversible"
+    risk: Risk
+    effect: Effect
     undoable: bool = False
     undoes: str | None = None
     affected: str | None = None
@@ -55,9 +58,9 @@ class Terms(Struct, frozen=True, kw_only=True):
     """Where a mask may stand for something other than a sensitive value."""
     input: JsonObject = {}
     rationale: str | None = None
-    params: JsonObject = {}
+    params: JsonObject
     summary: str
-    scope: list[str] = []
+    scope: list[str]
     observed: JsonObject = {}
     """The draft's `state`."""
     facts: JsonObject = {}
@@ -67,7 +70,7 @@ class Terms(Struct, frozen=True, kw_only=True):
     """Shared by actions with the same tool and parameters."""
     locks: tuple[str, ...]
     """One for each scope, the implicit one included. A read has none."""
-    decision: Decision = "review"
+    decision: Decision
     rules: tuple[str, ...] = ()
     repeats: str | None = None
     """An identical action that was lately unknown, or answered with an error."""
@@ -86,14 +89,14 @@ class Terms(Struct, frozen=True, kw_only=True):
     earlier_secrets: JsonObject = {}
     """Those of the actions that it replaces, whose texts it may still hold."""
     by_hand: bool = False
-    execute: ExecuteMode = "manual"
+    execute: ExecuteMode
     until_delivered: bool = False
     """Whether its call stands for it only until the caller has been told the outcome."""
     check_after: timedelta | None = None
     """How soon a doubt is first looked into. None if the tool gives no means to."""
     for_rules: JsonObject = {}
     """The `params` and `facts` as rules saw them, where that differs."""
-    maximum_uses: int = 1
+    maximum_uses: int
     idempotency_key: str = ""
     created_at: datetime
     expires_at: datetime
@@ -256,7 +259,9 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def approvals(self) -> list[Vote]:
         """Those that have not been taken back."""
-        last = {vote.by: vote for vote in self.votes if vote.decision != "reject"}
+        if len(votes := self.votes) < 2:
+            return [*votes] if votes and votes[0].decision == "approve" else []
+        last = {vote.by: vote for vote in votes if vote.decision != "reject"}
         return [vote for vote in last.values() if vote.decision == "approve"]
 
     @property

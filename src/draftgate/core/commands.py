@@ -1,9 +1,10 @@
 """Everything that can be done to an action: first what callers ask, then what workers report."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, ClassVar, Literal
+
+from msgspec import Struct
 
 from draftgate.canonical import JsonObject
 from draftgate.core.action import Straggler, Terms
@@ -15,8 +16,7 @@ from draftgate.core.policy import Policy
 from draftgate.states import Code, Resolution, State
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Struct, frozen=True):
     """A command from a caller. `access` says who may make each."""
 
     verb: ClassVar[str]
@@ -24,33 +24,30 @@ class Request:
     note: str | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Authorize(Request):
+class Authorize(Request, frozen=True, kw_only=True):
     digest: str
     signature: Signature | Unsound | None = None
     """What came of checking the caller's assertion against this verb and this digest."""
 
 
-class Approve(Authorize):
+class Approve(Authorize, frozen=True):
     verb = "approve"
 
 
-class ApproveAlike(Approve):
+class ApproveAlike(Approve, frozen=True):
     """Approve it, and make a standing grant for ones like it."""
 
     verb = "grant"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Amend(Request):
+class Amend(Request, frozen=True, kw_only=True):
     verb = "amend"
     digest: str
     replacement: Terms | None = None
     """Without one, this only asks whether there may be."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class BreakGlass(Authorize):
+class BreakGlass(Authorize, frozen=True, kw_only=True):
     """Its note is the reason."""
 
     verb = "break_glass"
@@ -59,40 +56,39 @@ class BreakGlass(Authorize):
     """An action of this person's whose review is overdue."""
 
 
-class Reveal(Request):
+class Reveal(Request, frozen=True):
     """See its sensitive values."""
 
     verb = "reveal"
 
 
-class CloseReview(Request):
+class CloseReview(Request, frozen=True):
     verb = "close_review"
 
 
-class Withdraw(Request):
+class Withdraw(Request, frozen=True):
     verb = "withdraw"
 
 
-class Veto(Request):
+class Veto(Request, frozen=True):
     """Reject an action that is approved, and has not started."""
 
     verb = "veto"
 
 
-class MarkDone(Request):
+class MarkDone(Request, frozen=True):
     verb = "mark_done"
 
 
-class Reject(Request):
+class Reject(Request, frozen=True):
     verb = "reject"
 
 
-class Cancel(Request):
+class Cancel(Request, frozen=True):
     verb = "cancel"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Retry(Request):
+class Retry(Request, frozen=True, kw_only=True):
     verb = "retry"
     is_duplicate: bool = False
     """Whether an identical action has happened, of which its approvers were not told."""
@@ -102,78 +98,68 @@ class Retry(Request):
     """Who has rejected an identical action, if that still stands."""
 
 
-class Reopen(Request):
+class Reopen(Request, frozen=True):
     verb = "reopen"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Resolve(Request):
+class Resolve(Request, frozen=True, kw_only=True):
     verb = "resolve"
     outcome: Resolution
     attempt: int | None = None
     """The one that the person looked into."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Execute(Request):
+class Execute(Request, frozen=True, kw_only=True):
     verb = "execute"
-    differences: list[JsonObject] = field(default_factory=list)
+    differences: list[JsonObject] = []
     """How the caller's call differs from the action's."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Take(Request):
+class Take(Request, frozen=True, kw_only=True):
     """Ask to run it in the caller's own process."""
 
     verb = "claim"
     holder: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Undo(Request):
+class Undo(Request, frozen=True, kw_only=True):
     verb = "undo"
     undo_id: str | None = None
     """The new action. Without one, this only asks whether there may be."""
 
 
-@dataclass(frozen=True, slots=True)
-class Claim:
+class Claim(Struct, frozen=True):
     """Take the action and its locks, to draft it again."""
 
     node: str
     lease_until: datetime
 
 
-@dataclass(frozen=True, slots=True)
-class Queue:
+class Queue(Struct, frozen=True):
     """Wait for a lock that another action holds."""
 
     lock: str
     holder: str
 
 
-@dataclass(frozen=True, slots=True)
-class Hold:
+class Hold(Struct, frozen=True):
     """Wait until writes are resumed."""
 
 
-@dataclass(frozen=True, slots=True)
-class Defer:
+class Defer(Struct, frozen=True):
     """Its tool has no room on this node. With no time, it has room again."""
 
     until: datetime | None
 
 
-@dataclass(frozen=True, slots=True)
-class Check:
+class Check(Struct, frozen=True):
     """Begin to look into a doubt."""
 
     stopped: tuple[Straggler, ...]
     """Those that are now known to have."""
 
 
-@dataclass(frozen=True, slots=True)
-class Distrust:
+class Distrust(Struct, frozen=True):
     """The database has been restored from a backup, and knows nothing of what came after it."""
 
     taken_at: datetime | None = None
@@ -181,34 +167,29 @@ class Distrust:
     """Those of the backup that may still be running, on the database that it came from."""
 
 
-@dataclass(frozen=True, slots=True)
-class Link:
+class Link(Struct, frozen=True):
     """This undo of it has ended without running, or turns out to have run after all."""
 
     undo_id: str
     has_run: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Look:
+class Look(Struct, frozen=True):
     """Nothing but the judging that comes before every command."""
 
 
-@dataclass(frozen=True, slots=True)
-class Sweep:
+class Sweep(Struct, frozen=True):
     """No worker on this node has the action: do what the time calls for."""
 
 
-@dataclass(frozen=True, slots=True)
-class Supersede:
+class Supersede(Struct, frozen=True):
     """An identical action, whose outcome was in doubt, has happened or may have."""
 
     twin: str
     is_sure: bool = True
 
 
-@dataclass(frozen=True, slots=True)
-class Echo:
+class Echo(Struct, frozen=True):
     """What people have rejected of the same requester's answers this one too."""
 
     error: str
@@ -216,8 +197,7 @@ class Echo:
     """The identical action, if one was rejected."""
 
 
-@dataclass(frozen=True, slots=True)
-class Erase:
+class Erase(Struct, frozen=True):
     """Remove its content, if it is finished. An operator asks for this, or retention does."""
 
     reason: Literal["action", "scope", "requester", "retention"]
@@ -225,36 +205,31 @@ class Erase:
     """It must have been at rest since then."""
 
 
-@dataclass(frozen=True, slots=True)
-class Deliver:
+class Deliver(Struct, frozen=True):
     """The caller has been told that the action came to this state, or turns out not to have."""
 
     state: State
     has_arrived: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Report:
+class Report(Struct, frozen=True):
     """A command from the worker that claimed the action under this attempt number."""
 
     attempt: int
 
 
-@dataclass(frozen=True, slots=True)
-class Renew(Report):
+class Renew(Report, frozen=True):
     lease_until: datetime
 
 
-@dataclass(frozen=True, slots=True)
-class Postpone(Report):
+class Postpone(Report, frozen=True):
     """Give the claim back: drafting again failed for a reason that may pass, or the node stops."""
 
     error: str
     diagnosis: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class Start(Report):
+class Start(Report, frozen=True):
     """Check everything again and, if it all holds, record the intent to write."""
 
     policy: Policy | None
@@ -265,16 +240,15 @@ class Start(Report):
     """Those of the action's people who are still active."""
     lease_until: datetime
     grant: Grant | None = None
-    passkeys: Mapping[str, Collection[str]] = field(default_factory=dict)
+    passkeys: Mapping[str, Collection[str]] = {}
     """The ids of those that its signers still hold."""
 
 
-class Vet(Start):
+class Vet(Start, frozen=True):
     """Check an approval that a person is to act on by hand. Nothing is drafted or started."""
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(Struct, frozen=True):
     """What a verify step said."""
 
     verdict: Literal["there", "absent", "wrong", "unclear", "unasked"]
@@ -283,8 +257,7 @@ class Finding:
     diagnosis: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Conclude(Report):
+class Conclude(Report, frozen=True):
     """End a check. The rest is what a resend would need."""
 
     found: Finding
@@ -295,16 +268,14 @@ class Conclude(Report):
     node: str
     lease_until: datetime
     grant: Grant | None
-    passkeys: Mapping[str, Collection[str]] = field(default_factory=dict)
+    passkeys: Mapping[str, Collection[str]] = {}
 
 
-@dataclass(frozen=True, slots=True)
-class TimeOut(Report):
+class TimeOut(Report, frozen=True):
     """The tool has had its time, and may still be running."""
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     state: State
     code: Code | None = None
     returned: bool = False
@@ -319,8 +290,7 @@ class Outcome:
     """Whether it erred, and doing it again could double its effect."""
 
 
-@dataclass(frozen=True, slots=True)
-class Finish(Report):
+class Finish(Report, frozen=True):
     outcome: Outcome
     forget_at: datetime | None = None
 

@@ -124,7 +124,9 @@ def _bare_terms(terms: Terms, needed: Needs) -> Terms:
         **_members(terms, _KEPT_TERMS),
         # A caller may have made it from the values. Only that there was one matters now.
         call_id=None if terms.call_id is None else "",
+        params={},
         summary=SUMMARY,
+        scope=[],
         fingerprint=terms.fingerprint if needed.fingerprint else "",
         locks=(),
         edits=tuple(Edit(edit.by, (), ()) for edit in terms.edits),

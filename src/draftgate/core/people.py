@@ -89,6 +89,13 @@ class Actor:
         return self.principal.roles
 
 
+def presumed(caller: Caller) -> Actor:
+    """Whom the caller claims to be, with no roles. It is enough to draft, and for nothing else."""
+    principal = Principal(caller.name, "agent" if caller.acts_for else "person")
+    requester = Principal(caller.acts_for, "person") if caller.acts_for else principal
+    return Actor(principal, requester, caller.tools)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Identified(Caller):
     """A caller whom the database has confirmed for this very request."""

@@ -32,12 +32,16 @@ class Requirement(Struct, frozen=True, omit_defaults=True):
 
     def yields_to(self, roles: Collection[str]) -> bool:
         """Whether someone with these roles may break the glass."""
-        return any(role in roles for role in self.break_glass)
+        return bool(self.break_glass) and _overlap(self.break_glass, roles)
 
     def fits(self, name: str, roles: Collection[str], requester: str) -> bool:
         if name == requester:
             return REQUESTER in self.roles
-        return any(role in roles for role in self.roles)
+        return _overlap(self.roles, roles)
+
+
+def _overlap(roles: Collection[str], others: Collection[str]) -> bool:
+    return not {*roles}.isdisjoint(others)
 
 
 def count(

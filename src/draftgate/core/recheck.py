@@ -81,11 +81,13 @@ def _judged_again(
     if verdict.decision == "deny":  # 6
         return Code.POLICY_DENIED, verdict.error or ""
 
-    required = barring(verdict.required, terms.edits)
-    if new := unmet_now(action, required, fresh.people, fresh.grant, fresh.passkeys):  # 7
+    required = barring(verdict.required, terms.edits)  # 7, which 4 has answered if they are alike
+    if required != terms.required and (
+        new := unmet_now(action, required, fresh.people, fresh.grant, fresh.passkeys)
+    ):
         return Code.POLICY_CHANGED, f'Rule "{new[0].rule}" now applies, and is not met.'
 
-    if set(verdict.charges) != set(terms.charges):  # 8
+    if {*verdict.charges} != {*terms.charges}:  # 8
         return Code.POLICY_CHANGED, "It would now count differently in a budget."
     if _is_out_of_time(verdict, action.approved_at or now, now):
         return Code.POLICY_CHANGED, "A rule that now applies has another delay or use_within."

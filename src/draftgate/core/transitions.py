@@ -10,9 +10,10 @@ Before any command, it judges the action by the clock and by its record's integr
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
+
+from msgspec import Struct
 
 from draftgate.core import (
     access,
@@ -158,8 +159,7 @@ TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Transition:
+class Transition(Struct, frozen=True):
     action: Action
     events: Sequence[Event]
     refusal: Problem | None = None
@@ -225,36 +225,46 @@ def as_of(action: Action, now: datetime) -> Action:
     return _judge(action, now)[0]
 
 
+# Requests that the table has a row for, and that would be in vain all the same.
+_IN_VAIN: dict[type[Request], Callable[[Actor, Action, datetime], object]] = {
+    Approve: lambda actor, action, _: actor.name in action.approvers,
+    ApproveAlike: lambda actor, action, _: (
+        not action.may_be_granted
+        or actor.name in action.approvers
+        or not authority.is_enough_alone(actor, action)
+    ),
+    Amend: lambda _, action, __: action.terms.undoes,
+    Reveal: lambda _, action, __: not action.terms.sensitive,
+    BreakGlass: lambda actor, action, _: action.glass or authority.unbreakable(actor, action),
+    CloseReview: lambda _, action, __: action.under_review is None,
+    Withdraw: lambda actor, action, _: actor.name not in action.approvers,
+    MarkDone: lambda _, action, __: not (action.terms.by_hand and action.approved_at),
+    Execute: lambda _, action, __: (
+        action.requested or action.terms.by_hand or action.terms.by_agent
+    ),
+    Take: lambda _, action, __: (
+        action.state is not APPROVED or action.terms.by_hand or not action.terms.by_agent
+    ),
+    Retry: lambda _, action, now: now >= action.expires_at,
+    Reopen: lambda _, action, __: not action.answers_twins,
+    Undo: lambda _, action, __: not action.terms.undoable or action.undo_id or action.holds_locks,
+}
+_REQUESTS = {state: [one for one in access.WHO_MAY if (state, one) in TABLE] for state in State}
+
+
 def open_to(actor: Actor, action: Action, now: datetime) -> list[str]:
     """The requests that this actor can usefully make."""
-    has_approved = actor.name in action.approvers
-    spent: dict[type[Request], bool] = {
-        Approve: has_approved,
-        ApproveAlike: has_approved or not action.may_be_granted,
-        Amend: bool(action.terms.undoes),
-        Reveal: not action.terms.sensitive,
-        BreakGlass: action.glass is not None,
-        CloseReview: action.under_review is None,
-        Withdraw: not has_approved,
-        MarkDone: not (action.terms.by_hand and action.approved_at),
-        Execute: action.requested or action.terms.by_hand or action.terms.by_agent,
-        Take: action.state is not APPROVED or action.terms.by_hand or not action.terms.by_agent,
-        Retry: now >= action.expires_at,
-        Reopen: not action.answers_twins,
-        Undo: not action.terms.undoable or bool(action.undo_id) or action.holds_locks,
-    }
-    verbs = [
-        request.verb
-        for request in access.WHO_MAY
-        if (action.state, request) in TABLE
-        and not spent.get(request)
-        and (not action.erased_at or request in erasing.STILL_OPEN)
-        and access.may(actor, request, action)
-        and (request is not ApproveAlike or authority.is_enough_alone(actor, action))
-        and (request is not BreakGlass or not authority.unbreakable(actor, action))
-    ]
-    signed = (one for one in (Approve, BreakGlass) if one.verb in verbs)
-    return verbs + [f"sign_{one.verb}" for one in signed if access.must_sign(actor, one, action)]
+    verbs, signed = [], []
+    for request in _REQUESTS[action.state]:
+        if not access.may(actor, request, action):
+            continue
+        if action.erased_at and request not in erasing.STILL_OPEN:
+            continue
+        if request not in _IN_VAIN or not _IN_VAIN[request](actor, action, now):
+            verbs.append(request.verb)
+            if request in (Approve, BreakGlass) and access.must_sign(actor, request, action):
+                signed.append(f"sign_{request.verb}")
+    return verbs + signed
 
 
 def _judge(action: Action, now: datetime) -> steps.Stepped:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from draftgate.core.access import may_see
 from draftgate.core.action import Action, Event
@@ -112,7 +113,8 @@ class Answering(Lifecycle):
         async def read() -> Action:
             return (await self._read(caller, answer.action.id)).action
 
-        action = await self._judged(await watch.settle(answer.action, wait, read))
+        action = await watch.settle(answer.action, wait, read) if wait else answer.action
+        action = await self._judged(action)
         return action_view(action, answer.actor, self.clock(), self.url)
 
     async def _read(self, caller: Caller, action_id: str) -> Answer:

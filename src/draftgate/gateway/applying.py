@@ -1,6 +1,6 @@
 """Applying a command within a transaction, and what follows from it for identical actions."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from draftgate.canonical import fold
 from draftgate.core.action import Action

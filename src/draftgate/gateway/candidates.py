@@ -1,10 +1,10 @@
 """A call on its way to becoming an action, and the terms that it then has."""
 
 import secrets
-from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from draftgate.canonical import JsonObject, same
 from draftgate.core.action import GrantUse, Terms
@@ -20,8 +20,7 @@ from draftgate.tools.catalog import Served
 from draftgate.tools.line import Line
 
 
-@dataclass(frozen=True, slots=True)
-class Proposed:
+class Proposed(Struct, frozen=True):
     """A call, as it was sent."""
 
     caller: Caller
@@ -40,8 +39,7 @@ class Proposed:
     trace: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Candidate:
+class Candidate(Struct, frozen=True):
     """A call with its draft: all that is needed to store an action."""
 
     call: Proposed
@@ -116,7 +114,8 @@ def terms_of(candidate: Candidate, actor: Actor, judged: Judged, at: int) -> Ter
         execute=call.execute,
         until_delivered=call.until_delivered,
         check_after=candidate.check_after if can_find_out and spec.effect != "read" else None,
-        for_rules={name: typed for name, (typed, shown) in seen.items() if not same(typed, shown)},
+        for_rules={name: pair[0] for name, pair in seen.items() if not same(*pair)},
+        maximum_uses=1,
         idempotency_key=noise[16:48],
         created_at=candidate.time,
         expires_at=candidate.time + verdict.lifetime,
@@ -125,7 +124,7 @@ def terms_of(candidate: Candidate, actor: Actor, judged: Judged, at: int) -> Ter
 
 
 def traced(begun: Transition, trace: str | None) -> Transition:
-    return replace(begun, action=structs.replace(begun.action, trace=trace)) if trace else begun
+    return replace(begun, action=replace(begun.action, trace=trace)) if trace else begun
 
 
 def _obscured(tool: ToolSpec, input: JsonObject, draft: Drafted) -> tuple[str, ...]:

@@ -1,9 +1,10 @@
 """The gateway's methods for an action that its agent runs: claim, renew and report."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import timedelta
 from typing import Any, get_args
+
+from msgspec.structs import replace
 
 from draftgate.canonical import JsonObject, copy
 from draftgate.core import claims

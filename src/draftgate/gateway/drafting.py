@@ -1,6 +1,8 @@
 """Running a draft step, with its time limit and without trusting it to behave."""
 
 import asyncio
+from contextlib import suppress
+from typing import TypeGuard
 
 from draftgate.authoring import Proposal
 from draftgate.canonical import JsonObject
@@ -10,7 +12,9 @@ from draftgate.core.masking import masks_of
 from draftgate.errors import DraftRefused, InvalidInput, Unavailable
 from draftgate.tools import NoAnswer, Tool
 from draftgate.tools.agents import described
+from draftgate.tools.aside import are_many
 from draftgate.tools.faults import FAULTS, report
+from draftgate.tools.python import PythonTool
 
 
 async def draft(
@@ -59,6 +63,18 @@ async def _draft(tool: Tool, input: JsonObject, proposal: Proposal, refresh: boo
         raise Unavailable(
             f"{sentence} Nothing was written. The gateway's log says where.", step="draft"
         ) from error
+
+
+def is_plain(tool: Tool) -> TypeGuard[PythonTool]:
+    return isinstance(tool, PythonTool) and tool.is_plain
+
+
+def draft_in_place(tool: Tool, terms: Terms) -> Drafted | None:
+    """Draft again within a transaction, if that is brief, calls nothing and is not refused."""
+    if is_plain(tool) and not are_many(terms.params):
+        with suppress(InvalidInput, DraftRefused):
+            return tool.restate(terms.params)
+    return None
 
 
 def proposal_of(terms: Terms) -> Proposal:

@@ -3,7 +3,8 @@
     claim and lock (commit) -> draft again -> check again, record the intent (commit)
         -> write -> verify -> record the outcome (commit)
 
-A claim shares the commit that made the action runnable. No outside call is inside a transaction.
+A claim shares the commit that made the action runnable, and so does the intent if drafting again
+makes no outside call. No outside call is inside a transaction.
 
 A read that policy allows has no effect to be in doubt of. So it is given a head start and, if it
 answers in that time, all is checked and recorded in one commit, before anyone gets the result.
@@ -16,6 +17,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from weakref import WeakValueDictionary
 
+from draftgate.canonical import fold
 from draftgate.config import Config
 from draftgate.core.action import Action, Terms
 from draftgate.core.commands import (
@@ -38,7 +40,7 @@ from draftgate.core.tagging import tagged
 from draftgate.errors import DraftRefused, InvalidInput, Unavailable
 from draftgate.gateway import grants
 from draftgate.gateway.applying import apply, people_behind
-from draftgate.gateway.drafting import draft, proposal_of
+from draftgate.gateway.drafting import draft, draft_in_place, proposal_of
 from draftgate.gateway.nodes import ThisNode
 from draftgate.gateway.pauses import is_held
 from draftgate.gateway.performing import perform
@@ -116,6 +118,8 @@ class Executor:
             batch.follow_ups.append(partial(self.slots.wait, action, batch.now + self._lease / 2))
             return apply(batch, action, Defer(batch.now + self._lease / 6))
         action = apply(batch, action, Claim(self._node.id, batch.now + self._lease))
+        if served and not fresh:
+            fresh = draft_in_place(served.tool, action.terms)
         if fresh:
             action = self._start(batch, action, action.attempt, fresh)
         if early and early.outcome and action.state is State.EXECUTING:
@@ -299,7 +303,10 @@ class Executor:
             return after if is_ours else None
 
         try:
-            return await self._store.write(claimed.terms.tenant, job, actions=[claimed.id])
+            people = [*map(fold, claimed.people)]
+            return await self._store.write(
+                claimed.terms.tenant, job, actions=[claimed.id], principals=people
+            )
         except Unavailable:  # if the intent was committed all the same, only this node can say
             await self._insist(claimed, Finish(claimed.attempt, _NOT_SENT))
             return None
@@ -348,7 +355,8 @@ class Executor:
             if current := batch.actions.get(action.id):
                 apply(batch, current, command)
 
-        await self._store.write(action.terms.tenant, job, actions=[action.id])
+        terms = action.terms
+        await self._store.write(terms.tenant, job, actions=[terms.id], locks=terms.locks)
 
 
 def _hold_up(batch: Batch, action: Action) -> Hold | Queue | None:

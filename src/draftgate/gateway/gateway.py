@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, get_args
 
 from draftgate.authoring import Description, Proposal
@@ -151,10 +150,7 @@ class Gateway(Controls, Claiming, Several, Overseeing, Notices, Receipts):
         """Propose the write that compensates for an action. It is an action like any other."""
         await self._request(caller, action_id, Undo, 0)  # refuses whoever may not, and says why
         original = (await self._read(caller, action_id)).action
-        terms, call = (
-            original.terms,
-            replace(call_of(original), result=original.result, evidence=original.evidence),
-        )
+        terms, call = original.terms, call_of(original, original.result, original.evidence)
         input, run_id = undo_input(call, terms), terms.run_id
         undo = Proposed(
             caller, undo_name(terms.tool), input, run_id, None, intake.note(note), undoes=terms.id

@@ -55,7 +55,7 @@ def fingerprint_of(key: Key, tenant: str, draft: Drafted) -> str:
 
 def twins_of(batch: Batch, fingerprint: str) -> list[Action]:
     """The identical actions that have a say in a new proposal."""
-    found = map(batch.actions.get, batch.answers.get(fingerprint) or ())
+    found = map(batch.actions.get, batch.answers.ids(fingerprint))
     return [as_of(twin, batch.now) for twin in found if twin]
 
 

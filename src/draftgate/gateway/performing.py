@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from typing import Any
 
 import jiter
+from msgspec.structs import replace
 from pydantic_core import to_json
 
 from draftgate.authoring import Call, Mismatch, Refused
@@ -96,7 +96,7 @@ async def look(tool: Tool, action: Action, result: Any, limits: Limits) -> Findi
     """Ask the verify step, which must not be able to change what is stored."""
     try:
         async with asyncio.timeout(tool.spec.timeout):
-            evidence = await tool.verify(replace(call_of(action), result=copy(result)))
+            evidence = await tool.verify(call_of(action, copy(result)))
         if not evidence:  # False, or an empty list of matches, is no more evidence than None
             return Finding("absent", error="The tool returned, but the target does not show it.")
     except Mismatch as mismatch:
@@ -132,7 +132,7 @@ def _erred(action: Action, answer: Any, may_repeat: bool, limits: Limits) -> Out
     )
 
 
-def call_of(action: Action) -> Call:
+def call_of(action: Action, result: Any = None, evidence: Any = None) -> Call:
     terms = action.terms
     return Call(
         action_id=terms.id,
@@ -146,6 +146,8 @@ def call_of(action: Action) -> Call:
         call_id=terms.call_id,
         approvers=tuple(action.approvers),
         state=copy(terms.observed),
+        result=result,
+        evidence=evidence,
         undoes=original_in(terms.input) if terms.undoes else None,
     )
 

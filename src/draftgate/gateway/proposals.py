@@ -10,11 +10,12 @@
 7. If it needs a person, it uses a grant, or else spends the requester's allowance.
 """
 
-from dataclasses import replace
+from collections.abc import Awaitable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from draftgate.authoring import Proposal
 from draftgate.canonical import JsonObject, encode, fold, same
@@ -26,7 +27,7 @@ from draftgate.core.allowance import Allowance
 from draftgate.core.commands import Echo, Undo
 from draftgate.core.drafts import Drafted
 from draftgate.core.lint import suggest
-from draftgate.core.people import Actor, Identified
+from draftgate.core.people import Actor, Identified, presumed
 from draftgate.core.policy import Policy
 from draftgate.core.transitions import as_of, begin
 from draftgate.errors import (
@@ -35,6 +36,7 @@ from draftgate.errors import (
     DraftRefused,
     Forbidden,
     InvalidInput,
+    Problem,
     RecordAltered,
     ToolDisabled,
     Unavailable,
@@ -43,7 +45,7 @@ from draftgate.errors import (
 from draftgate.gateway import grants
 from draftgate.gateway.applying import apply, stored
 from draftgate.gateway.candidates import Candidate, Proposed, terms_of, traced
-from draftgate.gateway.drafting import draft, proposal_of
+from draftgate.gateway.drafting import draft, is_plain, proposal_of
 from draftgate.gateway.executor import Executor
 from draftgate.gateway.judging import Judged, fingerprint_of, judge, refuse_while_unknown, twins_of
 from draftgate.gateway.nodes import ThisNode
@@ -85,8 +87,7 @@ class Proposals:
     ) -> Served:
         served = self._catalog.find(tenant, name)
         if served and bool(served.tool.spec.undoes) is is_undo:
-            if not actor.may_use(name):
-                raise Forbidden(f"This token is limited to other tools than {name}.")
+            _require_its_use(actor, name)
             if served.policy.mode == "disabled":
                 raise ToolDisabled(f"{name} is switched off. Do not do it another way.")
             return served.given(input)
@@ -99,23 +100,16 @@ class Proposals:
         raise UnknownTool(f"There is no tool named {name!r}. {suggest(name, names)}")
 
     async def propose(self, call: Proposed, is_awaited: bool) -> Answer:
-        caller, people = call.caller, principal_keys(call.caller)
-        key = self._call_key(call)
+        caller, key = call.caller, self._call_key(call)
+        if candidate := await self._draft_unseen(call, key):
+            return await self._submit(candidate)
         actor, earlier, found = await self._look_up(call, key)
         if earlier is None:
             candidate = await self.draft(call, actor, key, found)
             spec = candidate.served.tool.spec
             if is_awaited and spec.effect == "read" and not spec.by_agent:
                 candidate = await self._read_early(candidate, actor)
-            return await self._store.write(
-                caller.tenant,
-                lambda batch: self._admit(batch, candidate),
-                principals=people,
-                allowances=people[-1:],
-                calls=[*candidate.keys, *candidate.strikes, candidate.fingerprint],
-                answers=[candidate.fingerprint],
-                locks=candidate.locks,
-            )
+            return await self._submit(candidate)
         if _is_same_input(earlier, call) or await self.drafts_alike(
             earlier, actor, call.tool, call.input
         ):
@@ -154,6 +148,27 @@ class Proposals:
         who = (caller.tenant, fold(caller.name), fold(caller.acts_for or ""))
         purpose = "undelivered call" if call.until_delivered else "call"
         return self._store.key.tag(purpose, *who, call.run_id if call.names_run else "", *parts)
+
+    async def _draft_unseen(self, call: Proposed, key: str) -> Candidate | None:
+        """A plain write costs less to draft than to look up, and `_admit` checks all the rest."""
+        served = self._catalog.find(call.caller.tenant, call.tool)
+        is_write = served and served.tool.spec.effect != "read"
+        if served and is_write and is_plain(served.tool) and not call.until_delivered:
+            with suppress(Problem):  # which a stranger or a replay must not be given
+                return await self.draft(call, presumed(call.caller), key)
+        return None
+
+    def _submit(self, candidate: Candidate) -> Awaitable[Answer]:
+        people = principal_keys(caller := candidate.call.caller)
+        return self._store.write(
+            caller.tenant,
+            partial(self._admit, candidate),
+            principals=people,
+            allowances=people[-1:],
+            calls=[*candidate.keys, *candidate.strikes, candidate.fingerprint],
+            answers=[candidate.fingerprint],
+            locks=candidate.locks,
+        )
 
     async def _look_up(self, call: Proposed, key: str) -> _Arrival:
         caller, store = call.caller, self._store
@@ -209,8 +224,9 @@ class Proposals:
             call, served, drafted, now, fingerprint, locks, keys, strikes, self._check_after, found
         )
 
-    def _admit(self, batch: Batch, candidate: Candidate) -> Answer:
+    def _admit(self, candidate: Candidate, batch: Batch) -> Answer:
         call, actor = candidate.call, actor_of(batch, candidate.call.caller)
+        _require_its_use(actor, call.tool)
 
         # 1 and 2, now free of races
         if earlier := answering(batch, actor, candidate.keys) or _overtaker(
@@ -260,7 +276,7 @@ class Proposals:
         terms, early = terms_of(candidate, actor, judged, self._store.new_id_time()), None
         if candidate.early:  # under the ids that the tool was given
             given, early = candidate.early
-            terms = structs.replace(terms, id=given.id, idempotency_key=given.idempotency_key)
+            terms = replace(terms, id=given.id, idempotency_key=given.idempotency_key)
         self._node.keep_text(batch, policy)
         begun = begin(terms, batch.actions.seal(terms), verdict, echo, batch.now)
         action = batch.save(None, traced(begun, call.trace))
@@ -289,8 +305,7 @@ def answering(batch: Batch, actor: Actor, keys: list[str] | tuple[str, ...]) -> 
         if action is None or not is_owner(actor, action):
             raise RecordAltered("This call's action was removed or replaced. Tell an admin.")
         if calls.still_answers(as_of(action, batch.now), batch.now):
-            if not actor.may_use(action.terms.tool):
-                raise Forbidden(f"This token is limited to other tools than {action.terms.tool}.")
+            _require_its_use(actor, action.terms.tool)
             return action
     return None
 
@@ -299,6 +314,11 @@ def _replay(earlier: Action, actor: Actor, call: Proposed) -> Answer:
     if not earlier.altered:
         _require_its_runner(call, earlier.terms.by_agent)
     return Answer(earlier, actor, replayed=True)
+
+
+def _require_its_use(actor: Actor, tool: str) -> None:
+    if not actor.may_use(tool):
+        raise Forbidden(f"This token is limited to other tools than {tool}.")
 
 
 def _require_its_runner(call: Proposed, is_by_agent: bool) -> None:

@@ -1,6 +1,6 @@
 """What a command must know of passkeys, found within its transaction."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from draftgate.core.action import Action
 from draftgate.core.commands import Authorize, BreakGlass, Request

@@ -1,26 +1,41 @@
-"""Callers who wait for an action to change. They hold no thread and no database connection."""
+"""Callers who wait for an action to change. They hold no thread and no database connection.
+
+This node's commits wake them at once. For those of other processes it follows the end of the log,
+which costs the same however many are waiting.
+"""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
+from typing import Self
 
 from draftgate.core.action import Action
 from draftgate.states import State
-from draftgate.store import Store, searches
-from draftgate.store.batch import Batch
+from draftgate.store import Store, entries, searches
+from draftgate.store.batch import NO_TENANT, Batch
+
+POLL_EVERY = 0.05  # seconds
 
 
 class Watch:
-    """Start it before reading or changing the action, so that no commit falls between the two."""
+    """Enter it before reading or changing the action, so that no commit falls between the two."""
 
-    def __init__(self, waiters: "Waiters") -> None:
+    __slots__ = ("_is_woken", "_settled", "_sleep", "_waiters", "action_id", "seen", "tenant")
+
+    def __init__(self, waiters: "Waiters", tenant: str, action_id: str) -> None:
+        self._waiters, self.tenant, self.action_id = waiters, tenant, action_id
         self.seen: str | None = None
         """The state that the waiter knows of."""
-        self._waiters = waiters
         self._settled: Action | None = None
-        self._woken = asyncio.Event()
+        self._is_woken = False
+        self._sleep: asyncio.Future[None] | None = None
+
+    def __enter__(self) -> Self:
+        self._waiters.add(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._waiters.remove(self)
 
     def tell(self, action: Action) -> None:
         """This node has just committed a change."""
@@ -29,7 +44,9 @@ class Watch:
             self.wake()
 
     def wake(self) -> None:
-        self._woken.set()
+        self._is_woken = True
+        if self._sleep and not self._sleep.done():
+            self._sleep.set_result(None)
 
     async def settle(
         self, action: Action, seconds: float, read: Callable[[], Awaitable[Action]]
@@ -43,10 +60,13 @@ class Watch:
                 break
             if action.state is not State.EXECUTING:  # expiry goes by the clock, unannounced
                 left = min(left, (action.expires_at - self._waiters.clock()).total_seconds())
-            with suppress(TimeoutError):
-                async with asyncio.timeout(left):
-                    await self._woken.wait()
-            self._woken.clear()
+            if not self._is_woken:
+                self._sleep, alarm = loop.create_future(), loop.call_later(max(left, 0), self.wake)
+                try:
+                    await self._sleep
+                finally:
+                    alarm.cancel()
+            self._is_woken = False
             action = self._settled or await read()
         return action
 
@@ -54,42 +74,69 @@ class Watch:
 class Waiters:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._watches: dict[tuple[str, str], set[Watch]] = {}
+        self._watches: dict[str, dict[str, list[Watch]]] = {}  # by tenant, then action
+        self._unchecked: set[Watch] = set()  # which may have begun behind the last poll
+        self._ends: dict[str, int] = {}
         self.clock = store.clock
         self.released = asyncio.Event()
 
-    @contextmanager
-    def watch(self, tenant: str, action_id: str) -> Iterator[Watch]:
-        key, watch = (tenant, action_id), Watch(self)
-        self._watches.setdefault(key, set()).add(watch)
-        try:
-            yield watch
-        finally:
-            self._watches[key].discard(watch)
-            if not self._watches[key]:
-                del self._watches[key]
+    def watch(self, tenant: str, action_id: str) -> Watch:
+        return Watch(self, tenant, action_id)
+
+    def add(self, watch: Watch) -> None:
+        self._watches.setdefault(watch.tenant, {}).setdefault(watch.action_id, []).append(watch)
+        self._unchecked.add(watch)
+
+    def remove(self, watch: Watch) -> None:
+        self._unchecked.discard(watch)
+        watched = self._watches[watch.tenant]
+        watched[watch.action_id].remove(watch)
+        if not watched[watch.action_id]:
+            del watched[watch.action_id]
+        if not watched:
+            del self._watches[watch.tenant]
 
     def announce(self, batch: Batch) -> None:
         """Wake those who wait for what this node has just committed."""
-        for action in batch.changed.values():
-            for watch in self._watches.get((batch.tenant, action.id), ()):
-                watch.tell(action)
+        if watched := self._watches.get(batch.tenant):
+            for action_id, action in batch.changed.items():
+                for watch in watched.get(action_id, ()):
+                    watch.tell(action)
 
     async def poll(self) -> None:
         """Wake those who wait for what another process has committed."""
-        by_tenant = defaultdict(list)
-        for tenant, action_id in self._watches:
-            by_tenant[tenant].append(action_id)
-        for tenant, ids in by_tenant.items():
-            states = await self._store.query(partial(searches.states, tenant=tenant, ids=ids))
-            for action_id in ids:
-                for watch in self._watches.get((tenant, action_id), ()):
-                    if watch.seen != states.get(action_id):
-                        watch.wake()
+        if not self._watches:
+            return
+        ends = await self._store.read(NO_TENANT, lambda batch: entries.ends(batch.connection))
+        new = {watch for watch in self._unchecked if watch.seen}
+        for tenant in [*self._watches]:
+            ids = await self._with_news(tenant, self._ends.get(tenant, 0), ends.get(tenant, 0))
+            await self._compare(tenant, {*ids, *(watch.action_id for watch in new)})
+        self._unchecked -= new
+        self._ends = ends
 
     def release(self) -> None:
         """Answer everyone with how things stand, because the gateway is stopping."""
         self.released.set()
-        for watches in self._watches.values():
-            for watch in watches:
-                watch.wake()
+        for watched in self._watches.values():
+            for watches in watched.values():
+                for watch in watches:
+                    watch.wake()
+
+    async def _with_news(self, tenant: str, start: int, end: int) -> Iterable[str]:
+        """The actions that may have had an event between these two."""
+        watched = self._watches.get(tenant, {})
+        if not 0 <= end - start <= len(watched):  # a failover can make a log shorter
+            return [*watched]
+        if end == start:
+            return []
+        return await self._store.read(tenant, partial(searches.with_events, after=start, to=end))
+
+    async def _compare(self, tenant: str, ids: set[str]) -> None:
+        if ids := ids & self._watches.get(tenant, {}).keys():
+            states = await self._store.read(tenant, partial(searches.states, ids=ids))
+            watched = self._watches.get(tenant, {})
+            for action_id in ids:
+                for watch in watched.get(action_id, ()):
+                    if watch.seen and watch.seen != states.get(action_id):
+                        watch.wake()

@@ -14,7 +14,7 @@ from draftgate.gateway.executor import Executor
 from draftgate.gateway.nodes import ThisNode
 from draftgate.gateway.reconciler import Reconciler
 from draftgate.gateway.sinks import Sinks
-from draftgate.gateway.waiters import Waiters
+from draftgate.gateway.waiters import POLL_EVERY, Waiters
 from draftgate.identity import tokens
 from draftgate.notify import Notifier
 from draftgate.store import Store, searches
@@ -23,7 +23,7 @@ from draftgate.tools.faults import report
 from draftgate.tools.waiting import see_out
 
 _AT_ONCE = 128
-_POLL_EVERY, _RETAIN_EVERY, _TIDY_EVERY = 0.25, 60, 3600  # seconds
+_RETAIN_EVERY, _TIDY_EVERY = 60, 3600  # seconds
 
 
 class Workers:
@@ -52,7 +52,7 @@ class Workers:
         self._others = [
             _every(config.audit.seal_every.total_seconds(), self.sealer.seal),
             _every(execution.sweep_every.total_seconds(), self.sweep),
-            _every(_POLL_EVERY, waiters.poll),
+            _every(POLL_EVERY, waiters.poll),
             _every(min(retain_every, _RETAIN_EVERY), self.retain),
             _every(_TIDY_EVERY, self.tidy),
             *(_every(seconds, chore) for seconds, chore in (*notifier.chores(), *sinks.chores())),

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,16 +12,19 @@ from sqlalchemy import literal_column, select
 
 from draftgate.canonical import digest, encode
 from draftgate.core.action import Action, Terms
+from draftgate.core.amendments import Edit
 from draftgate.core.quorum import Requirement
 from draftgate.core.tagging import tagged
 from draftgate.states import ATTEMPTED, OPEN
 from draftgate.store import schema
 from draftgate.store.rows import Lookup, Place, Pointers, Rows
-from draftgate.store.statements import TENANT, Row, Statement, in_keys
+from draftgate.store.statements import TENANT, Statement, in_keys
+from draftgate.store.wires import Row
 
 log = logging.getLogger(__name__)
 
 _YEAR_9000 = 221_845_392_000_000_000
+_FROM_TERMS = ("requester", "agent", "run_id", "tool", "approvers")
 _columns = schema.actions.c
 _ANSWERS = Statement(
     select(_columns.fingerprint, _columns.id).where(
@@ -29,6 +33,14 @@ _ANSWERS = Statement(
         _columns.state.in_([*map(literal_column, ("'denied'", "'unknown'", "'cancelled'"))]),
     )
 )
+
+
+class _Marks(msgspec.Struct):
+    altered: bool = False
+    erased_at: str | None = None
+
+
+_ACTION, _MARKS = msgspec.json.Decoder(Action), msgspec.json.Decoder(_Marks)
 
 
 class Actions(Rows[Action]):
@@ -44,20 +56,25 @@ class Actions(Rows[Action]):
         return digest(encoded)
 
     def _new(self, key: str, value: Action) -> dict[str, Any]:
-        return self._encode(key, value) | {"terms": self._new_terms.pop(key)}
+        return self._row(key, value) | {"terms": self._new_terms.pop(key)}
 
     def _encode(self, key: str, value: Action) -> dict[str, Any]:
+        row = self._row(key, value)
+        if not (value.altered or value.erased_at):
+            for name in _FROM_TERMS:  # SQLite would rewrite their indexes
+                del row[name]
+        return row
+
+    def _row(self, key: str, value: Action) -> dict[str, Any]:
         terms, due_at, rests_since = value.terms, value.due_at, value.rests_since
-        roles = {role for need in terms.required for role in (*need.roles, *need.break_glass)}
-        concerned = sorted(roles | {f"@{edit.by}" for edit in terms.edits})
-        is_sought = value.answers_twins or value.state in OPEN
-        columns = {  # in the table's order
-            "state": value.state.value,
+        is_sought = value.state in OPEN or value.answers_twins
+        columns: dict[str, Any] = {  # in the table's order
+            "state": str(value.state),
             "requester": terms.requester,
             "agent": terms.agent,
             "run_id": terms.run_id,
             "tool": terms.tool,
-            "approvers": f",{','.join(concerned)},",
+            "approvers": _concerned(terms.required, terms.edits),
             "fingerprint": terms.fingerprint if is_sought else None,
             "waits_for": value.waits_for,
             "broken_by": review.by if (review := value.under_review) else None,
@@ -73,29 +90,33 @@ class Actions(Rows[Action]):
             return columns | {"mac": mac, "progress": progress, "terms": left}
         # The terms, which give the digest, are stored once, when the row is new.
         progress = msgspec.json.encode(replace(value, terms=msgspec.UNSET, digest=msgspec.UNSET))
-        mac = self.place.key.mac("actions", found_by, value.digest, progress)
-        return columns | {"mac": mac, "progress": progress}
+        columns["mac"] = self.place.key.mac("actions", found_by, value.digest, progress)
+        columns["progress"] = progress
+        return columns
 
     def _decode(self, row: Row) -> Action:
         *found_by, mac, progress, terms = row
-        _, action_id, state, *_ = found_by
         # SQLite lets an editor store text in any column.
         stored = digest(terms if isinstance(terms, bytes) else b"")
-        if self.place.key.verifies(mac, "actions", encode(found_by), stored, progress):
-            fields = msgspec.json.decode(progress)
-        else:
-            ids = tagged(tenant=self.place.tenant, action_id=action_id)
-            said = "Action %s was changed outside the gateway, and will not run."
-            log.error(said, action_id, extra=ids)
-            # All that can be said is whether it claims to have reached the tool.
-            fields = {"altered": True, "state": "executing" if state in ATTEMPTED else "pending"}
-        is_blank = "altered" in fields and "erased_at" not in fields
-        trusted = self._blank(row) if is_blank else msgspec.json.decode(terms, type=Terms)
-        action = msgspec.convert({"terms": trusted, "digest": stored, **fields}, Action)
+        if not self.place.key.verifies(mac, "actions", encode(found_by), stored, progress):
+            progress = self._distrusted(*found_by[1:3])
+        marks = _MARKS.decode(progress)
+        if marks.altered and not marks.erased_at:
+            terms = encode(self._blank(row))
+        # An erased action's progress has its digest, and of two members the last counts.
+        whole = b'{"terms":%b,"digest":"%b",%b' % (terms, stored.encode(), progress[1:])
+        action = _ACTION.decode(whole)
         if action.waits_for:  # the lock may have changed hands since it joined the queue
             action = replace(action, blocked_by=self._locks.get(action.waits_for))
         self._on_load(action)
         return action
+
+    def _distrusted(self, action_id: str, state: str) -> bytes:
+        """All that can be said of its progress is whether it claims to have reached the tool."""
+        ids = tagged(tenant=self.place.tenant, action_id=action_id)
+        said = "Action %s was changed outside the gateway, and will not run."
+        log.error(said, action_id, extra=ids)
+        return encode({"altered": True, "state": "executing" if state in ATTEMPTED else "pending"})
 
     def _blank(self, values: Row) -> Terms:
         """Enough for the right people to find an altered action, and nothing that could run."""
@@ -113,6 +134,13 @@ class Actions(Rows[Action]):
             agent=row.agent,
             run_id=row.run_id,
             tool=row.tool,
+            risk="high",
+            effect="irreversible",
+            decision="review",
+            execute="manual",
+            maximum_uses=1,
+            params={},
+            scope=[],
             summary="This record was changed outside the gateway.",
             fingerprint=row.fingerprint or "",
             locks=tuple(lock for lock, holder in self._locks.all().items() if holder == row.id),
@@ -122,12 +150,31 @@ class Actions(Rows[Action]):
         )
 
 
+@lru_cache(maxsize=1024)
+def _concerned(required: tuple[Requirement, ...], edits: tuple[Edit, ...]) -> str:
+    roles = {role for need in required for role in (*need.roles, *need.break_glass)}
+    return f",{','.join(sorted(roles | {f'@{edit.by}' for edit in edits}))},"
+
+
 class Answers(Lookup[list[str]]):
     """For each fingerprint, the actions that have a say in new proposals of it."""
 
-    def _load(self, keys: list[str]) -> dict[str, list[str]]:
+    def __init__(self, place: Place) -> None:
+        super().__init__(place)
+        self._noted: dict[str, set[str]] = {}
+
+    def note(self, action: Action) -> None:
+        """It has come to have a say in this batch, which may have loaded the others already."""
+        self._noted.setdefault(action.terms.fingerprint, set()).add(action.id)
+
+    def ids(self, fingerprint: str) -> list[str]:
+        return sorted({*(self.get(fingerprint) or ()), *self._noted.get(fingerprint, ())})
+
+    def _ask(self, keys: list[str]) -> list[Row]:
+        return _ANSWERS.send_keys(self.place.connection, self.place.tenant, keys)
+
+    def _decode_all(self, rows: list[Row]) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
-        connection, _, tenant = self.place
-        for fingerprint, action_id in _ANSWERS.for_keys(connection, tenant, keys):
+        for fingerprint, action_id in rows:
             found.setdefault(fingerprint, []).append(action_id)
         return found

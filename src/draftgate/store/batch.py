@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from decimal import Decimal
-from typing import Any, TypedDict
+from typing import Generic, TypedDict, TypeVar
 
 from sqlalchemy import Connection, func, select
 
@@ -25,13 +25,18 @@ from draftgate.store.entries import Entry
 from draftgate.store.key import Key
 from draftgate.store.ledgers import Ledgers
 from draftgate.store.outbox import Outbox, Turn
-from draftgate.store.rows import Documents, Place, Pointers
+from draftgate.store.rows import Documents, Place, Pointers, load
 from draftgate.store.seals import Heads, Tiles
 from draftgate.store.statements import TENANT, Statement, in_keys
+from draftgate.store.wires import wire_of
 
 NO_TENANT = ""
 ACTIVE = "active"  # the one key of `rules`, of `pauses` and of `heads`
 COPY = "copy "  # begins a key of `calls` that says which action repeats the content of another
+
+L = TypeVar("L")
+_Grants = tuple[Grant, ...]
+_Pauses = tuple[Pause, ...]
 
 _actions = schema.actions.c
 _FIRST_IN_LINE = Statement(
@@ -53,31 +58,24 @@ class Hints(TypedDict, total=False):
     tokens: Iterable[str]
 
 
+class _Table(Generic[L]):
+    """Like `cached_property`, which before Python 3.12 has all threads share a lock."""
+
+    def __init__(self, make: "Callable[[Batch], L]") -> None:
+        self._make = make
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, batch: "Batch", owner: type) -> L:
+        batch.__dict__[self._name] = lookup = self._make(batch)
+        return lookup
+
+
 class Batch:
     def __init__(self, connection: Connection, key: Key, tenant: str, now: datetime) -> None:
         self.connection, self.key, self.tenant, self.now = connection, key, tenant, now
-        place = Place(connection, key, tenant)
-        self.locks = Pointers(place, schema.locks)
-        self.actions = Actions(place, self.locks, self._expect_related)
-        self.answers = Answers(place)
-        self.calls = Pointers(place, schema.calls, self.actions)
-        self.principals = Documents(place, schema.principals, Principal)
-        self.tokens = Documents(place, schema.tokens, Token)
-        self.links = Documents(place, schema.links, Link)
-        self.keyrings = Documents(place, schema.keyrings, Keyring)
-        self.allowances = Documents(place, schema.allowances, Allowance)
-        self.ledgers = Ledgers(place)
-        self.grants = Documents(place, schema.grants, tuple[Grant, ...])
-        stop = Pause(None, None, None, "The record of pauses was changed outside the gateway.", now)
-        self.pauses = Documents(place, schema.pauses, tuple[Pause, ...], (stop,))
-        self.outbox = Outbox(place)
-        self.policies = Documents(place, schema.policies, str)
-        self.heads, self.tiles = Heads(place), Tiles(place)
-        shared = Place(connection, key, NO_TENANT)
-        self.nodes = Documents(shared, schema.nodes, Node)
-        self.rules = Documents(shared, schema.rules, ActiveRules)
-        self.turns = Documents(shared, schema.turns, Turn)
-
+        self._place = Place(connection, key, tenant, [])
         self.claims: Counter[str] = Counter()
         """How many attempts of each tool this batch begins."""
         self.changed: dict[str, Action] = {}
@@ -87,14 +85,43 @@ class Batch:
         """Its events, each with its action and run."""
         self.follow_ups: list[Callable[[], None]] = []
         """To run on the event loop once this batch is committed."""
-        self._at = schema.to_column(now)
-        self._events: list[tuple[Any, ...]] = []
+        self._numbered = 0  # how many of `recorded` have been flushed
         self._freed: set[str] = set()
         self._done: set[Callable[[Connection], None]] = set()
+
+    # Each table's lookup is made when it is first used.
+    locks = _Table(lambda batch: Pointers(batch._place, schema.locks))
+    actions = _Table(lambda batch: Actions(batch._place, batch.locks, batch._expect_related))
+    answers = _Table(lambda batch: Answers(batch._place))
+    calls = _Table(lambda batch: Pointers(batch._place, schema.calls, batch.actions))
+    principals = _Table(lambda batch: Documents(batch._place, schema.principals, Principal))
+    tokens = _Table(lambda batch: Documents(batch._place, schema.tokens, Token))
+    links = _Table(lambda batch: Documents(batch._place, schema.links, Link))
+    keyrings = _Table(lambda batch: Documents(batch._place, schema.keyrings, Keyring))
+    allowances = _Table(lambda batch: Documents(batch._place, schema.allowances, Allowance))
+    ledgers = _Table(lambda batch: Ledgers(batch._place))
+    grants = _Table(lambda batch: Documents(batch._place, schema.grants, _Grants))
+    pauses = _Table(lambda batch: Documents(batch._place, schema.pauses, _Pauses, batch._stop))
+    outbox = _Table(lambda batch: Outbox(batch._place))
+    policies = _Table(lambda batch: Documents(batch._place, schema.policies, str))
+    heads = _Table(lambda batch: Heads(batch._place))
+    tiles = _Table(lambda batch: Tiles(batch._place))
+    nodes = _Table(lambda batch: Documents(batch._shared, schema.nodes, Node))
+    rules = _Table(lambda batch: Documents(batch._shared, schema.rules, ActiveRules))
+    turns = _Table(lambda batch: Documents(batch._shared, schema.turns, Turn))
+    _numbers = _Table(lambda batch: entries.Numbers(batch._place))
 
     def expect(self, hints: Hints) -> None:
         for table, keys in hints.items():
             getattr(self, table).expect(keys)
+
+    def prepare_to_write(self) -> None:
+        """Have the round trip that takes the turn bring what most writes read."""
+        if wire_of(self.connection).is_far:
+            self.rules.expect([ACTIVE])
+            self.pauses.expect([ACTIVE])
+            self._numbers.expect([self.tenant])
+            load(self.connection, self._place.lookups)
 
     def save(self, before: Action | None, transition: Transition) -> Action:
         """Keep a transition: the action, its events, and the locks and budget that it takes."""
@@ -104,6 +131,8 @@ class Batch:
             self.actions.add(action.id, action)
             self.changed[action.id] = action
             self.was.setdefault(action.id, before)
+            if action.answers_twins:
+                self.answers.note(action)
             for source in action.copies:
                 if not (before and source in before.copies):
                     self.calls.put(self.copy_key(source, action.id), source)
@@ -126,10 +155,8 @@ class Batch:
     def record(
         self, events: Iterable[Event], action: Action | None = None, run_id: str | None = None
     ) -> None:
-        action_id, run_id = (action.id, action.terms.run_id) if action else (None, run_id)
+        run_id = action.terms.run_id if action else run_id
         for event in events:
-            data = encode(event.data).decode()
-            self._events.append((event.type, self._at, action_id, run_id, event.actor, data))
             self.recorded.append((event, action, run_id))
 
     def call_next_in_line(self) -> list[str]:
@@ -143,32 +170,18 @@ class Batch:
         return sorted(first.values())
 
     def flush(self) -> None:
-        for rows in (
-            self.actions,
-            self.locks,
-            self.calls,
-            self.principals,
-            self.tokens,
-            self.links,
-            self.keyrings,
-            self.allowances,
-            self.ledgers,
-            self.grants,
-            self.pauses,
-            self.nodes,
-            self.rules,
-            self.outbox,
-            self.turns,
-            self.policies,
-            self.heads,
-            self.tiles,
-        ):
-            rows.flush()
-        if self._events:
-            numbered = enumerate(self._events, entries.last_seq(self.connection, self.tenant) + 1)
-            new = (Entry(self.tenant, seq, *event) for seq, event in numbered)
-            entries.add(self.connection, self.key, new)
-            self._events = []
+        for lookup in self._place.lookups:
+            lookup.flush()
+        if new := self.recorded[self._numbered :]:
+            self._numbered += len(new)
+            tenant, at = self.tenant, schema.to_column(self.now)
+            rows = []
+            for seq, (event, about, run_id) in enumerate(new, self._numbers.take(len(new))):
+                action_id, data = about.id if about else None, encode(event.data).decode()
+                rows.append(
+                    Entry(tenant, seq, event.type, at, action_id, run_id, event.actor, data)
+                )
+            entries.add(self.connection, self.key, rows)
 
     def doubted(self, fingerprint: str) -> Action | None:
         """Of the actions with this fingerprint, the doubted one: first one that has happened."""
@@ -197,6 +210,14 @@ class Batch:
         if work not in self._done:
             self._done.add(work)
             work(self.connection)
+
+    @property
+    def _shared(self) -> Place:
+        return Place(self.connection, self.key, NO_TENANT, self._place.lookups)
+
+    def _stop(self) -> _Pauses:
+        why = "The record of pauses was changed outside the gateway."
+        return (Pause(None, None, None, why, self.now),)
 
     def _move_share(self, charges: Iterable[Charge], before: Action | None, action: Action) -> None:
         old, new = before.share if before else None, action.share
@@ -235,5 +256,6 @@ class Batch:
     def _expect_related(self, action: Action) -> None:
         terms = action.terms
         self.locks.expect(terms.locks)
-        self.ledgers.expect(map(self._ledger_key, terms.charges))
+        if terms.charges:
+            self.ledgers.expect(map(self._ledger_key, terms.charges))
         self.principals.expect(map(fold, action.people))

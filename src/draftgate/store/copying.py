@@ -10,7 +10,7 @@ from sqlalchemy.exc import DBAPIError
 from draftgate.errors import ConfigError
 from draftgate.store import markers, schema
 from draftgate.store.setup import ARRIVING, MOVED_TO, migrate, revision
-from draftgate.store.statements import Row
+from draftgate.store.wires import Row
 
 MOVE = "move"  # the setting by which a source knows its copy
 

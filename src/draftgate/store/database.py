@@ -6,11 +6,10 @@ SQLite the turn is a file lock, and on PostgreSQL an advisory lock that ends wit
 
 import logging
 import time
-import zlib
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError, ProgrammingError
@@ -20,33 +19,18 @@ from draftgate import private
 from draftgate.config import Config
 from draftgate.errors import ConfigError, Unavailable
 from draftgate.store.markers import Marker
+from draftgate.store.transactions import PATIENCE, CommitInDoubt, Transaction, cause_of
 from draftgate.store.turns import FileTurn
+from draftgate.store.wires import SqliteWire, as_core_would, settle, wire_of
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-_PATIENCE = 30  # seconds to wait for a turn
 _RETRIES = 2  # on a new connection: the pool may hold some from before a restart
 FIND_OUT_WITHIN = 10.0  # seconds to wait for a database that went away during a commit
 READERS_LEAVE_WITHIN = 30.0  # seconds to wait for them, to empty the WAL
 _GLANCE = 0.2  # seconds
 BACKUP_MARK = 0x64726662  # a backup's `application_id`
-_LOCK_SPACE = 0x64726674  # keeps our advisory locks apart from other programs'
-
-# A node that freezes in its turn is cut off, well before the others give up waiting.
-_BEGIN_POSTGRESQL = f"""
-    BEGIN ISOLATION LEVEL READ COMMITTED;
-    SET LOCAL lock_timeout = '{_PATIENCE}s';
-    SET LOCAL idle_in_transaction_session_timeout = '{_PATIENCE // 2}s';
-    SELECT set_config('synchronous_commit', 'on', true)
-    WHERE current_setting('synchronous_commit') = 'off';
-"""
-
-
-class CommitInDoubt(Exception):
-    """The connection failed during a commit, which may have happened all the same."""
-
-
 FAILURES = (CommitInDoubt, DBAPIError, PoolTimeout, TimeoutError)
 
 
@@ -66,6 +50,7 @@ class Database:
         work: Callable[[Connection], T],
         turn: Collection[str] | None = None,
         marker: Marker | None = None,
+        seat: "Seat | None" = None,
     ) -> T:
         """Do some work: in a transaction if it names tenants to take the turn of, else without.
 
@@ -75,11 +60,11 @@ class Database:
         try:
             for _ in range(_RETRIES):
                 try:
-                    return self._run(work, turn, marker)
+                    return self._run(work, turn, marker, seat)
                 except DBAPIError as error:
                     if not error.connection_invalidated:
                         raise
-            return self._run(work, turn, marker)
+            return self._run(work, turn, marker, seat)
         except FAILURES as error:
             if _is_the_works_fault(error):
                 raise
@@ -89,17 +74,16 @@ class Database:
             ) from error
 
     @contextmanager
-    def transaction(
-        self, turn: Collection[str], marker: Marker | None = None
-    ) -> Iterator[Connection]:
-        with self._file_turn or nullcontext(), self._engine.connect() as connection:
-            connection.exec_driver_sql(self._begin(turn) + (marker.advance() if marker else ""))
+    def transaction(self, turn: Collection[str]) -> Iterator[Connection]:
+        with (
+            self._file_turn or nullcontext(),
+            self.connect() as connection,
+            Transaction(connection, turn, None),
+        ):
             yield connection
-            try:
-                connection.commit()
-            except DBAPIError as error:
-                connection.invalidate()  # or its next user might see what was never committed
-                raise CommitInDoubt(cause_of(error)) from error
+
+    def connect(self) -> Connection:
+        return self._engine.connect()
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
@@ -125,7 +109,7 @@ class Database:
             with self._file_turn or nullcontext():
                 return bool(connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar())
         finally:
-            connection.exec_driver_sql(f"PRAGMA busy_timeout = {_PATIENCE * 1000}")
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {PATIENCE * 1000}")
 
     def _vacuum(self, connection: Connection) -> None:
         with self._file_turn or nullcontext():
@@ -145,13 +129,22 @@ class Database:
         raise Unavailable("The database file was removed or replaced. Restart the gateway.")
 
     def _run(
-        self, work: Callable[[Connection], T], turn: Collection[str] | None, marker: Marker | None
+        self,
+        work: Callable[[Connection], T],
+        turn: Collection[str] | None,
+        marker: Marker | None,
+        seat: "Seat | None",
     ) -> T:
+        taken = seat.take if seat else self.connect
         if turn is None:
-            with self._engine.connect() as connection:
+            with taken() as connection:
                 return work(connection)
         try:
-            with self.transaction(turn, marker) as connection:
+            with (
+                self._file_turn or nullcontext(),
+                taken() as connection,
+                Transaction(connection, turn, marker),
+            ):
                 result = work(connection)
         except CommitInDoubt as doubt:
             was_committed = self._find_out(turn, marker) if marker else None
@@ -169,24 +162,16 @@ class Database:
             time.sleep(0.1)
         return None
 
-    def _begin(self, tenants: Collection[str]) -> str:
-        if self._file_turn:
-            return "BEGIN IMMEDIATE"
-        # Every node locks in the same order, so none can deadlock.
-        numbers = sorted({zlib.crc32(tenant.encode()) >> 1 for tenant in tenants})
-        locks = "".join(f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {n});" for n in numbers)
-        return _BEGIN_POSTGRESQL + locks
-
     def _open_sqlite(self, url: URL, file: Path) -> Engine:
         try:
             # SQLite gives its other files the permissions of this one. Touching an existing file
             # could drop the locks that this process holds on it.
             if not file.exists():
                 file.touch(mode=0o600)
-            self._file_turn = FileTurn(Path(f"{file}.lock"), _PATIENCE)
+            self._file_turn = FileTurn(Path(f"{file}.lock"), PATIENCE)
         except OSError as error:
             raise ConfigError(f"The database {file} cannot be made: {error.strerror}.") from None
-        engine = _engine(url.set(database=str(file)), timeout=_PATIENCE)
+        engine = _engine(url.set(database=str(file)), timeout=PATIENCE, cached_statements=512)
 
         @event.listens_for(engine, "first_connect")
         def use_wal(connection: Any, _: Any) -> None:
@@ -198,7 +183,8 @@ class Database:
             connection.execute("PRAGMA journal_mode = WAL")  # a new file's first use is in a turn
 
         @event.listens_for(engine, "connect")
-        def be_durable(connection: Any, _: Any) -> None:
+        def be_durable(connection: Any, record: Any) -> None:
+            record.info["wire"] = SqliteWire(connection)
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA fullfsync = ON")  # on macOS, fsync alone stops at the cache
             connection.execute("PRAGMA secure_delete = ON")  # see `wiping`
@@ -206,9 +192,32 @@ class Database:
         return engine
 
 
-def cause_of(error: BaseException) -> str:
-    """The driver's first line, for later lines may quote a row."""
-    return str(getattr(error, "orig", error)).partition("\n")[0]
+class Seat:
+    """A connection that one thread keeps, so that its statements stay prepared."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._connection: Connection | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._connection:
+            if not self._database.file:
+                self._connection.invalidate()  # its settings would suit no other work
+            self._connection.close()
+            self._connection = None
+
+    def take(self) -> AbstractContextManager[Connection]:
+        if self._connection is None or self._connection.invalidated:
+            self.__exit__()
+            self._connection = connection = self._database.connect()
+            try:
+                wire_of(connection).dedicate()
+            except connection.dialect.loaded_dbapi.Error as error:
+                raise as_core_would(connection, error) from None
+        return nullcontext(self._connection)
 
 
 def sqlite_file(config: Config) -> Path | None:
@@ -253,11 +262,13 @@ def _parse(text: str) -> URL:
 
 
 def _open_postgresql(url: URL) -> Engine:
-    patience = {"connect_timeout": 5, "tcp_user_timeout": 1000 * _PATIENCE, "keepalives_idle": 10}
+    patience = {"connect_timeout": 5, "tcp_user_timeout": 1000 * PATIENCE, "keepalives_idle": 10}
     unset = {name: value for name, value in patience.items() if name not in url.query}
     try:
-        # Nothing is prepared: a plan made while a table was small would go on scanning all of it.
-        return _engine(url.set(drivername="postgresql+psycopg"), prepare_threshold=None, **unset)
+        from draftgate.store.pipelines import Pipeline
+
+        # Only a `Seat` prepares statements, for only there is it known to be safe.
+        engine = _engine(url.set(drivername="postgresql+psycopg"), prepare_threshold=None, **unset)
     except ImportError:
         raise ConfigError(
             "PostgreSQL needs its driver. In draftgate's folder, run: pip install '.[postgres]'"
@@ -265,13 +276,24 @@ def _open_postgresql(url: URL) -> Engine:
     except ArgumentError:
         raise ConfigError("In the database's URL, write each host as host=NAME:PORT.") from None
 
+    @event.listens_for(engine, "connect")
+    def lay_wire(connection: Any, record: Any) -> None:
+        record.info["wire"] = Pipeline(connection)
+
+    @event.listens_for(engine, "before_cursor_execute")
+    def keep_order(connection: Connection, *_: object) -> None:
+        if "wire" in connection.info:  # not while SQLAlchemy first looks at the server
+            settle(connection)
+
+    return engine
+
 
 def _engine(url: URL, **connect_args: Any) -> Engine:
     return create_engine(
         url,
-        # The driver starts no transaction by itself: reads need none, and `_begin` opens the rest.
+        # The driver starts no transaction by itself, for reads need none.
         isolation_level="AUTOCOMMIT",
-        paramstyle="named" if url.drivername == "sqlite" else "pyformat",
+        pool_size=8,
         hide_parameters=True,
         connect_args=connect_args,
     )

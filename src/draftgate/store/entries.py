@@ -5,18 +5,20 @@ Those bytes are a stored format: a change to them would make every log fail to v
 
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from msgspec import Raw, Struct
-from sqlalchemy import Connection, bindparam, func, insert, select
+from msgspec import Raw, Struct, json
+from sqlalchemy import Connection, bindparam, func, select
 
-from draftgate.canonical import encode
 from draftgate.store import schema
 from draftgate.store.key import Key
-from draftgate.store.statements import TENANT, Statement
+from draftgate.store.rows import Lookup
+from draftgate.store.statements import TENANT, Statement, insert_all
+from draftgate.store.wires import Row
 
 PAGE = 4096
 
+_encode = json.Encoder().encode
 _events, _heads = schema.events.c, schema.heads.c
 _LAST = Statement(
     select(
@@ -24,7 +26,6 @@ _LAST = Statement(
         select(func.max(_heads.size)).where(_heads.tenant == TENANT).scalar_subquery(),
     )
 )
-_ADD = Statement(insert(schema.events))
 _AFTER = Statement(
     select(schema.events)
     .where(_events.tenant == TENANT, _events.seq > bindparam("after"))
@@ -39,9 +40,17 @@ _NEXT_PAGE = Statement(_PAGED.where(_events.seq > bindparam("after")))
 _other = schema.events.alias().c
 _ITS_OWN = select(_other.seq).where(_other.tenant == TENANT, _other.action_id == bindparam("id"))
 _OF_ACTION = Statement(_IN_ORDER.where(_events.seq.in_(_ITS_OWN)))
+# It hops from one tenant to the next in the key, and so costs the same however long the logs are.
+_hops = select(func.min(_events.tenant).label("tenant")).cte("tenants", recursive=True)
+_NEXT_TENANT = select(func.min(_events.tenant)).where(_events.tenant > _hops.c.tenant)
+_hops = _hops.union_all(select(_NEXT_TENANT.scalar_subquery()).where(_hops.c.tenant.is_not(None)))
+_ITS_END = select(func.max(_events.seq)).where(_events.tenant == _hops.c.tenant)
+_ENDS = Statement(select(_hops.c.tenant, _ITS_END.scalar_subquery()))
 
 
 class _Leaf(Struct, gc=False):
+    """Its members are in the canonical order, so they need no sorting."""
+
     action_id: str | None
     actor: str | None
     at: str
@@ -72,7 +81,7 @@ class Entry(NamedTuple):
         if bytes in kinds or isinstance(actor, bytes):
             return b""  # or a name would be matched by the bytes that it is base64 for
         try:
-            return encode(_Leaf(action_id, actor, _time(at), Raw(data), run_id, seq, tenant, type))
+            return _encode(_Leaf(action_id, actor, _time(at), Raw(data), run_id, seq, tenant, type))
         except (TypeError, ValueError, OverflowError):
             return b""
 
@@ -86,17 +95,40 @@ def is_ours(key: Key, entry: Entry, leaf: bytes) -> bool:
     return bool(leaf) and entry.mac == mac_of(key, leaf)
 
 
+class Numbers(Lookup[int]):
+    """By tenant, the last `seq` that was given out."""
+
+    def take(self, count: int) -> int:
+        """The first of this many new ones."""
+        last = self.get(tenant := self.place.tenant) or 0
+        self._values[tenant] = last + count
+        return last + 1
+
+    def _ask(self, keys: list[str]) -> list[Row]:
+        return _LAST.send(self.place.connection, {"of_tenant": self.place.tenant})
+
+    def _decode_all(self, rows: list[Row]) -> dict[str, int]:
+        return {self.place.tenant: _last_of(rows)}
+
+
 def last_seq(connection: Connection, tenant: str) -> int:
+    return _last_of(_LAST.run(connection, {"of_tenant": tenant}))
+
+
+def ends(connection: Connection) -> dict[str, int]:
+    """The last `seq` of each tenant that has events."""
+    rows = _ENDS.run(connection, {})
+    return {tenant: end for tenant, end in rows if tenant and isinstance(end, int)}
+
+
+def _last_of(rows: list[Row]) -> int:
     """A number that was sealed is never given out again, even if its row has been removed."""
-    [found] = _LAST.run(connection, {"of_tenant": tenant})
-    return max(filter(None, found), default=0)
+    return max(filter(None, rows[0]), default=0)
 
 
 def add(connection: Connection, key: Key, entries: Iterable[Entry]) -> None:
-    rows: list[dict[str, Any]] = [
-        entry._asdict() | {"mac": mac_of(key, entry.leaf())} for entry in entries
-    ]
-    _ADD.run(connection, rows)
+    rows = [(*entry[:-1], mac_of(key, entry.leaf())) for entry in entries]
+    insert_all(connection, schema.events, rows)
 
 
 def between(connection: Connection, tenant: str, after: int, to: int) -> list[Entry]:

@@ -14,21 +14,25 @@ _BYTES = 32
 
 
 class Key:
+    """Keyed BLAKE2b (RFC 7693), which takes half the time of an HMAC on a short text."""
+
     def __init__(self, secret: bytes) -> None:
-        self._keyed = hmac.new(secret, digestmod=hashlib.sha256)
+        self._keyed = hashlib.blake2b(key=secret, digest_size=32)
         self.fingerprint = self.tag("fingerprint")
 
     def mac(self, purpose: str, *parts: str | bytes) -> str:
         state = self._keyed.copy()
-        # Names and ids hold no NUL, and neither does JSON, so the joined parts are unambiguous.
-        data = [part.encode() if isinstance(part, str) else part for part in (purpose, *parts)]
-        state.update(b"\0".join(data))
+        state.update(purpose.encode())
+        for part in parts:
+            # Names and ids hold no NUL, and neither does JSON, so the parts are unambiguous.
+            state.update(b"\0" + (part.encode() if isinstance(part, str) else part))
         return state.hexdigest()
 
     def verifies(self, mac: object, purpose: str, *parts: str | bytes) -> bool:
-        if not all(isinstance(part, str | bytes) for part in parts):  # SQLite allows any type
+        try:
+            return hmac.compare_digest(str(mac).encode(), self.mac(purpose, *parts).encode())
+        except TypeError:  # SQLite allows any type in any column
             return False
-        return hmac.compare_digest(str(mac).encode(), self.mac(purpose, *parts).encode())
 
     def tag(self, purpose: str, *parts: str | bytes) -> str:
         """A short name for some content, from which the content cannot be guessed."""

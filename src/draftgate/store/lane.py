@@ -1,24 +1,28 @@
 """Group commit: whatever jobs are waiting share one transaction, on one thread.
 
-A lane never waits to fill a batch. Jobs gather while the previous batch is on its way to disk.
+A lane never waits to fill a batch. Jobs gather while the previous batch is on its way to disk, and
+the next begins only once that one has been announced.
 """
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
 from draftgate.errors import Problem, Unavailable
 from draftgate.store.batch import Batch, Hints
-from draftgate.store.database import Database
+from draftgate.store.database import Database, Seat
 from draftgate.store.key import Key
 from draftgate.store.markers import Marker
+from draftgate.store.wires import settle
 
 T = TypeVar("T")
 
@@ -50,11 +54,12 @@ class Lane:
     """Is told how long each batch took, with the wait for its turn."""
 
     _waiting: list[_Job] = field(default_factory=list)
-    _draining: asyncio.Task[None] | None = None
+    _is_busy: bool = False
     _closed: bool = False
-    _thread: ThreadPoolExecutor = field(
-        default_factory=lambda: ThreadPoolExecutor(1, "draftgate-store")
-    )
+    _watchers: list[asyncio.Future[None]] = field(default_factory=list)
+    # An executor would take twice as long to hand a batch over and back.
+    _work: SimpleQueue[list[_Job] | None] = field(default_factory=SimpleQueue)
+    _thread: threading.Thread | None = None
 
     @property
     def backlog(self) -> int:
@@ -64,62 +69,97 @@ class Lane:
     def submit(self, tenant: str, job: Callable[[Batch], T], hints: Hints) -> asyncio.Future[T]:
         if self._closed:
             raise Unavailable("The gateway is shutting down.")
-        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[T] = loop.create_future()
         self._waiting.append(_Job(tenant, job, hints, future))
-        if self._draining is None:
-            self._draining = asyncio.create_task(self._drain())
+        if not self._is_busy:
+            self._is_busy = True
+            loop.call_soon(self._hand_over)  # after the callers that are ready have joined it
         return future
 
     async def current_batch(self) -> None:
         """Wait until the batch that is running, if any, is committed and announced."""
-        await asyncio.get_running_loop().run_in_executor(self._thread, lambda: None)
+        if self._is_busy:
+            self._watchers.append(watcher := asyncio.get_running_loop().create_future())
+            await watcher
 
     async def close(self) -> None:
         self._closed = True
-        if self._draining:
-            await self._draining
-        self._thread.shutdown()
+        while self._is_busy:
+            await self.current_batch()
+        if self._thread:
+            self._work.put(None)
+            await asyncio.to_thread(self._thread.join)
 
-    async def _drain(self) -> None:
-        loop = asyncio.get_running_loop()
+    def _hand_over(self) -> None:
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._serve, name="draftgate-store", daemon=True)
+            self._thread.start()
+        jobs, self._waiting = self._waiting[:_MOST_JOBS], self._waiting[_MOST_JOBS:]
+        self._work.put(jobs)
+
+    def _announce(self, jobs: list[_Job], batches: list[Batch], seconds: float) -> None:
         try:
-            while self._waiting:
-                jobs, self._waiting = self._waiting[:_MOST_JOBS], self._waiting[_MOST_JOBS:]
-                began = time.perf_counter()
-                batches = await loop.run_in_executor(self._thread, self._isolate_faults, jobs)
-                self.on_timed(time.perf_counter() - began)
-                for batch in batches:
-                    self.after_commit(batch)
-                for job in jobs:
-                    if job.future.cancelled():
-                        continue
-                    if job.error is not None:
-                        job.future.set_exception(job.error)
-                    else:
-                        job.future.set_result(job.result)
+            self.on_timed(seconds)
+            for batch in batches:
+                self.after_commit(batch)
         finally:
-            self._draining = None
+            for job in jobs:
+                if job.future.cancelled():
+                    continue
+                if job.error is not None:
+                    job.future.set_exception(job.error)
+                else:
+                    job.future.set_result(job.result)
+            while self._watchers:
+                if not (watcher := self._watchers.pop()).cancelled():
+                    watcher.set_result(None)
+            self._is_busy = bool(self._waiting)
+            if self._is_busy:
+                self._hand_over()
 
-    def _isolate_faults(self, jobs: list[_Job]) -> list[Batch]:
+    # On the lane's thread
+
+    def _serve(self) -> None:
+        with Seat(self.database) as seat:
+            while jobs := self._work.get():
+                self._serve_one(jobs, seat)
+                del jobs  # or an idle lane would keep their results
+
+    def _serve_one(self, jobs: list[_Job], seat: Seat) -> None:
+        began = time.perf_counter()
+        batches = self._isolate_faults(jobs, seat)
+        seconds, loop = time.perf_counter() - began, jobs[0].future.get_loop()
+        with suppress(RuntimeError):  # the loop has closed, and nobody is left to tell
+            loop.call_soon_threadsafe(self._announce, jobs, batches, seconds)
+
+    def _isolate_faults(self, jobs: list[_Job], seat: Seat) -> list[Batch]:
         """Commit the jobs together. If one breaks, nothing is kept, and each half tries alone."""
         turn = {job.tenant for job in jobs} if self.writes else None
         try:
-            return self.database.run(partial(self._run, jobs), turn, self.marker)
+            return self.database.run(partial(self._run, jobs), turn, self.marker, seat)
         except Exception as error:
             if len(jobs) > 1 and not isinstance(error, Unavailable):
                 half = len(jobs) // 2
-                return self._isolate_faults(jobs[:half]) + self._isolate_faults(jobs[half:])
+                first, second = jobs[:half], jobs[half:]
+                return self._isolate_faults(first, seat) + self._isolate_faults(second, seat)
             for job in jobs:
                 job.error = error
             return []
 
     def _run(self, jobs: list[_Job], connection: Connection) -> list[Batch]:
-        now = self.clock()  # read in the turn, so that waiting for it cannot outlast an expiry
         batches: dict[str, Batch] = {}
         for job in jobs:
             if job.tenant not in batches:
-                batches[job.tenant] = Batch(connection, self.key, job.tenant, now)
+                batches[job.tenant] = Batch(connection, self.key, job.tenant, self.clock())
             batches[job.tenant].expect(job.hints)
+        if self.writes:
+            for batch in batches.values():
+                batch.prepare_to_write()
+            settle(connection)
+            now = self.clock()  # again in the turn, so that waiting for it cannot outlast an expiry
+            for batch in batches.values():
+                batch.now = now
         for job in jobs:
             try:
                 job.result, job.error = job.run(batches[job.tenant]), None

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 from draftgate.core.budgets import EXHAUSTED, Ledger
 from draftgate.store import schema
 from draftgate.store.rows import Documents, Place
-from draftgate.store.statements import Row
+from draftgate.store.wires import Row
 
 _NONCE = 12  # bytes
 _BLOCK = 256  # bytes. Or its length would tell how many digits an amount has
@@ -18,7 +18,7 @@ _BLOCK = 256  # bytes. Or its length would tell how many digits an amount has
 
 class Ledgers(Documents[Ledger]):
     def __init__(self, place: Place) -> None:
-        super().__init__(place, schema.ledgers, Ledger, EXHAUSTED)
+        super().__init__(place, schema.ledgers, Ledger, lambda: EXHAUSTED)
 
     def forget(self, key: str, now: datetime) -> None:
         if ledger := self.get(key):

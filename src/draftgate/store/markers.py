@@ -9,9 +9,15 @@ import secrets
 
 from sqlalchemy import Connection
 
+from draftgate.store.statements import send
+
 PREFIX = "writer:"  # of their names among the settings
 
 _TODAY = "(extract(epoch FROM now())::bigint / 86400)"
+_MARK = (
+    f"INSERT INTO settings VALUES ($1, {_TODAY} || $2::text) "
+    "ON CONFLICT (name) DO UPDATE SET value = excluded.value"
+)
 
 
 class Marker:
@@ -25,16 +31,14 @@ class Marker:
         """Make the row, and clear away those of writers that have been quiet for days."""
         connection.exec_driver_sql(
             f"DELETE FROM settings WHERE CASE WHEN starts_with(name, '{PREFIX}') "
-            f"THEN split_part(value, ' ', 1)::bigint < {_TODAY} - 1 END; {self.advance()}"
+            f"THEN split_part(value, ' ', 1)::bigint < {_TODAY} - 1 END"
         )
+        self.advance(connection)
 
-    def advance(self) -> str:
-        """The statement that marks a new transaction."""
+    def advance(self, connection: Connection) -> None:
+        """Mark a new transaction."""
         self._number += 1
-        return (
-            f"INSERT INTO settings VALUES ('{self._name}', {_TODAY} || ' {self._number}') "
-            "ON CONFLICT (name) DO UPDATE SET value = excluded.value;"
-        )
+        send(connection, _MARK, (self._name, f" {self._number}"))
 
     def was_committed(self, connection: Connection) -> bool | None:
         """Ask in the same turns, which are free only once that transaction has ended.

@@ -14,7 +14,8 @@ from draftgate.config.notifying import Topic
 from draftgate.states import State
 from draftgate.store import schema
 from draftgate.store.rows import Place, Rows
-from draftgate.store.statements import Row, Statement
+from draftgate.store.statements import Statement
+from draftgate.store.wires import Row
 
 log = logging.getLogger(__name__)
 

@@ -2,15 +2,16 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cache
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import msgspec
-from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, Table, delete, select
 
 from draftgate.store.key import Key
-from draftgate.store.statements import TENANT, Row, Statement, in_keys
+from draftgate.store.statements import TENANT, Statement, in_keys, insert_all, update_all
+from draftgate.store.wires import Row, settle, wire_of
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -20,6 +21,8 @@ class Place(NamedTuple):
     connection: Connection
     key: Key
     tenant: str
+    lookups: "list[Lookup[Any]]"
+    """All of one batch's."""
 
 
 class Lookup(ABC, Generic[T]):
@@ -29,19 +32,38 @@ class Lookup(ABC, Generic[T]):
         self.place = place
         self._values: dict[str, T | None] = {}
         self._expected: set[str] = set()
+        place.lookups.append(self)
 
     def expect(self, keys: Iterable[str]) -> None:
         self._expected.update(keys)
 
     def get(self, key: str) -> T | None:
         if key not in self._values:
-            keys = [wanted for wanted in self._expected | {key} if wanted not in self._values]
-            self._expected = set()
-            self._values |= dict.fromkeys(keys) | self._load(keys)
+            self._expected.add(key)
+            connection, _, _, lookups = self.place
+            load(connection, lookups if wire_of(connection).is_far else [self])
         return self._values[key]
 
+    def flush(self) -> None:
+        """Send its changes, if it is of a kind that has any."""
+
     @abstractmethod
-    def _load(self, keys: list[str]) -> dict[str, T]: ...
+    def _ask(self, keys: list[str]) -> list[Row]: ...
+
+    @abstractmethod
+    def _decode_all(self, rows: list[Row]) -> dict[str, T]: ...
+
+
+def load(connection: Connection, lookups: Iterable[Lookup[Any]]) -> None:
+    """All that these expect, in one round trip."""
+    asked = []
+    for lookup in lookups:
+        if keys := lookup._expected and [*lookup._expected.difference(lookup._values)]:
+            asked.append((lookup, keys, lookup._ask(keys)))
+        lookup._expected.clear()
+    settle(connection)
+    for lookup, keys, rows in asked:
+        lookup._values.update(dict.fromkeys(keys) | lookup._decode_all(rows))
 
 
 class Rows(Lookup[T]):
@@ -73,36 +95,40 @@ class Rows(Lookup[T]):
         return self._decode_all(rows)
 
     def flush(self) -> None:
+        if not self._changed:
+            return
         changed, self._changed = self._changed, {}
-        connection, tenant = self.place.connection, self.place.tenant
-        removed, updated, added = [], [], []
+        connection, _, tenant, _ = self.place
+        removed, added = [], []
+        updated: dict[tuple[str, ...], list[Row]] = {}  # by the columns that they set
         for key, value in changed.items():
             if key not in self._stored:
                 if value is not None:
-                    added.append({"tenant": tenant, self._sql.key: key, **self._new(key, value)})
+                    added.append((tenant, key, *self._new(key, value).values()))
                     self._stored.add(key)
             elif value is None:
                 removed.append(key)
                 self._stored.remove(key)
             else:
-                updated.append({"of_tenant": tenant, "of_key": key, **self._encode(key, value)})
-        self._sql.delete.for_keys(connection, tenant, removed)
-        for width in {*map(len, updated)}:  # one statement sets the same columns in each row
-            self._sql.update.run(connection, [row for row in updated if len(row) == width])
+                columns = self._encode(key, value)
+                updated.setdefault((*columns,), []).append((tenant, key, *columns.values()))
+        if removed:
+            self._sql.delete.send_keys(connection, tenant, removed)
+        for names, rows in updated.items():
+            update_all(connection, self._table, names, rows)
         if added:
-            self._sql.insert.run(connection, added)
+            insert_all(connection, self._table, added)
 
-    def _load(self, keys: list[str]) -> dict[str, T]:
-        connection, _, tenant = self.place
-        return self._decode_all(self._sql.select.for_keys(connection, tenant, keys))
+    def _ask(self, keys: list[str]) -> list[Row]:
+        return self._sql.select.send_keys(self.place.connection, self.place.tenant, keys)
 
-    def _decode_all(self, rows: Iterable[Row]) -> dict[str, T]:
+    def _decode_all(self, rows: list[Row]) -> dict[str, T]:
         decoded = {row[1]: self._decode(row) for row in rows}
         self._stored.update(decoded)
         return {key: value for key, value in decoded.items() if value is not None}
 
     def _new(self, key: str, value: T) -> dict[str, Any]:
-        """The columns of a new row."""
+        """The columns of a new row after its key, in the table's order."""
         return self._encode(key, value)
 
     @abstractmethod
@@ -140,6 +166,10 @@ class Pointers(Rows[str]):
         self.load_naming([action_id])
         return [key for key in {*self._named[action_id]} if self.get(key) == action_id]
 
+    def put(self, key: str, value: str | None) -> None:
+        if self.get(key) != value:
+            self.add(key, value)
+
     def add(self, key: str, value: str | None) -> None:
         super().add(key, value)
         if value is not None and value in self._named:
@@ -156,13 +186,13 @@ class Pointers(Rows[str]):
 
 
 class Documents(Rows[T]):
-    """JSON documents under a MAC. One that fails it counts as `if_altered`, or as absent."""
+    """JSON documents under a MAC. One that fails it counts as `if_altered()`, or as absent."""
 
     def __init__(
-        self, place: Place, table: Table, kind: type[T], if_altered: T | None = None
+        self, place: Place, table: Table, kind: type[T], if_altered: Callable[[], T] | None = None
     ) -> None:
         super().__init__(place, table)
-        self._kind, self._if_altered = kind, if_altered
+        self._decoder, self._if_altered = _decoder(cast(Hashable, kind)), if_altered
 
     def _encode(self, key: str, value: T) -> dict[str, Any]:
         document = self._wrap(key, msgspec.json.encode(value))
@@ -172,11 +202,12 @@ class Documents(Rows[T]):
     def _decode(self, row: Row) -> T | None:
         tenant, key, document, mac = row
         if self.place.key.verifies(mac, self._table.name, tenant, key, document):
-            return msgspec.json.decode(self._unwrap(key, document), type=self._kind)
+            value: T = self._decoder.decode(self._unwrap(key, document))
+            return value
         log.error(
             "A row of %s was changed outside the gateway, and is distrusted.", self._table.name
         )
-        return self._if_altered
+        return self._if_altered() if self._if_altered else None
 
     def _wrap(self, key: str, text: bytes) -> bytes:
         return text
@@ -186,12 +217,14 @@ class Documents(Rows[T]):
 
 
 class _Statements(NamedTuple):
-    key: str
     every: Statement
     select: Statement
-    insert: Statement
-    update: Statement
     delete: Statement
+
+
+@cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)
 
 
 @cache
@@ -204,10 +237,7 @@ def _statements(table: Table) -> _Statements:
     tenant, key = table.primary_key.columns
     mine = tenant == TENANT
     return _Statements(
-        key=key.name,
         every=Statement(select(table).where(mine).order_by(key)),
         select=Statement(select(table).where(mine, in_keys(key))),
-        insert=Statement(insert(table)),
-        update=Statement(update(table).where(mine, key == bindparam("of_key"))),
         delete=Statement(delete(table).where(mine, in_keys(key))),
     )

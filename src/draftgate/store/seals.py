@@ -4,13 +4,15 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Connection, func, literal, select
+from sqlalchemy import Connection, select
 
 from draftgate.store import schema
+from draftgate.store.entries import ends
 from draftgate.store.rows import Documents, Place, Rows
-from draftgate.store.statements import Row
+from draftgate.store.statements import Statement
+from draftgate.store.wires import Row
 
-_events, _heads = schema.events.c, schema.heads.c
+_SIZES = Statement(select(schema.heads.c.tenant, schema.heads.c.size))
 
 
 class Head(Struct, frozen=True, kw_only=True):
@@ -51,26 +53,11 @@ class Tiles(Rows[bytes]):
 
 def sizes(connection: Connection) -> dict[str, int]:
     """Each log's, by the column that no MAC covers."""
-    return dict(connection.execute(select(_heads.tenant, _heads.size)).all())
+    return {tenant: size for tenant, size in _SIZES.run(connection, {}) if isinstance(size, int)}
 
 
 def unsealed(connection: Connection) -> dict[str, int]:
-    """How many events each tenant has waiting, for those that have any.
-
-    It hops from one tenant to the next in the key, and so costs the same however long the logs are.
-    """
-    hops = select(literal("", schema.Name).collate(_bytewise(connection)).label("tenant"))
-    tenants = hops.cte("tenants", recursive=True)
-    following = select(func.min(_events.tenant)).where(_events.tenant > tenants.c.tenant)
-    tenants = tenants.union_all(
-        select(following.scalar_subquery()).where(tenants.c.tenant.is_not(None))
-    )
-    last = select(func.max(_events.seq)).where(_events.tenant == tenants.c.tenant)
-    sealed = select(func.max(_heads.size)).where(_heads.tenant == tenants.c.tenant)
-    waiting = last.scalar_subquery() - func.coalesce(sealed.scalar_subquery(), 0)
-    rows = connection.execute(select(tenants.c.tenant, waiting))
-    return {tenant: count for tenant, count in rows if tenant and (count or 0) > 0}
-
-
-def _bytewise(connection: Connection) -> str:
-    return "C" if connection.dialect.name == "postgresql" else "BINARY"
+    """How many events each tenant has waiting, for those that have any."""
+    sealed = sizes(connection)
+    waiting = {tenant: end - sealed.get(tenant, 0) for tenant, end in ends(connection).items()}
+    return {tenant: count for tenant, count in waiting.items() if count > 0}

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Connection, and_, or_, select, true, tuple_
+from sqlalchemy import ColumnElement, Connection, Text, and_, bindparam, or_, select, true, tuple_
 
 from draftgate.core.access import sees_everything
 from draftgate.core.action import PAUSED
@@ -17,6 +17,19 @@ from draftgate.store.statements import TENANT, Statement, in_keys
 _actions, _events = schema.actions.c, schema.events.c
 _STATES = Statement(
     select(_actions.id, _actions.state).where(_actions.tenant == TENANT, in_keys(_actions.id))
+)
+_WITH_EVENTS = Statement(
+    select(_events.action_id).where(
+        _events.tenant == TENANT, _events.seq > bindparam("after"), _events.seq <= bindparam("to")
+    )
+)
+_AT, _ID = bindparam("at", type_=schema.Time), bindparam("id", type_=Text)
+_DUE = Statement(
+    select(_actions.due_at, _actions.id, _actions.tenant)
+    .where(_actions.due_at.between(_AT, bindparam("now")))
+    .where(tuple_(_actions.due_at, _actions.id) > tuple_(_AT, _ID))
+    .order_by(_actions.due_at, _actions.id)
+    .limit(bindparam("most"))
 )
 
 
@@ -59,17 +72,18 @@ def due(
     connection: Connection, now: datetime, after: tuple[int, str], limit: int
 ) -> list[tuple[int, str, str]]:
     """When it fell due, id and tenant, for actions that the sweeper must look at, in that order."""
-    place = (_actions.due_at, _actions.id)
-    query = select(*place, _actions.tenant).where(
-        _actions.due_at.between(after[0], schema.to_column(now)), tuple_(*place) > after
-    )
-    return [
-        (row[0], row[1], row[2]) for row in connection.execute(query.order_by(*place).limit(limit))
-    ]
+    values = {"at": after[0], "id": after[1], "now": schema.to_column(now), "most": limit}
+    return _DUE.run(connection, values)
 
 
-def states(connection: Connection, tenant: str, ids: Collection[str]) -> dict[str, str]:
-    return dict(_STATES.for_keys(connection, tenant, ids))
+def states(batch: Batch, ids: Collection[str]) -> dict[str, str]:
+    return dict(_STATES.for_keys(batch.connection, batch.tenant, ids))
+
+
+def with_events(batch: Batch, after: int, to: int) -> list[str]:
+    """The actions that these events are about."""
+    values = {"of_tenant": batch.tenant, "after": after, "to": to}
+    return [action_id for (action_id,) in _WITH_EVENTS.run(batch.connection, values) if action_id]
 
 
 def _ids(batch: Batch, *conditions: ColumnElement[bool], limit: int | None = None) -> list[str]:

@@ -9,9 +9,10 @@ from sqlalchemy import Connection, delete, insert, inspect, select, text
 from draftgate.errors import ConfigError, Unavailable
 from draftgate.store import schema
 from draftgate.store.batch import NO_TENANT
-from draftgate.store.database import FAILURES, Database, cause_of
+from draftgate.store.database import FAILURES, Database
 from draftgate.store.key import Key, create_key, read_key
 from draftgate.store.markers import Marker
+from draftgate.store.transactions import cause_of
 
 FINGERPRINT = "key_fingerprint"
 # A database with one of these settings is an end of a `db copy`, and must not be served.

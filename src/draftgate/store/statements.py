@@ -1,55 +1,130 @@
-"""Statements on the hot path: written in SQLAlchemy Core, compiled once, and run on the driver.
+"""Statements on the hot path: written in SQLAlchemy Core, compiled once, and sent on the wire.
 
 Executing through Core costs more than SQLite takes to do the work. These skip its conversion of
 values too, so columns hold only text, bytes and integers.
 """
 
-from collections.abc import Collection
+import itertools
+from collections.abc import Callable, Collection, Sequence
+from functools import cache, partial
 from typing import Any
 
 import msgspec
-from sqlalchemy import ClauseElement, ColumnElement, Connection, Select, Text, bindparam
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import (
+    ClauseElement,
+    Column,
+    ColumnElement,
+    Connection,
+    Dialect,
+    Table,
+    Text,
+    bindparam,
+)
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-Row = tuple[Any, ...]
+from draftgate.store.wires import Row, as_core_would, settle, wire_of
+
 Values = dict[str, Any]
 
 TENANT = bindparam("of_tenant", type_=Text)
+_MOST_ROWS = 32  # in one statement
+_POSTGRESQL_TYPES = {str: "text", int: "bigint", bytes: "bytea"}
 
 
 class Statement:
     def __init__(self, clause: ClauseElement) -> None:
         self._clause = clause
-        self._sql: dict[tuple[str, int], str] = {}
+        self._compiled: dict[str, tuple[str, list[tuple[str, Any]]]] = {}
 
-    def run(self, connection: Connection, values: Values | list[Values]) -> list[Row]:
-        """Run it once, or once for each of a list. An insert or update sets the columns given."""
-        dialect, is_many = connection.dialect, isinstance(values, list)
-        names = values[0] if isinstance(values, list) else values
-        variant = (dialect.name, len(names))
-        if variant not in self._sql:
-            self._sql[variant] = str(self._clause.compile(dialect=dialect, column_keys=list(names)))
-        driver: Any = connection.connection.driver_connection
-        try:
-            cursor = driver.cursor()
-            (cursor.executemany if is_many else cursor.execute)(self._sql[variant], values)
-            return cursor.fetchall() if isinstance(self._clause, Select) else []
-        except dialect.loaded_dbapi.Error as error:
-            # What Core would have done: drop a dead connection, and raise its own kind of error.
-            if is_dead := dialect.is_disconnect(error, driver, None):
-                connection.invalidate(error)
-                connection.engine.dispose()  # its neighbours in the pool are dead too
-            raise DBAPIError.instance(
-                None, None, error, dialect.loaded_dbapi.Error, connection_invalidated=is_dead
-            ) from None
+    def send(self, connection: Connection, values: Values) -> list[Row]:
+        """The list has its rows once the connection is settled."""
+        variant = connection.dialect.name
+        if variant not in self._compiled:
+            dialect = _positional(connection.dialect)
+            compiled: Any = self._clause.compile(dialect=dialect)
+            self._compiled[variant] = (
+                str(compiled),
+                [(name, compiled.binds[name].value) for name in compiled.positiontup],
+            )
+        sql, places = self._compiled[variant]
+        return send(connection, sql, (*[values.get(name, fixed) for name, fixed in places],))
+
+    def send_keys(self, connection: Connection, tenant: str, keys: Collection[str]) -> list[Row]:
+        """For a statement that uses `TENANT` and `in_keys`."""
+        values = {"of_tenant": tenant, "keys": msgspec.json.encode(keys).decode()}
+        return self.send(connection, values) if keys else []
+
+    def run(self, connection: Connection, values: Values) -> list[Row]:
+        rows = self.send(connection, values)
+        settle(connection)
+        return rows
 
     def for_keys(self, connection: Connection, tenant: str, keys: Collection[str]) -> list[Row]:
-        """Run a statement that uses `TENANT` and `in_keys`."""
-        values = {"of_tenant": tenant, "keys": msgspec.json.encode(keys).decode()}
-        return self.run(connection, values) if keys else []
+        rows = self.send_keys(connection, tenant, keys)
+        settle(connection)
+        return rows
+
+
+def send(connection: Connection, sql: str, arguments: Row = ()) -> list[Row]:
+    try:
+        return wire_of(connection).send(sql, arguments)
+    except connection.dialect.loaded_dbapi.Error as error:
+        raise as_core_would(connection, error) from None
+
+
+def insert_all(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
+    _send_all(connection, partial(_insert, table), rows)
+
+
+def update_all(
+    connection: Connection, table: Table, names: tuple[str, ...], rows: Sequence[Row]
+) -> None:
+    """Each row has the table's key, and then a value for each of these columns."""
+    _send_all(connection, partial(_update, table, names), rows)
+
+
+def _send_all(connection: Connection, sql: Callable[[str, int], str], rows: Sequence[Row]) -> None:
+    """In statements of 1, 2, 4 or more rows, so that there are few kinds to compile."""
+    done = 0
+    while left := len(rows) - done:
+        count = min(_MOST_ROWS, 1 << left.bit_length() - 1)
+        values = (*itertools.chain.from_iterable(rows[done : done + count]),)
+        send(connection, sql(connection.dialect.name, count), values)
+        done += count
+
+
+@cache
+def _insert(table: Table, dialect: str, count: int) -> str:
+    names = ", ".join(f'"{column.name}"' for column in table.columns)
+    return f"INSERT INTO {table.name} ({names}) {_values([*table.columns], dialect, count)}"
+
+
+@cache
+def _update(table: Table, names: tuple[str, ...], dialect: str, count: int) -> str:
+    key = table.primary_key.columns.keys()
+    new = {name: f"new.column{place}" for place, name in enumerate([*key, *names], 1)}
+    sets = ", ".join(f'"{name}" = {new[name]}' for name in names)
+    finds = " AND ".join(f'{table.name}."{name}" = {new[name]}' for name in key)
+    values = _values([table.columns[name] for name in new], dialect, count)
+    return f"UPDATE {table.name} SET {sets} FROM ({values}) AS new WHERE {finds}"
+
+
+def _values(columns: list[Column[Any]], dialect: str, count: int) -> str:
+    numbers = itertools.count(1)
+
+    def mark(column: Column[Any]) -> str:
+        kind = _POSTGRESQL_TYPES[column.type.python_type]
+        return "?" if dialect == "sqlite" else f"${next(numbers)}::{kind}"
+
+    return "VALUES " + ", ".join(f"({', '.join(map(mark, columns))})" for _ in range(count))
+
+
+def _positional(like: Dialect) -> Dialect:
+    kind: Any = type(like)
+    dialect: Dialect = kind(paramstyle="qmark" if kind.name == "sqlite" else "numeric_dollar")
+    return dialect
 
 
 class _InKeys(FunctionElement[Any]):

@@ -11,7 +11,8 @@ from sqlalchemy import Connection, delete, insert, select
 
 from draftgate.errors import Unavailable
 from draftgate.store import schema
-from draftgate.store.database import Database, cause_of
+from draftgate.store.database import Database
+from draftgate.store.transactions import cause_of
 
 _NAME = "wipe_owed"
 _settings = schema.settings.c

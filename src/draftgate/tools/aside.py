@@ -16,8 +16,12 @@ MANY_VALUES = 5_000
 _thread = ThreadPoolExecutor(1, "draftgate-drafts")
 
 
+def are_many(values: Any) -> bool:
+    return len(every_value(values, MANY_VALUES)) > MANY_VALUES
+
+
 async def aside_if_many(values: Any, work: Callable[..., T], *arguments: Any) -> T:
     """A long text gains nothing by it: the calls that read one hold the GIL from end to end."""
-    if len(every_value(values, MANY_VALUES)) <= MANY_VALUES:
+    if not are_many(values):
         return work(*arguments)
     return await asyncio.wrap_future(_thread.submit(copy_context().run, work, *arguments))

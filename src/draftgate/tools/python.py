@@ -58,6 +58,11 @@ class PythonTool:
             undoable=definition.undo_tool is not None,
         )
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether drafting runs none of its author's code, and so reads and waits for nothing."""
+        return not (self.spec.has_draft_step or self._params.has_own_code)
+
     def given(self, input: JsonObject) -> Self:
         return self
 
@@ -66,10 +71,14 @@ class PythonTool:
 
     async def draft(self, input: JsonObject, proposal: Proposal) -> Drafted:
         if self._definition.draft_step is None:
-            return await aside_if_many(input, self._canonical, input, "input", NO_DRAFT)
+            return await aside_if_many(input, self.restate, input)
         given = await aside_if_many(input, self._checked, input)
         step = partial(self._definition.draft_step, **self._input.arguments(given, proposal))
         return await from_step(self.spec.name, self._call(step), self._canonical)
+
+    def restate(self, input: JsonObject) -> Drafted:
+        """The draft of a tool that has no draft step."""
+        return self._canonical(input, "input", NO_DRAFT)
 
     async def run(self, call: Call, line: Line | None) -> Any:
         arguments = self._params.arguments(self._params.validate(call.params, "params"), call)

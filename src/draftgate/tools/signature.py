@@ -29,6 +29,7 @@ class Signature:
         except (NameError, PydanticUserError) as error:
             cause = str(error).split(". ")[0]
             raise ConfigError(f"the types of {function.__name__} are not usable: {cause}") from None
+        self.has_own_code = _has_own_code(self._model.__pydantic_core_schema__)
         self._validator = self._model.__pydantic_validator__
 
     def validate(self, values: JsonObject, field: str) -> BaseModel:
@@ -85,6 +86,17 @@ class Signature:
             self._names[field] = name
         config = ConfigDict(extra="forbid", validate_default=True)
         return create_model(function.__name__, __config__=config, **fields)
+
+
+def _has_own_code(schema: Any) -> bool:
+    """Whether pydantic would call a validator, a serializer, a factory or the like."""
+    if isinstance(schema, dict):
+        is_hooked = schema.get("post_init") or schema.get("custom_init")
+        parts = [part for key, part in schema.items() if key != "metadata" or "type" not in schema]
+        return bool(is_hooked) or _has_own_code(parts)
+    if isinstance(schema, list | tuple):
+        return any(map(_has_own_code, schema))
+    return callable(schema) and not isinstance(schema, type)
 
 
 class _ForRules(GenerateJsonSchema):
