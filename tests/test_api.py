@@ -9,9 +9,8 @@ from undoable import with_undo
 from world import RULES
 
 from draftgate import create_app
-from draftgate.api import ROUTERS
+from draftgate.api import ROUTES
 
-ROUTES = [route for router in ROUTERS for route in router.routes]
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from typer.main import get_command
 
 from draftgate import Config
-from draftgate.api import ROUTERS
+from draftgate.api import ROUTES
 from draftgate.cli.commands import app
 from draftgate.states import Code, State
 
@@ -48,7 +48,7 @@ def test_the_documented_defaults_are_the_defaults():
 
 def test_every_state_code_and_route_is_documented():
     assert [word for word in (*State, *Code) if f"`{word}`" not in page("actions")] == []
-    endings = {route.path_format.rpartition("/")[2] for one in ROUTERS for route in one.routes}
+    endings = {route.path_format.rpartition("/")[2] for route in ROUTES}
     assert [ending for ending in endings if f"/{ending}" not in page("http")] == []
 
 

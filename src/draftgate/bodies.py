@@ -26,13 +26,16 @@ def on_behalf_of(headers: Headers) -> str | None:
 
 async def read_body(request: Request, limit: int, refusal: str | None = None) -> bytes:
     # Starlette's own limit answers in plain text, which is neither a problem document nor a page.
-    too_large = TooLarge(refusal) if refusal else TooLarge.body(limit)
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > limit:
-        raise too_large
+        raise _too_large(limit, refusal)
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > limit:
-            raise too_large
+            raise _too_large(limit, refusal)
     return bytes(body)
+
+
+def _too_large(limit: int, refusal: str | None) -> TooLarge:
+    return TooLarge(refusal) if refusal else TooLarge.body(limit)

@@ -1,12 +1,14 @@
 """The API, the inbox and MCP as one ASGI app, and the server that runs it."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
 import socket
+import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
 from importlib.metadata import version
 from typing import Any, TypeVar
 
@@ -31,6 +33,8 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _READY_WITHIN = 2  # seconds
+# Between collections. At Python's 700, collecting takes most of the time of a large action.
+_YOUNG_OBJECTS = 50_000
 _ONE_SERVER = (
     "A SQLite file has one server. Stop that one (`draftgate stop`, if it runs in the background), "
     "or move to PostgreSQL with `draftgate db copy`."
@@ -49,9 +53,8 @@ def create_app(gateway: Gateway) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "operation_spans": False},
     )
     app.state.gateway = gateway
-    app.router.routes += [*mcp.routes(gateway), *slack.routes(gateway)]
-    for router in (*api.ROUTERS, web.router):
-        app.include_router(router)
+    app.router.routes += [*mcp.routes(gateway), *api.ROUTES, *slack.routes(gateway)]
+    app.include_router(web.router)
 
     @app.get("/healthz", operation_id="health", openapi_extra={"security": []})
     async def health() -> dict[str, str]:
@@ -152,6 +155,18 @@ def _reloading_on_hangup(gateway: Gateway) -> Iterator[None]:
         loop.remove_signal_handler(signal.SIGHUP)
         for task in tasks:
             task.cancel()
+
+
+def tune_process() -> None:
+    """For a process that is the gateway's own, once all that it keeps has been loaded."""
+    gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS, 20, 100)
+    if sys.platform != "win32":
+        import resource
+
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError):  # macOS allows less than it says
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # one for each waiting call
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:

@@ -3,13 +3,7 @@
 from draftgate.api import claims, controls, feed, notices, receipts, routes
 from draftgate.api.problems import problem_response
 
-ROUTERS = (
-    routes.router,
-    claims.router,
-    controls.router,
-    feed.router,
-    notices.router,
-    receipts.router,
-)
+_MODULES = (routes, claims, controls, feed, notices, receipts)
+ROUTES = [route for module in _MODULES for route in module.router.routes]
 
-__all__ = ["ROUTERS", "problem_response"]
+__all__ = ["ROUTES", "problem_response"]

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from fastapi import Response
 from pydantic import Field
 
 from draftgate.api.requests import ApiRequest
@@ -48,13 +47,9 @@ EVERYTHING = PauseBody()
     status_code=201,
     responses={200: {"model": ActionView, "description": "What this request has already made."}},
 )
-async def amend(
-    request: ApiRequest, response: Response, id: str, body: AmendBody, wait: Wait = 0
-) -> ActionView:
+async def amend(request: ApiRequest, id: str, body: AmendBody, wait: Wait = 0) -> ActionView:
     """Cancel it, and get its replacement, drafted from other input. People only."""
-    action = await request.gateway.amend(request.caller, id, **vars(body), wait=wait)
-    response.status_code = 200 if action.replayed else 201
-    return action
+    return await request.gateway.amend(request.caller, id, **vars(body), wait=wait)
 
 
 @router.post("/actions/{id}/break-glass")

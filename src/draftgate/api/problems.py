@@ -4,12 +4,11 @@ from http import HTTPStatus
 from typing import Any
 
 from fastapi import Response
-from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
-from draftgate.errors import InvalidInput, Problem
+from draftgate.errors import Problem
 from draftgate.tools.faults import report
 
 MEDIA_TYPE = "application/problem+json"
@@ -36,17 +35,11 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 
 
 def code_of(error: Exception) -> str:
-    if isinstance(error, RequestValidationError):
-        return InvalidInput.code
     return error.code if isinstance(error, Problem) else Problem.code
 
 
 def problem_response(error: Exception) -> Response:
     headers: dict[str, str] = {}
-    if isinstance(error, RequestValidationError):
-        fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"][1:] or fault["loc"]))
-        error = InvalidInput.at(place, fault["msg"])
     if isinstance(error, Problem):
         status, members = error.status, error.members
         if status == HTTPStatus.UNAUTHORIZED:

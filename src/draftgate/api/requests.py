@@ -1,10 +1,20 @@
-"""What happens to every API request before its handler: who sent it, then what it says."""
+"""What happens to every API request around its handler: who sent it, what it says, the answer.
 
-from collections.abc import Callable, Coroutine
-from typing import Any
+FastAPI finds each route and describes it. Its way of calling a handler would take longer than the
+gateway takes to approve an action, so a route fills in its handler's few kinds of parameter itself.
+"""
 
+import inspect
+from collections.abc import Callable
+from functools import cached_property
+from http import HTTPStatus
+from typing import Any, NamedTuple
+
+import msgspec
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
+from pydantic import TypeAdapter, ValidationError
+from starlette.types import Receive, Scope, Send
 
 from draftgate import traceparent
 from draftgate.api.problems import code_of, problem_response
@@ -14,9 +24,11 @@ from draftgate.core.people import Caller
 from draftgate.errors import InvalidInput
 from draftgate.gateway import Gateway
 
+_BODY = "body"
+
 
 class ApiRequest(Request):
-    """A request with a known caller, whose body was read within the limit and parsed strictly."""
+    """A request with a known caller."""
 
     gateway: Gateway
     caller: Caller
@@ -26,37 +38,73 @@ class ApiRequest(Request):
         self.caller = await self.gateway.tokens.authenticate(
             bearer_token(self.headers), on_behalf_of=on_behalf_of(self.headers)
         )
-        if self.method == "POST":
-            await self._read()
 
-    async def body(self) -> bytes:
-        return self._content
-
-    async def json(self) -> Any:
-        return self._document
-
-    async def _read(self) -> None:
-        self._content = await read_body(self, self.gateway.config.limits.body_bytes)
-        if not self._content:
-            return
+    async def document(self) -> Any:
+        """Its body, read within the limit and parsed strictly."""
+        content = await read_body(self, self.gateway.config.limits.body_bytes)
+        if not content:
+            return None
         if "json" not in self.headers.get("content-type", "").lower():
-            raise InvalidInput.at("body", "send it with `Content-Type: application/json`")
-        # FastAPI's own parser would keep the last of two equal keys, and take NaN.
-        self._document = parse(self._content.removeprefix(b"\xef\xbb\xbf"))
+            raise InvalidInput.at(_BODY, "send it with `Content-Type: application/json`")
+        return parse(content.removeprefix(b"\xef\xbb\xbf"))
+
+
+class _Parameter(NamedTuple):
+    name: str
+    validate: Callable[[Any], Any]
+    is_required: bool
 
 
 class ApiRoute(APIRoute):
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
+    """Its handler takes the `request`, the path's parameters, those of the query, and a `body`."""
 
-        async def handler(raw: Request) -> Response:
-            request = ApiRequest(raw.scope, raw.receive)
-            try:
-                await request.admit()
-                with request.gateway.monitor.continuing(request.headers.get(traceparent.HEADER)):
-                    return await handle(request)
-            except Exception as error:
-                request.gateway.monitor.refused("api", code_of(error))
-                return problem_response(error)
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.app = self._serve
 
-        return handler
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = ApiRequest(scope, receive)
+        try:
+            await request.admit()
+            document = await request.document() if scope["method"] == "POST" else None
+            with request.gateway.monitor.continuing(request.headers.get(traceparent.HEADER)):
+                answer = await self.endpoint(request, **self._arguments(request, document))
+            response = answer if isinstance(answer, Response) else self._as_json(answer)
+        except Exception as error:
+            request.gateway.monitor.refused("api", code_of(error))
+            response = problem_response(error)
+        await response(scope, receive, send)
+
+    def _arguments(self, request: Request, document: Any) -> dict[str, Any]:
+        arguments = dict(request.path_params)
+        given: dict[str, Any] = dict(request.query_params) if request.scope["query_string"] else {}
+        given[_BODY] = document
+        for name, validate, is_required in self._parameters:
+            if (value := given.get(name)) is None and is_required:
+                raise InvalidInput.at(name, "Field required")
+            if value is not None:
+                try:
+                    arguments[name] = validate(value)
+                except ValidationError as error:
+                    fault = error.errors(include_url=False, include_input=False)[0]
+                    place = ".".join(map(str, fault["loc"])) or name
+                    raise InvalidInput.at(place, fault["msg"]) from None
+        return arguments
+
+    @cached_property
+    def _parameters(self) -> list[_Parameter]:
+        _, *declared = inspect.signature(self.endpoint).parameters.values()
+        return [
+            _Parameter(
+                one.name,
+                TypeAdapter(one.annotation).validator.validate_python,
+                one.default is one.empty,
+            )
+            for one in declared
+            if one.name not in self.param_convertors
+        ]
+
+    def _as_json(self, answer: Any) -> Response:
+        is_new = self.status_code == HTTPStatus.CREATED and not answer.replayed
+        status = HTTPStatus.CREATED if is_new else HTTPStatus.OK
+        return Response(msgspec.json.encode(answer), status.value, media_type="application/json")

@@ -59,13 +59,9 @@ async def preview(request: ApiRequest, body: PreviewBody) -> Response:
     status_code=201,
     responses={200: {"model": ActionView, "description": "The action that answers this call."}},
 )
-async def propose(
-    request: ApiRequest, response: Response, body: ProposeBody, wait: Wait = 0
-) -> ActionView:
+async def propose(request: ApiRequest, body: ProposeBody, wait: Wait = 0) -> ActionView:
     """Propose an action. A denial is an action too, and the same call again is harmless."""
-    action = await request.gateway.propose(request.caller, **vars(body), wait=wait)
-    response.status_code = 200 if action.replayed else 201
-    return action
+    return await request.gateway.propose(request.caller, **vars(body), wait=wait)
 
 
 @router.get("/actions")
@@ -160,12 +156,10 @@ async def resolve(request: ApiRequest, id: str, body: ResolveBody, wait: Wait = 
     responses={200: {"model": ActionView, "description": "The undo that already exists."}},
 )
 async def undo(
-    request: ApiRequest, response: Response, id: str, body: NoteBody = NO_NOTE, wait: Wait = 0
+    request: ApiRequest, id: str, body: NoteBody = NO_NOTE, wait: Wait = 0
 ) -> ActionView:
     """Propose the write that undoes it, as a new action under its own rules. People only."""
-    action = await request.gateway.undo(request.caller, id, note=body.note, wait=wait)
-    response.status_code = 200 if action.replayed else 201
-    return action
+    return await request.gateway.undo(request.caller, id, note=body.note, wait=wait)
 
 
 @router.get("/runs/{run_id:path}/events")

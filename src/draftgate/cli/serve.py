@@ -67,6 +67,7 @@ def serve(
         port = background.free_port(address, [port, last.port] if last else [port])
 
     def on_ready() -> None:
+        server.tune_process()
         bound, limit = gateway.port or port, settings.limits.body_bytes
         presence.announce(Running(os.getpid(), address, bound, gateway.url, limit, in_background))
         if gateway.monitor.exporting:
