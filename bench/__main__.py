@@ -28,6 +28,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--runs", type=int, default=3, help="for each median; default: 3")
     parser.add_argument("--seconds", type=float, default=3, help="of each run; default: 3")
     parser.add_argument("--scale", type=float, default=1, help="of the large sizes; default: 1")
+    parser.add_argument("--plot", type=Path, help="an SVG file to draw the cycles in")
     parser.add_argument(
         "--peers-python",
         type=lambda path: Path(path).absolute(),
@@ -54,7 +55,7 @@ def main() -> None:
         print(report.platform_of(postgres), end="\n\n")
         if contestants := [one for one in CONTESTANTS if one.module in options.only]:
             contest = Contest(bench, contestants, options.callers, options.peers_python)
-            print(contest.run(), end="\n\n", flush=True)
+            print(contest.run(options.plot), end="\n\n", flush=True)
         for name in (name for name in options.only if name in PARTS):
             print(f"Measuring {name}", file=sys.stderr)
             figures = import_module(f"bench.parts.{name}").measure(bench)

@@ -10,7 +10,7 @@ import sys
 from itertools import product
 from pathlib import Path
 
-from bench import ROOT, report
+from bench import ROOT, plot, report
 from bench.parts import Bench
 from bench.roster import Column, Contestant
 
@@ -24,7 +24,7 @@ class Contest:
         self._bench, self._contestants, self._peers_python = bench, contestants, peers_python
         self._columns = [Column(*pair) for pair in product(bench.databases, callers)]
 
-    def run(self) -> str:
+    def run(self, plot_file: Path | None) -> str:
         versions = self._versions()  # first, so that a missing package costs no waiting
         rates: dict[Contestant, dict[Column, list[float]]] = {
             one: {column: [] for column in self._columns} for one in self._contestants
@@ -34,6 +34,8 @@ class Contest:
         for run, column, one in product(range(1, runs + 1), self._columns, self._contestants):
             rates[one][column].append(rate := self._trial(one, column))
             print(f"Run {run} of {runs}: {column}: {one.title}: {rate:,.0f}", file=sys.stderr)
+        if plot_file:
+            plot_file.write_text(plot.bars(rates))
         return (
             f"{report.rates_table(rates)}\n\n"
             f"- Runs: the median of {runs}, of {self._bench.seconds:g} s each. Those of one "

@@ -12,7 +12,6 @@ from draftgate import create_app
 from draftgate.api import ROUTES
 
 
-
 @pytest.fixture
 async def api(world):
     async with api_of(world) as api:

@@ -124,7 +124,7 @@ async def test_a_silent_database_is_down_and_shows_in_the_writers_backlog(lone, 
     engine = await store.query(lambda connection: connection.engine)
     event.listen(engine, "checkout", lambda *_: answers.wait(20))
     try:
-        store.write_soon("default", lambda batch: None)
+        store.write_soon("default", lambda batch: answers.wait(20))
         await asyncio.sleep(0)
         for _ in range(3):
             store.write_soon("default", lambda batch: None)

@@ -35,6 +35,8 @@ log = logging.getLogger(__name__)
 _READY_WITHIN = 2  # seconds
 # Between collections. At Python's 700, collecting takes most of the time of a large action.
 _YOUNG_OBJECTS = 50_000
+# Beside a thread that drafts a large action, each statement of a small one waits this long.
+_LONGEST_TURN = 0.0005  # seconds
 _ONE_SERVER = (
     "A SQLite file has one server. Stop that one (`draftgate stop`, if it runs in the background), "
     "or move to PostgreSQL with `draftgate db copy`."
@@ -161,6 +163,7 @@ def tune_process() -> None:
     """For a process that is the gateway's own, once all that it keeps has been loaded."""
     gc.freeze()
     gc.set_threshold(_YOUNG_OBJECTS, 20, 100)
+    sys.setswitchinterval(_LONGEST_TURN)
     if sys.platform != "win32":
         import resource
 

@@ -28,7 +28,7 @@ class GrantUse(Struct, frozen=True):
     expires_at: datetime
 
 
-class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """Everything that an approval is bound to. The action's digest is taken over these.
 
     A member that has its default is left out of the stored bytes, so no default may ever change.
@@ -154,7 +154,7 @@ class Note(Struct, frozen=True):
     at: datetime
 
 
-class Event(Struct, frozen=True):
+class Event(Struct, frozen=True, gc=False):
     """An entry for the audit log: identifiers and codes, never content."""
 
     type: str
@@ -179,7 +179,7 @@ class Doubt(Struct, frozen=True):
     has_returned: bool = False
 
 
-class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Action(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     terms: Terms
     digest: str
     state: State

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -34,6 +34,8 @@ def environment(variables: Mapping[str, cel.Type]) -> cel.Env:
 
 
 _ENVIRONMENT = environment(VARIABLES)
+# A variable, with its field if it is plainly followed by one, and not by a method.
+_USE = re.compile(rf"\b({'|'.join(VARIABLES)})\b(?:\.(\w+)\b(?!\s*(?:\(|//)))?", re.ASCII)
 
 
 class ConditionError(Exception):
@@ -91,8 +93,24 @@ class Expression:
         return f"{reason}: {subject}" if subject and harmless else reason
 
 
-def bind(values: Mapping[str, Any]) -> Values:
-    return _ENVIRONMENT.Activation(values)
+class Binder:
+    """Gives expressions only what they name, for CEL converts all that it is given."""
+
+    def __init__(self, expressions: Iterable[Expression]) -> None:
+        named = [use for one in expressions for use in _USE.findall(one.source)]
+        self._whole = {variable for variable, field in named if not field}
+        self._fields: dict[str, set[str]] = {}
+        for variable, field in named:
+            if variable not in self._whole:
+                self._fields.setdefault(variable, set()).add(field)
+
+    def bind(self, values: Mapping[str, Any]) -> Values:
+        given = {variable: values[variable] for variable in self._whole}
+        for variable, fields in self._fields.items():
+            if isinstance(value := values[variable], dict):
+                value = {field: value[field] for field in fields if field in value}
+            given[variable] = value
+        return _ENVIRONMENT.Activation(given)
 
 
 def compile_errors(error: RuntimeError) -> list[str]:

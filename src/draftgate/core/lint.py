@@ -75,7 +75,8 @@ def lint(source: str, tools: Sequence[ToolSpec], are_all: bool, gives: Gives) ->
 
     Unless the tools `are_all` that it names, what none of them has may be another's.
     """
-    readings = [_Reading(source, tool, [one.name for one in tools]) for tool in tools]
+    names, typed = [tool.name for tool in tools], set[tuple[str, ...]]()
+    readings = [_Reading(source, tool, names) for tool in tools]
     for reading in readings:
         for path, fix in reading.missing.items():
             if are_all and all(path in other.missing for other in readings):
@@ -88,7 +89,9 @@ def lint(source: str, tools: Sequence[ToolSpec], are_all: bool, gives: Gives) ->
         for value, fix in reading.impossible.items():
             if are_all and not any(value in other.possible for other in readings):
                 raise ConditionError(f"{value[0]} can never be {value[1]!r}. {fix}")
-        reading.check_types(gives)
+        if reading.form not in typed:  # tools that give its values the same types need one check
+            reading.check_types(gives)
+            typed.add(reading.form)
 
 
 class _Reading:
@@ -135,6 +138,10 @@ class _Reading:
             self.impossible[path, text] = suggest(text, map(str, choices))
         elif path not in self.missing:
             self.possible.add((path, text))
+
+    @property
+    def form(self) -> tuple[str, ...]:
+        return (self._rewritten, *(kind.name() for kind in self._variables.values()))
 
     def check_types(self, gives: Gives) -> None:
         try:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from draftgate.canonical import digest, encode
 from draftgate.core.budgets import Charge
-from draftgate.core.conditions import ConditionError, Expression, Values, bind
+from draftgate.core.conditions import Binder, ConditionError, Expression, Values
 from draftgate.core.drafts import Drafted, Subject, ToolSpec
 from draftgate.core.people import REQUESTER, Principal
 from draftgate.core.quorum import Requirement
@@ -85,6 +85,8 @@ class Policy:
         self.may_hold_back = bool(budgets) or any(
             rule.decision == "review" or rule.delay for rule, _ in rules
         )
+        amounts = (one for budget in budgets for one in (budget.sum, budget.per))
+        self._binder = Binder(filter(None, (*(when for _, when in rules), *amounts)))
         self.text = self._text()
         self.version = digest(self.text.encode())
         self._weighed = lru_cache(256)(self._weigh)
@@ -99,7 +101,7 @@ class Policy:
         now: datetime,
     ) -> Values:
         """What expressions see."""
-        return bind(
+        return self._binder.bind(
             {
                 "params": draft.typed_params,
                 "facts": draft.typed_facts,

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from msgspec.structs import replace
 
+from draftgate.canonical import JsonObject
 from draftgate.core.access import may_see
 from draftgate.core.action import Action, Event
 from draftgate.core.commands import Look, Request
@@ -33,6 +35,7 @@ from draftgate.gateway.waiters import Watch
 from draftgate.identity import actor_of, principal_keys
 from draftgate.states import State
 from draftgate.store.batch import Batch
+from draftgate.tools.aside import aside_if_many
 from draftgate.views import ActionView
 
 _QUEUED_PER_BACKLOG = 10
@@ -41,6 +44,9 @@ _WITHOUT_A_TRACE = (UnknownTool, ToolDisabled, Forbidden, InvalidInput, DraftRef
 
 
 class Answering(Lifecycle):
+    async def _taken_in(self, input: Any) -> JsonObject:
+        return await aside_if_many(input, intake.tool_input, input, self.config.limits)
+
     async def _propose(self, call: Proposed, wait: float) -> ActionView:
         self._require_room(wait)
         try:
@@ -115,7 +121,8 @@ class Answering(Lifecycle):
 
         action = await watch.settle(answer.action, wait, read) if wait else answer.action
         action = await self._judged(action)
-        return action_view(action, answer.actor, self.clock(), self.url)
+        showing = (action, answer.actor, self.clock(), self.url)
+        return await aside_if_many(action.terms.params, action_view, *showing)
 
     async def _read(self, caller: Caller, action_id: str) -> Answer:
         action_id = intake.action_id(action_id)

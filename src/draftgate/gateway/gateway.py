@@ -60,7 +60,7 @@ class Gateway(Controls, Claiming, Several, Overseeing, Notices, Receipts):
     async def preview(self, caller: Caller, tool: str, input: Mapping[str, Any]) -> Preview:
         """The draft and policy's decision. Nothing is stored."""
         actor, now = await self.identify(caller), self.clock()
-        given = intake.tool_input(input, self.config.limits)
+        given = await self._taken_in(input)
         served = self._proposals.served(
             caller.tenant, actor, intake.identifier(tool, "tool"), given
         )
@@ -87,7 +87,7 @@ class Gateway(Controls, Claiming, Several, Overseeing, Notices, Receipts):
         call = Proposed(
             caller,
             intake.identifier(tool, "tool"),
-            intake.tool_input(input, self.config.limits),
+            await self._taken_in(input),
             intake.identifier(run_id, "run_id"),
             intake.optional_identifier(call_id, "call_id"),
             intake.note(rationale, "rationale"),
@@ -114,7 +114,7 @@ class Gateway(Controls, Claiming, Several, Overseeing, Notices, Receipts):
         call = Proposed(
             caller,
             intake.identifier(tool, "tool"),
-            intake.tool_input(input, self.config.limits),
+            await self._taken_in(input),
             intake.optional_identifier(run_id, "run_id") or f"run_{secrets.token_hex(12)}",
             intake.optional_identifier(call_id, "call_id"),
             names_run=run_id is not None,
@@ -167,7 +167,7 @@ class Gateway(Controls, Claiming, Several, Overseeing, Notices, Receipts):
         wait: float = 0,
     ) -> ActionView:
         """Run an approved action, if this is the call that was approved."""
-        given = intake.tool_input(input, self.config.limits)
+        given = await self._taken_in(input)
         run_id = intake.identifier(run_id, "run_id")
         action, actor, _ = await self._read(caller, action_id)
         tool, found = action.terms.tool, []

@@ -29,6 +29,7 @@ from draftgate.store.wires import Row, as_core_would, settle, wire_of
 Values = dict[str, Any]
 
 TENANT = bindparam("of_tenant", type_=Text)
+_KEY = bindparam("the_key", type_=Text)
 _MOST_ROWS = 32  # in one statement
 _POSTGRESQL_TYPES = {str: "text", int: "bigint", bytes: "bytea"}
 
@@ -36,14 +37,16 @@ _POSTGRESQL_TYPES = {str: "text", int: "bigint", bytes: "bytea"}
 class Statement:
     def __init__(self, clause: ClauseElement) -> None:
         self._clause = clause
-        self._compiled: dict[str, tuple[str, list[tuple[str, Any]]]] = {}
+        self._compiled: dict[tuple[str, bool], tuple[str, list[tuple[str, Any]]]] = {}
 
     def send(self, connection: Connection, values: Values) -> list[Row]:
         """The list has its rows once the connection is settled."""
-        variant = connection.dialect.name
+        variant = (connection.dialect.name, _KEY.key in values)
         if variant not in self._compiled:
             dialect = _positional(connection.dialect)
-            compiled: Any = self._clause.compile(dialect=dialect)
+            compiled: Any = self._clause.compile(
+                dialect=dialect, compile_kwargs={"one_key": variant[1]}
+            )
             self._compiled[variant] = (
                 str(compiled),
                 [(name, compiled.binds[name].value) for name in compiled.positiontup],
@@ -53,6 +56,8 @@ class Statement:
 
     def send_keys(self, connection: Connection, tenant: str, keys: Collection[str]) -> list[Row]:
         """For a statement that uses `TENANT` and `in_keys`."""
+        if len(keys) == 1:
+            return self.send(connection, {"of_tenant": tenant, _KEY.key: next(iter(keys))})
         values = {"of_tenant": tenant, "keys": msgspec.json.encode(keys).decode()}
         return self.send(connection, values) if keys else []
 
@@ -139,7 +144,11 @@ def in_keys(column: ColumnElement[Any]) -> ColumnElement[Any]:
 
 @compiles(_InKeys)
 def _write_in_keys(element: _InKeys, compiler: SQLCompiler, **options: Any) -> str:
-    column, keys = (compiler.process(clause, **options) for clause in element.clauses)
+    of, several = element.clauses
+    column = compiler.process(of, **options)
+    if options.get("one_key"):  # which spares the database a list
+        return f"{column} = {compiler.process(_KEY, **options)}"
+    keys = compiler.process(several, **options)
     if compiler.dialect.name == "sqlite":
         return f"{column} IN (SELECT value FROM json_each({keys}))"
     return f"{column} = ANY (ARRAY(SELECT json_array_elements_text({keys}::json)))"

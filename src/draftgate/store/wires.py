@@ -47,6 +47,7 @@ class SqliteWire:
 
     def dedicate(self) -> None:
         self._driver.execute("PRAGMA cache_size = -32768")  # KiB
+        self._driver.execute("PRAGMA wal_autocheckpoint = 4000")  # pages; each costs three syncs
 
 
 def wire_of(connection: Connection) -> Wire:
