@@ -135,7 +135,7 @@ def test_a_faulty_rule_stops_the_load_with_the_file_the_rule_and_the_fix(text, f
         "params.amount > (params.at != null ? params.lines[0].price : 100)",
         "tool == 'pay' && agent == 'bot' && tenant == 'default'",
         "params.amount == 100 && size(params) == 5 && params.exists(name, name == 'memo')",
-        "params.amount / 2.0 == 50 && params .to == 'x' && requester.roles.size() == 1",
+        "params.amount / 2 == 50 && params .to == 'x' && requester.roles.size() == 1",
     ],
 )
 async def test_sound_rules_load_and_match(when):

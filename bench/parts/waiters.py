@@ -61,7 +61,7 @@ async def _figures(setting: Setting, count: int, idle_seconds: float) -> list[st
             [pid] = {node.pid for node in await Nodes(other.store).all()} - {os.getpid()}
             pool, patience = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout()
             async with aiohttp.ClientSession(url, connector=pool, timeout=patience) as session:
-                waits = {}
+                waits: dict[str, asyncio.Task[float]] = {}
                 for start in range(0, count, _AT_ONCE):
                     some = ids[start : start + _AT_ONCE]
                     waits |= {one: asyncio.create_task(wait_for(one)) for one in some}

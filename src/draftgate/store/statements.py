@@ -7,7 +7,7 @@ values too, so columns hold only text, bytes and integers.
 import itertools
 from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import (
@@ -34,25 +34,25 @@ _MOST_ROWS = 32  # in one statement
 _POSTGRESQL_TYPES = {str: "text", int: "bigint", bytes: "bytea"}
 
 
+class _Compiled(NamedTuple):
+    sql: str
+    names: Sequence[str]
+    """Of the values, in the order of their places."""
+    constants: Values
+
+
 class Statement:
     def __init__(self, clause: ClauseElement) -> None:
         self._clause = clause
-        self._compiled: dict[tuple[str, bool], tuple[str, list[tuple[str, Any]]]] = {}
+        self._compiled: dict[tuple[str, bool], _Compiled] = {}
 
     def send(self, connection: Connection, values: Values) -> list[Row]:
         """The list has its rows once the connection is settled."""
         variant = (connection.dialect.name, _KEY.key in values)
         if variant not in self._compiled:
-            dialect = _positional(connection.dialect)
-            compiled: Any = self._clause.compile(
-                dialect=dialect, compile_kwargs={"one_key": variant[1]}
-            )
-            self._compiled[variant] = (
-                str(compiled),
-                [(name, compiled.binds[name].value) for name in compiled.positiontup],
-            )
-        sql, places = self._compiled[variant]
-        return send(connection, sql, (*[values.get(name, fixed) for name, fixed in places],))
+            self._compiled[variant] = _compile(self._clause, connection.dialect, variant[1])
+        sql, names, constants = self._compiled[variant]
+        return send(connection, sql, (*map((constants | values).__getitem__, names),))
 
     def send_keys(self, connection: Connection, tenant: str, keys: Collection[str]) -> list[Row]:
         """For a statement that uses `TENANT` and `in_keys`."""
@@ -126,10 +126,12 @@ def _values(columns: list[Column[Any]], dialect: str, count: int) -> str:
     return "VALUES " + ", ".join(f"({', '.join(map(mark, columns))})" for _ in range(count))
 
 
-def _positional(like: Dialect) -> Dialect:
+def _compile(clause: ClauseElement, like: Dialect, has_one_key: bool) -> _Compiled:
     kind: Any = type(like)
-    dialect: Dialect = kind(paramstyle="qmark" if kind.name == "sqlite" else "numeric_dollar")
-    return dialect
+    dialect = kind(paramstyle="qmark" if like.name == "sqlite" else "numeric_dollar")
+    compiled: Any = clause.compile(dialect=dialect, compile_kwargs={"has_one_key": has_one_key})
+    constants = {name: one.value for name, one in compiled.binds.items() if not one.required}
+    return _Compiled(str(compiled), compiled.positiontup, constants)
 
 
 class _InKeys(FunctionElement[Any]):
@@ -146,7 +148,7 @@ def in_keys(column: ColumnElement[Any]) -> ColumnElement[Any]:
 def _write_in_keys(element: _InKeys, compiler: SQLCompiler, **options: Any) -> str:
     of, several = element.clauses
     column = compiler.process(of, **options)
-    if options.get("one_key"):  # which spares the database a list
+    if options.get("has_one_key"):  # which spares the database a list
         return f"{column} = {compiler.process(_KEY, **options)}"
     keys = compiler.process(several, **options)
     if compiler.dialect.name == "sqlite":
