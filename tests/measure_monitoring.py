@@ -26,11 +26,13 @@ ROWS = f"""
         SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {FINISHED + PENDING}
     )
     INSERT INTO actions (
-        tenant, id, state, requester, run_id, tool, approvers, expires_at, mac, progress, terms
+        tenant, id, shelf, state, own_shelf, touches, requester, run_id, tool, approvers,
+        expires_at, mac, progress, terms
     )
     SELECT 'default', 'act_' || (1000000000000000 + n),
+        CASE WHEN n > {FINISHED} THEN 'pending\tpay' ELSE 'completed\tpay' END,
         CASE WHEN n > {FINISHED} THEN 'pending' ELSE 'completed' END,
-        'clerk', 'run', 'pay', ',', 0, '', :filler, :filler
+        '', 0, 'clerk', 'run', 'pay', ',', 0, '', :filler, :filler
     FROM numbers
 """
 REMINDERS = """

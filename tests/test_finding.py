@@ -6,6 +6,8 @@ from world import ADMIN, AGENT, FINANCE_1, FINANCE_2, INTERN
 
 from draftgate import errors
 from draftgate.gateway import listing
+from draftgate.store import finding
+from draftgate.store.batch import Batch
 
 
 async def listed(world, by=ADMIN, **wanted):
@@ -33,6 +35,59 @@ async def test_a_search_with_many_near_misses_goes_on_from_its_cursor(world, mon
     first = await world.gateway.actions(ADMIN, search="salt")
     assert first.items == []
     assert await listed(world, search="salt", cursor=first.next) == [wanted.id]
+
+
+async def test_a_search_reads_only_so_many_for_a_page(world, monkeypatch):
+    monkeypatch.setattr(finding, "MOST_SEARCHED", 2)
+    wanted, *others = [await world.propose("mail.send", {"to": to}) for to in ("zebra", "a", "b")]
+    first = await world.gateway.actions(ADMIN, search="zebra", limit=1)
+    assert (first.items, first.next) == ([], others[0].id)
+    assert await listed(world, search="zebra", cursor=first.next) == [wanted.id]
+
+
+async def test_pages_keep_their_order_over_more_shelves_than_rows(world):
+    made = []
+    for decide in (None, world.gateway.reject, world.gateway.cancel) * 2:
+        for action in (await world.refund(), await world.refund(by=FINANCE_2)):
+            made.append(action.id)
+            if decide and action.state == "pending":
+                await decide(ADMIN, action.id)
+    for caller in (ADMIN, FINANCE_2):
+        found, cursor = [], None
+        for _ in made:
+            page = await world.gateway.actions(caller, limit=1, cursor=cursor)
+            found, cursor = [*found, page.items[0].id], page.next
+        assert (found, cursor) == (made[::-1], None)
+
+
+async def test_an_edited_shelf_shows_nobody_an_action(world):
+    action = await world.refund()
+    label = "intern\tpending\t,,\thigh\t\trefund\t"
+    world.sql("UPDATE actions SET own_shelf = :label, shelf = 'nonsense'", label=label)
+    assert await listed(world, INTERN) == await listed(world) == []
+    await refused(errors.RecordAltered, world.approve(action))
+
+
+async def test_what_a_caller_cannot_see_adds_no_steps_to_their_list_or_events(lone):
+    own = await lone.refund(by=FINANCE_2, run_id="own")
+    actor = await lone.gateway.identify(INTERN)
+    owner = await lone.gateway.identify(FINANCE_2)
+
+    def steps(batch: Batch):
+        counted, driver = [], batch.connection.connection.driver_connection
+        driver.set_progress_handler(lambda: counted.append(1), 1)
+        listing.actions(batch, actor, finding.Filter(), 50, None)
+        listing.actions(batch, owner, finding.Filter(requester=FINANCE_2.name), 50, None)
+        listing.events(batch, owner, "own", own.id, 50, None)
+        driver.set_progress_handler(None, 1)
+        return len(counted)
+
+    async def after(count):
+        for _ in range(count):
+            await lone.refund()
+        return await lone.gateway.store.search("default", steps)
+
+    assert await after(2) + 40 > await after(40)
 
 
 async def test_filters(world):

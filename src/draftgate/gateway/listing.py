@@ -42,7 +42,7 @@ def actions(
     while True:
         # Once some were not wanted, more are likely not to be.
         asked = MOST_ACTIONS if passed_over > limit else limit + 1
-        sizes = finding.newest(batch, actor, wanted, cursor, asked)
+        sizes, cursor = finding.newest(batch, actor, wanted, cursor, asked)
         totals = zip(sizes, accumulate(sizes.values()), strict=True)
         batch.actions.expect(action_id for action_id, total in totals if total <= room)
         for action_id, size in sizes.items():
@@ -61,16 +61,15 @@ def actions(
                 passed_over += 1
                 room -= size if wanted.words else 0
         if len(sizes) < asked:
-            return Page(found, None)
-        cursor = min(sizes)
+            return Page(found, cursor)
 
 
-def related(batch: Batch, actor: Actor, action: Action) -> Related[Action]:
+def related(batch: Batch, actor: Actor, action: Action, with_similar: bool) -> Related[Action]:
     """What bears on deciding it, of what this person may see."""
-    terms = action.terms
+    terms, after = action.terms, finding.before_newest(batch, RECENT)
 
     def newest(limit: int, **wanted: Any) -> list[Action]:
-        page = actions(batch, actor, Filter(**wanted, among_newest=RECENT), limit + 1, None)
+        page = actions(batch, actor, Filter(**wanted, after=after), limit + 1, None)
         return [one for one in page.items if one.id != action.id and not one.replaced_by]
 
     touching = newest(4 * _FEW, locks=terms.locks[:_MOST_LOCKS]) if terms.locks else []
@@ -78,7 +77,8 @@ def related(batch: Batch, actor: Actor, action: Action) -> Related[Action]:
     duplicates = [one for one in identical if not never_ran(one, batch.now)]
     denied = newest(_FEW, tool=terms.tool, requester=terms.requester, state=State.DENIED)
     rejections = {one.id: one for one in (*touching, *denied) if one.rejection}
-    others = {one.id: one for one in (*touching, *newest(2 * _FEW, tool=terms.tool))}
+    alike = (*touching, *newest(2 * _FEW, tool=terms.tool)) if with_similar else ()
+    others = {one.id: one for one in alike}
     listed = {one.id for one in duplicates} | rejections.keys()
     similar = [one for one in others.values() if one.id not in listed and not one.in_progress]
     return Related(duplicates[:_FEW], [*rejections.values()][:_FEW], similar[:_FEW])

@@ -96,7 +96,9 @@ class Reading(Answering):
 
         return await self.store.search(caller.tenant, job)
 
-    async def related(self, caller: Caller, action_id: str) -> Related[ActionView]:
+    async def related(
+        self, caller: Caller, action_id: str, *, similar: bool = True
+    ) -> Related[ActionView]:
         """Likely duplicates, rejections and similar actions, among the tenant's newest 5,000."""
         action, actor, _ = await self._read(caller, action_id)
 
@@ -104,7 +106,7 @@ class Reading(Answering):
             def views(actions: list[Action]) -> list[ActionView]:
                 return [action_view(one, actor, batch.now, self.url) for one in actions]
 
-            found = listing.related(batch, actor, action)
+            found = listing.related(batch, actor, action, similar)
             return Related(views(found.duplicates), views(found.rejections), views(found.similar))
 
         return await self.store.search(caller.tenant, job)

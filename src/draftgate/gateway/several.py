@@ -21,6 +21,7 @@ from draftgate.gateway.reading import Reading
 from draftgate.identity import actor_of
 from draftgate.languages import N_
 from draftgate.states import State
+from draftgate.store import finding
 from draftgate.store.batch import Batch
 from draftgate.store.finding import Filter
 from draftgate.views import ActionView
@@ -126,12 +127,13 @@ def _with_precedents(batch: Batch, actor: Actor, chosen: list[Action]) -> tuple[
     `listing.related` finds the same for one action, but would search three times for each.
     """
     writes = [one for one in chosen if one.terms.locks]
-    alike = Filter(locks=(*{one.terms.fingerprint for one in writes},), among_newest=listing.RECENT)
+    after = finding.before_newest(batch, listing.RECENT)
+    alike = Filter(locks=(*{one.terms.fingerprint for one in writes},), after=after)
     copies = defaultdict[str, set[str]](set)
     for one in chain(writes, _every(batch, actor, alike) if writes else ()):
         if not never_ran(one, batch.now):
             copies[one.terms.fingerprint].add(one.id)
-    denied = _every(batch, actor, Filter(state=State.DENIED, among_newest=listing.RECENT))
+    denied = _every(batch, actor, Filter(state=State.DENIED, after=after))
     rejected = {key for one in denied if one.rejection for key in _touched(one)}
     return (
         {one.id for one in writes if copies[one.terms.fingerprint] - {one.id}},

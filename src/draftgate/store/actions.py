@@ -16,7 +16,7 @@ from draftgate.core.amendments import Edit
 from draftgate.core.quorum import Requirement
 from draftgate.core.tagging import tagged
 from draftgate.states import ATTEMPTED, OPEN
-from draftgate.store import schema
+from draftgate.store import schema, shelves
 from draftgate.store.rows import Lookup, Place, Pointers, Rows
 from draftgate.store.statements import TENANT, Statement, in_keys
 from draftgate.store.wires import Row
@@ -24,7 +24,7 @@ from draftgate.store.wires import Row
 log = logging.getLogger(__name__)
 
 _YEAR_9000 = 221_845_392_000_000_000
-_FROM_TERMS = ("requester", "agent", "run_id", "tool", "approvers")
+_FROM_TERMS = ("requester", "agent", "run_id", "tool", "approvers", "touches")
 _columns = schema.actions.c
 _ANSWERS = Statement(
     select(_columns.fingerprint, _columns.id).where(
@@ -68,13 +68,18 @@ class Actions(Rows[Action]):
     def _row(self, key: str, value: Action) -> dict[str, Any]:
         terms, due_at, rests_since = value.terms, value.due_at, value.rests_since
         is_sought = value.state in OPEN or value.answers_twins
+        state, approvers = str(value.state), _concerned(terms.required, terms.edits)
+        shelf, own_shelf = shelves.labels(state, terms, approvers)
         columns: dict[str, Any] = {  # in the table's order
-            "state": str(value.state),
+            "state": state,
             "requester": terms.requester,
             "agent": terms.agent,
             "run_id": terms.run_id,
             "tool": terms.tool,
-            "approvers": _concerned(terms.required, terms.edits),
+            "approvers": approvers,
+            "shelf": shelf,
+            "own_shelf": own_shelf,
+            "touches": shelves.bits(terms.locks),
             "fingerprint": terms.fingerprint if is_sought else None,
             "waits_for": value.waits_for,
             "broken_by": review.by if (review := value.under_review) else None,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, and_, case, func, or_, select
 
 from draftgate.states import State
-from draftgate.store import schema, seals, searches
+from draftgate.store import schema, seals, searches, shelves
 from draftgate.store.statements import TENANT
 
 UNSETTLED = (State.PENDING, State.APPROVED, State.EXECUTING, State.UNKNOWN)
@@ -28,13 +28,14 @@ def actions(connection: Connection) -> dict[tuple[str, str], Backlog]:
     """By tenant and state, since the oldest was proposed. It reads one index, and no rows."""
     tenants = searches.tenants(connection)
     found = {(tenant, state.value): Backlog() for tenant in tenants for state in UNSETTLED}
-    query = (
-        select(_actions.tenant, _actions.state, func.count(), func.min(_actions.id))
-        .where(_actions.tenant.in_(tenants), _actions.state.in_(UNSETTLED))
-        .group_by(_actions.tenant, _actions.state)
-    )
-    for tenant, state, count, oldest in connection.execute(query):
-        found[tenant, state] = Backlog(count, _time_in(oldest))
+    for state in UNSETTLED:
+        query = (
+            select(_actions.tenant, func.count(), func.min(_actions.id))
+            .where(_actions.tenant.in_(tenants), shelves.in_state(state))
+            .group_by(_actions.tenant)
+        )
+        for tenant, count, oldest in connection.execute(query):
+            found[tenant, state.value] = Backlog(count, _time_in(oldest))
     return found
 
 

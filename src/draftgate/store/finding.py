@@ -1,20 +1,47 @@
 """The actions that a list may hold, going by their columns. Records have the last word."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Text, and_, cast, func, or_, select
+from sqlalchemy import BigInteger, ColumnElement, Text, and_, bindparam, cast, func, or_, select
 
+from draftgate.canonical import encode
+from draftgate.core.access import sees_everything
 from draftgate.core.people import REQUESTER, Actor
 from draftgate.states import OPEN, Risk, State
-from draftgate.store import schema
+from draftgate.store import schema, shelves
 from draftgate.store.batch import Batch
-from draftgate.store.searches import involves, visible_to
+from draftgate.store.searches import involves, known_as, visible_to
+from draftgate.store.shelves import Shelf
+from draftgate.store.statements import TENANT, Statement, in_keys
+
+MOST_SEARCHED = 100_000  # actions, for one page
+_MOST_AT_ONCE = 10_000
 
 _actions = schema.actions.c
 # What JSON writes as it is, and both databases put in lower case alike.
 _PLAIN = re.compile(r"[a-z0-9@._-]+|[\u3040-\u9fff]+")
 _MOST_PIECES = 8
+
+_IDS = select(_actions.id).where(_actions.tenant == TENANT)
+_NEWEST = _IDS.order_by(_actions.id.desc())
+# Shown this number, PostgreSQL would sort a table for which it has no statistics yet.
+_COUNT = select(cast(bindparam("count"), BigInteger)).scalar_subquery()
+_EDGE = Statement(_NEWEST.limit(1).offset(_COUNT))
+_IN_RUN = (_actions.run_id == bindparam("run"), _actions.id < bindparam("before"))
+_OF_RUN = Statement(_NEWEST.where(*_IN_RUN).limit(_COUNT))
+# These two are few. Asked for in order or by tenant, they would be sought among all actions.
+_UNDER_REVIEW = Statement(_IDS.where(_actions.broken_by > bindparam("nobody", "")))
+_DUE = Statement(
+    select(_actions.id, _actions.tenant).where(
+        _actions.due_at.between(bindparam("ever", 0), bindparam("now"))
+    )
+)
+
+_Source = Callable[[str, int], list[str]]
+"""Gives so many ids before one, newest first, of actions that may be wanted."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -33,49 +60,129 @@ class Filter:
     """Each must be in what the caller is shown. They are in lower case."""
     locks: tuple[str, ...] = ()
     """It must have one of them."""
-    among_newest: int | None = None
+    after: str = ""
+    """Its id must be a later one."""
 
 
-def newest(
-    batch: Batch, actor: Actor, wanted: Filter, before: str | None, limit: int
-) -> dict[str, int]:
-    """The id and size of each."""
+class Found(NamedTuple):
+    sizes: dict[str, int]
+    """By id, newest first."""
+    next: str | None
+    """The id before which there may be more. Only a search ends short of its limit with one."""
+
+
+def newest(batch: Batch, actor: Actor, wanted: Filter, before: str | None, limit: int) -> Found:
+    source, sizes = _source(batch, actor, wanted), dict[str, int]()
+    before, asked, searched = before or shelves.LAST, limit, 0
+    while ids := source(before, asked):
+        sizes |= _sizes(batch, ids, *_allowed(actor, wanted), *_content(batch, wanted))
+        if len(sizes) >= limit:
+            kept = sorted(sizes, reverse=True)[:limit]
+            return Found({one: sizes[one] for one in kept}, kept[-1])
+        if len(ids) < asked:
+            break
+        searched += asked
+        # The caller is given where a search ends, so that must be an action which they may see.
+        is_spent = wanted.words and searched >= MOST_SEARCHED
+        if is_spent and (seen := _sizes(batch, ids, *_allowed(actor, wanted))):
+            return Found(sizes, min(seen))
+        before, asked = ids[-1], min(4 * asked, _MOST_AT_ONCE)
+    return Found(sizes, None)
+
+
+def before_newest(batch: Batch, count: int) -> str:
+    """The id that so many of the tenant's actions come after."""
+    rows = _EDGE.run(batch.connection, {"of_tenant": batch.tenant, "count": count})
+    return str(rows[0][0]) if rows else ""
+
+
+def _source(batch: Batch, actor: Actor, wanted: Filter) -> _Source:
+    connection, tenant = batch.connection, batch.tenant
+
+    def of_run(before: str, most: int) -> list[str]:
+        values = {"of_tenant": tenant, "run": wanted.run_id, "before": before, "count": most}
+        return [one for (one,) in _OF_RUN.run(connection, values)]
+
+    def shelved(before: str, most: int) -> list[str]:
+        ids = shelves.newest(connection, tenant, chosen, wanted.locks, wanted.after, before, most)
+        return sorted({*ids, *(one for one in loose if one < before)}, reverse=True)[:most]
+
+    if wanted.run_id is not None:
+        return of_run
+    chosen, loose = [] if wanted.under_review else _shelves(batch, actor, wanted), []
+    if wanted.under_review:
+        loose = [str(one) for (one,) in _UNDER_REVIEW.run(connection, {"of_tenant": tenant})]
+    elif wanted.state is State.EXPIRED:  # the sweeper has yet to move these to that shelf
+        due = _DUE.run(connection, {"now": schema.to_column(batch.now)})
+        loose = [str(one) for one, its_tenant in due if its_tenant == tenant]
+    return shelved
+
+
+def _shelves(batch: Batch, actor: Actor, wanted: Filter) -> list[Shelf]:
+    def of(requester: str | None) -> list[Shelf]:
+        found = shelves.in_use(batch.connection, batch.tenant, requester, wanted.state)
+        return [one for one in found if _suits(one, wanted) and actor.may_use(one.tool)]
+
+    name, is_to_decide = actor.requester.name, wanted.waiting_for_me or wanted.may_break_glass
+    if sees_everything(actor) and not is_to_decide:
+        return of(wanted.requester)
+    own = of(name) if wanted.requester in (None, name) else []
+    if wanted.waiting_for_me:
+        own = [one for one in own if f",{REQUESTER}," in one.approvers]
+    if actor.agent:
+        return [one for one in own if one.agent == actor.agent]
+    others = of(wanted.requester) if wanted.requester != name else []
+    names = known_as(actor)
+    return own + [one for one in others if any(named in one.approvers for named in names)]
+
+
+def _suits(shelf: Shelf, wanted: Filter) -> bool:
+    return (
+        wanted.tool in (None, shelf.tool)
+        and wanted.risk in (None, shelf.risk)
+        and not (wanted.may_break_glass and shelf.mark != shelves.GLASS)
+        and not (wanted.without_routine_reads and shelf.mark == shelves.READ)
+    )
+
+
+def _sizes(batch: Batch, ids: list[str], *conditions: ColumnElement[bool]) -> dict[str, int]:
     size = func.length(_actions.terms) + func.length(_actions.progress)
-    of_tenant = _actions.tenant == batch.tenant
-    query = select(_actions.id, size).where(of_tenant, visible_to(actor))
-    for name in ("tool", "run_id", "requester"):
-        if (value := getattr(wanted, name)) is not None:
-            query = query.where(_actions[name] == value)
-    if wanted.state:
-        query = query.where(_in_state(wanted.state, schema.to_column(batch.now)))
+    query = select(_actions.id, size).where(_actions.tenant == batch.tenant, in_keys(_actions.id))
+    rows = batch.connection.execute(query.where(*conditions), {"keys": encode(ids).decode()})
+    return dict(sorted(((row[0], row[1]) for row in rows), reverse=True))
+
+
+def _allowed(actor: Actor, wanted: Filter) -> list[ColumnElement[bool]]:
+    conditions = [visible_to(actor)]
     if wanted.waiting_for_me or wanted.may_break_glass:  # an admin sees far more than that
-        query = query.where(involves(actor))
+        conditions.append(involves(actor))
     if wanted.waiting_for_me:
         may_confirm = _actions.approvers.contains(f",{REQUESTER},")
-        query = query.where(or_(_actions.requester != actor.name, may_confirm))
+        conditions.append(or_(_actions.requester != actor.name, may_confirm))
+    return conditions
+
+
+def _content(batch: Batch, wanted: Filter) -> list[ColumnElement[bool]]:
+    """All of the filter but the run, for not every id comes from a shelf."""
+    named = ((_actions.tool, wanted.tool), (_actions.requester, wanted.requester))
+    conditions = [column == value for column, value in named if value is not None]
+    if wanted.state:
+        conditions.append(_in_state(wanted.state, schema.to_column(batch.now)))
     if wanted.may_break_glass:
-        query = query.where(_holds(batch, '"break_glass":["'))
-    if wanted.under_review:  # as a plain condition, SQLite would walk every action in order
-        broken = select(_actions.id).where(of_tenant, _actions.broken_by.is_not(None))
-        query = query.where(_actions.id.in_(broken.correlate(None)))
+        conditions.append(_holds(batch, '"break_glass":["'))
+    if wanted.under_review:
+        conditions.append(_actions.broken_by.is_not(None))
     if wanted.risk:
-        query = query.where(_holds(batch, f'"risk":"{wanted.risk}"'))
+        conditions.append(_holds(batch, f'"risk":"{wanted.risk}"'))
     if wanted.without_routine_reads:  # only a read has no lock
-        query = query.where(or_(_actions.approvers != ",,", _holds(batch, '"locks":["')))
+        conditions.append(or_(_actions.approvers != ",,", _holds(batch, '"locks":["')))
     if pieces := _PLAIN.findall(" ".join(wanted.words))[:_MOST_PIECES]:
         # Whether a secret matches must not show, even in where a page ends.
         has_secrets = _holds(batch, '"sensitive":["')
-        query = query.where(or_(and_(*(_holds(batch, one) for one in pieces)), has_secrets))
+        conditions.append(or_(and_(*(_holds(batch, one) for one in pieces)), has_secrets))
     if wanted.locks:
-        query = query.where(or_(*(_holds(batch, lock.lower()) for lock in wanted.locks)))
-    if wanted.among_newest:
-        ids = select(_actions.id).where(of_tenant).order_by(_actions.id.desc())
-        if edge := batch.connection.scalar(ids.offset(wanted.among_newest).limit(1)):
-            query = query.where(_actions.id > edge)
-    if before:
-        query = query.where(_actions.id < before)
-    rows = batch.connection.execute(query.order_by(_actions.id.desc()).limit(limit))
-    return {row[0]: row[1] for row in rows}
+        conditions.append(or_(*(_holds(batch, lock.lower()) for lock in wanted.locks)))
+    return conditions
 
 
 def _holds(batch: Batch, text: str) -> ColumnElement[bool]:

@@ -59,6 +59,9 @@ actions = Table(
     Column("run_id", Name, nullable=False),
     Column("tool", Name, nullable=False),
     Column("approvers", Name, nullable=False),  # roles and editors, as ",finance,@clerk,"
+    Column("shelf", Name, nullable=False),  # for these three, see `shelves`
+    Column("own_shelf", Name, nullable=False),
+    Column("touches", BigInteger, nullable=False),
     Column("fingerprint", Name),  # only while it is open, or has a say in new proposals
     Column("waits_for", Name),
     Column("broken_by", Name),  # only while the review of a broken glass is open
@@ -69,7 +72,8 @@ actions = Table(
     Column("progress", LargeBinary, nullable=False),
     Column("terms", LargeBinary, nullable=False),
     CheckConstraint(f"state IN {tuple(state.value for state in State)}", name="known_state"),
-    Index("actions_by_state", "tenant", "state", "id"),
+    Index("actions_by_shelf", "tenant", "shelf", "id", "touches"),
+    Index("actions_by_own_shelf", "tenant", "own_shelf", "id", "touches"),
     Index("actions_by_run", "tenant", "run_id", "id"),
     _sparse("actions_alike", "tenant", "fingerprint", "state", on="fingerprint"),
     _sparse("actions_in_line", "tenant", "waits_for", "id", on="waits_for"),

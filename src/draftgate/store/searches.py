@@ -45,8 +45,12 @@ def run_events(
         .order_by(_events.seq)
         .limit(limit)
     )
-    if action_id:
-        query = query.where(_events.action_id == action_id)
+    if action_id:  # as a plain condition, SQLite would read the tenant's whole log
+        other = schema.events.alias().c
+        its_own = select(other.seq).where(
+            other.tenant == batch.tenant, other.action_id == action_id
+        )
+        query = query.where(_events.seq.in_(its_own))
     return [*map(Entry._make, batch.connection.execute(query))]
 
 
@@ -108,6 +112,10 @@ def involves(actor: Actor) -> ColumnElement[bool]:
     requested = _actions.requester == actor.requester.name
     if actor.agent:
         return and_(requested, _actions.agent == actor.agent)
-    known_as = (*actor.roles, f"@{actor.name}")
-    named = (_actions.approvers.contains(f",{one},", autoescape=True) for one in known_as)
+    named = (_actions.approvers.contains(one, autoescape=True) for one in known_as(actor))
     return or_(requested, *named)
+
+
+def known_as(actor: Actor) -> list[str]:
+    """The ways in which `approvers` may name a person."""
+    return [f",{one}," for one in (*actor.roles, f"@{actor.name}")]

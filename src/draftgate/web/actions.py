@@ -39,8 +39,9 @@ async def show(visit: Visit, id: str) -> Response:
 async def show_progress(visit: Visit, id: str) -> Response:
     """Cheap to ask often, where the page may hold megabytes of diff."""
     action = await visit.gateway.get(visit.caller, id)
-    last, related = await following.previous(visit), await following.related(visit, action)
-    return JSONResponse(following.progress(visit, action, last, related))
+    last = await following.previous(visit)
+    warnings = await following.related(visit, action, similar=False)
+    return JSONResponse(following.progress(visit, action, last, warnings))
 
 
 @router.get("/actions/{id}/receipt.json")

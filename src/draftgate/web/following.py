@@ -29,11 +29,11 @@ async def previous(visit: Visit) -> ActionView | None:
     return None
 
 
-async def related(visit: Visit, action: ActionView) -> Related[ActionView]:
+async def related(visit: Visit, action: ActionView, similar: bool = True) -> Related[ActionView]:
     """Only while it can still be stopped. Later, a newer action would pass for its precedent."""
     if action.state not in OPEN:
         return Related([], [], [])
-    return await visit.gateway.related(visit.caller, action.id)
+    return await visit.gateway.related(visit.caller, action.id, similar=similar)
 
 
 def is_running(action: ActionView, now: datetime) -> bool:

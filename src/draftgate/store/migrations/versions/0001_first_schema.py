@@ -26,6 +26,9 @@ def upgrade() -> None:
         sa.Column("run_id", Name, nullable=False),
         sa.Column("tool", Name, nullable=False),
         sa.Column("approvers", Name, nullable=False),
+        sa.Column("shelf", Name, nullable=False),
+        sa.Column("own_shelf", Name, nullable=False),
+        sa.Column("touches", sa.BigInteger, nullable=False),
         sa.Column("fingerprint", Name),
         sa.Column("waits_for", Name),
         sa.Column("broken_by", Name),
@@ -37,7 +40,8 @@ def upgrade() -> None:
         sa.Column("terms", sa.LargeBinary, nullable=False),
         sa.CheckConstraint(f"state IN ({STATES})", name="known_state"),
     )
-    op.create_index("actions_by_state", "actions", ["tenant", "state", "id"])
+    for shelf in ("shelf", "own_shelf"):
+        op.create_index(f"actions_by_{shelf}", "actions", ["tenant", shelf, "id", "touches"])
     op.create_index("actions_by_run", "actions", ["tenant", "run_id", "id"])
     for name, columns, sparse in (
         ("actions_alike", ["tenant", "fingerprint", "state"], "fingerprint"),
@@ -102,11 +106,14 @@ def upgrade() -> None:
     )
 
     if op.get_bind().dialect.name == "postgresql":
-        # Or ANALYZE would keep sample values in the catalog, where no erasure reaches them.
         for table, column in (
+            # Or ANALYZE would keep sample values in the catalog, where no erasure reaches them.
             ("actions", "terms"),
             ("actions", "progress"),
             ("grants", "document"),
+            # Or, knowing that shelves are few, it would seek a small one among all actions.
+            ("actions", "shelf"),
+            ("actions", "own_shelf"),
         ):
             op.execute(f"ALTER TABLE {table} ALTER COLUMN {column} SET STATISTICS 0")
 
