@@ -7,20 +7,37 @@ import sys
 import pytest
 
 from bench import ROOT, report
+from bench.__main__ import PARTS
 from bench.roster import CONTESTANTS, Column
 from bench.target import RECEIPT, Miscount, check_each_written_once
 from bench.trial import keep_busy
+from support.outside import Outside
+
+
+def bench(options):
+    done = subprocess.run(
+        [sys.executable, "-m", "bench", *options.split()], cwd=ROOT, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def test_draftgate_is_measured_embedded_and_over_http(database):
     options = f"--only embedded http --databases {database} --callers 4 --runs 1 --seconds 0.1"
-    done = subprocess.run(
-        [sys.executable, "-m", "bench", *options.split()], cwd=ROOT, capture_output=True, text=True
-    )
 
-    assert done.returncode == 0, done.stderr
-    rows = re.findall(r"^\| draftgate, (.+) \| [\d,]+ \|$", done.stdout, re.MULTILINE)
+    rows = re.findall(r"^\| draftgate, (.+) \| [\d,]+ \|$", bench(options), re.MULTILINE)
+
     assert rows == ["embedded", "over HTTP"]
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_each_part_gives_a_table(part):
+    if part == "reads" and not Outside().installed:
+        pytest.skip("The .outside folder was left out: its programs are not installed")
+
+    printed = bench(f"--only {part} --databases sqlite --runs 1 --seconds 0.01 --scale 0.001")
+
+    assert re.search(rf"^## {part}\n.*^\| --- [^\n]+\n\| [^\n]+ \| [^\n]*\d", printed, re.M | re.S)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 """What a large action costs at each interface, and how long other callers wait beside it."""
 
 import asyncio
+import ctypes
+import gc
 import io
+import re
 import shutil
 import time
-import tracemalloc
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, redirect_stdout
@@ -101,7 +103,7 @@ def measure(bench: Bench) -> str:
     waits = [row for one in bench.databases for row in asyncio.run(_waits(bench, one))]
     tables = [
         report.table([f"Processor time in ms at {heads}", *STEPS], times),
-        report.table([f"Peak of Python's memory in MB at {heads}", *STEPS], peaks),
+        report.table([f"Growth of resident memory in MB at {heads}", *STEPS], peaks),
         report.table(["A small cycle over HTTP, in ms, beside", "Median", "p99", "Cycles"], waits),
     ]
     if chromium := shutil.which("chromium"):
@@ -111,7 +113,7 @@ def measure(bench: Bench) -> str:
 
 
 async def _costs(bench: Bench, shape: str) -> tuple[list[str], list[str]]:
-    """The largest size runs once. Memory has a run of its own, for tracing it takes time."""
+    """The largest size runs once. Memory has a run of its own, which begins each step cold."""
     times: dict[str, list[float]] = {step: [] for step in STEPS}
     peaks: dict[str, list[float]] = {step: [] for step in STEPS}
     with bench.empty(bench.databases[0]) as setting:
@@ -125,7 +127,8 @@ async def _costs(bench: Bench, shape: str) -> tuple[list[str], list[str]]:
                     await follow(call, partial(_timed, runs))
                 for step, taken in runs.items():
                     times[step].append(median(taken))
-                await follow(call, partial(_traced, peaks))
+                gc.collect()
+                await follow(call, partial(_weighed, peaks))
     return _row(shape, times), _row(shape, peaks)
 
 
@@ -162,11 +165,18 @@ def _timed(figures: dict[str, list[float]], step: str) -> Iterator[None]:
 
 
 @contextmanager
-def _traced(figures: dict[str, list[float]], step: str) -> Iterator[None]:
-    tracemalloc.start()
+def _weighed(figures: dict[str, list[float]], step: str) -> Iterator[None]:
+    """To its peak, on Linux. Tracing Python's own memory would take five times as long."""
+    ctypes.CDLL(None).malloc_trim(0)  # or the step would grow into what earlier ones have freed
+    Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
+    before = _peak()
     yield
-    figures[step].append(tracemalloc.get_traced_memory()[1] / 1e6)
-    tracemalloc.stop()
+    figures[step].append(_peak() - before)
+
+
+def _peak() -> float:
+    (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(kibibytes) * 1024 / 1e6
 
 
 def _row(shape: str, figures: dict[str, list[float]]) -> list[str]:
@@ -180,7 +190,7 @@ def _figure(number: float) -> str:
 async def _waits(bench: Bench, database: str) -> list[list[str]]:
     """In a real server. One caller sends small cycles, and another large work without a pause."""
     async with _served(bench, database) as (callers, file):
-        beside = partial(_beside, callers, bench.seconds)
+        beside = partial(_beside, callers, bench.seconds / 2)
         figures = {"nothing": await beside(partial(asyncio.sleep, 0.05))}
         for shape in _BESIDE:
             tool, input = SHAPES[shape](_largest(bench), file)

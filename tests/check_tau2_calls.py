@@ -1,38 +1,29 @@
 """HTTP tools through a real `draftgate serve`, on both databases.
 
-`PYTHONPATH=. python tests/measure_http_tools.py FOLDER` sends the write calls of tau2-bench's
+`PYTHONPATH=. python tests/check_tau2_calls.py FOLDER` sends the write calls of tau2-bench's
 retail tasks, and fails unless each arrives once, as it was given. The folder holds `tools.json`
 (by name: `description`, `parameters`, `write`) and `writes.jsonl` (`task_id`, `seq`, `name`,
-`arguments`). With no folder, it times a call against a direct request.
+`arguments`).
 """
 
 import asyncio
 import json
 import os
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 import httpx2
-from rest import ALLOW, TOKEN, declared, reply, rest_api
+from rest import TOKEN, rest_api
 
 from draftgate.canonical import encode
 from support.postgres import Postgres, find_binaries
 
 DRAFTGATE = Path(sys.executable).with_name("draftgate")
-ROUNDS = {100: 300, 2**20: 40}  # by the size of the body
-IDLE = """
-from draftgate import tool
-
-@tool
-async def idle(id: str, text: str): ...
-"""
 
 
 @asynccontextmanager
@@ -133,39 +124,12 @@ def _as_arrived(got):
     return encode([got.headers["idempotency-key"], name, {first: value} | got.json])
 
 
-async def compare(environ):
-    async with rest_api() as rest:
-        rest.answer = lambda got: rest.got.clear() or reply(200, {"ok": True})
-        tool = declared('method = "POST"\nurl = "/orders/{id}"', "id text")
-        files = {"idle.py": IDLE, "draftgate.toml": f'tools = ["idle"]\n{ALLOW}{rest.api()}{tool}'}
-        async with served(files, environ) as (agent, _), client(rest.url, TOKEN) as direct:
-
-            async def through(tool, input):
-                done = await post(agent, "/v1/actions?wait=30", tool=tool, input=input, run_id="r")
-                assert done["state"] == "executed"
-
-            ways = {
-                "direct": lambda input: post(direct, "/v1/orders/1", text=input["text"]),
-                "idle Python tool": lambda input: through("idle", input),
-                "HTTP tool": lambda input: through("act", input),
-            }
-            for size, rounds in ROUNDS.items():
-                times = {name: [] for name in ways}
-                for number in range(rounds):  # in turn, so that a busy moment harms all alike
-                    for name, way in ways.items():
-                        start = time.perf_counter()
-                        await way({"id": str(number), "text": "x" * size})
-                        times[name].append((time.perf_counter() - start) * 1000)
-                medians = (f"{name} {statistics.median(one):.1f} ms" for name, one in times.items())
-                print(f"{size} bytes: {', '.join(medians)}")
-
-
-def main(data=None):
+def main(data):
     with Postgres(find_binaries()) as postgres:
         databases = {"SQLite": {}, "PostgreSQL": {"DRAFTGATE_DATABASE_URL": postgres.new_schema()}}
         for database, environ in databases.items():
             print(database)
-            asyncio.run(replay(Path(data), environ) if data else compare(environ))
+            asyncio.run(replay(Path(data), environ))
 
 
 if __name__ == "__main__":
