@@ -37,6 +37,7 @@ _READY_WITHIN = 2  # seconds
 _YOUNG_OBJECTS = 50_000
 # Beside a thread that drafts a large action, each statement of a small one waits this long.
 _LONGEST_TURN = 0.0005  # seconds
+_OPEN_FILES = 65_536  # each waiting call holds one
 _ONE_SERVER = (
     "A SQLite file has one server. Stop that one (`draftgate stop`, if it runs in the background), "
     "or move to PostgreSQL with `draftgate db copy`."
@@ -167,9 +168,11 @@ def tune_process() -> None:
     if sys.platform != "win32":
         import resource
 
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError):  # macOS allows less than it says
-            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # one for each waiting call
+        now, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _OPEN_FILES if most == resource.RLIM_INFINITY else min(_OPEN_FILES, most)
+        if 0 <= now < wanted:
+            with suppress(ValueError):  # macOS allows less than it says
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:
