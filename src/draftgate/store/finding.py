@@ -32,7 +32,7 @@ _COUNT = select(cast(bindparam("count"), BigInteger)).scalar_subquery()
 _EDGE = Statement(_NEWEST.limit(1).offset(_COUNT))
 _IN_RUN = (_actions.run_id == bindparam("run"), _actions.id < bindparam("before"))
 _OF_RUN = Statement(_NEWEST.where(*_IN_RUN).limit(_COUNT))
-# These two are few. Asked for in order or by tenant, they would be sought among all actions.
+# These two find few. Asked for in the order of their ids, they would be sought among all actions.
 _UNDER_REVIEW = Statement(_IDS.where(_actions.broken_by > bindparam("nobody", "")))
 _DUE = Statement(
     select(_actions.id, _actions.tenant).where(
@@ -166,6 +166,8 @@ def _content(batch: Batch, wanted: Filter) -> list[ColumnElement[bool]]:
     """All of the filter but the run, for not every id comes from a shelf."""
     named = ((_actions.tool, wanted.tool), (_actions.requester, wanted.requester))
     conditions = [column == value for column, value in named if value is not None]
+    if wanted.after:
+        conditions.append(_actions.id > wanted.after)
     if wanted.state:
         conditions.append(_in_state(wanted.state, schema.to_column(batch.now)))
     if wanted.may_break_glass:
