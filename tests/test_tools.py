@@ -253,6 +253,16 @@ async def test_a_result_that_cannot_be_kept_never_hides_the_write(world, result)
     assert "The result was not kept" in action.error
 
 
+async def test_a_results_numbers_that_json_lacks_are_kept_by_name(world):
+    @tool
+    def send():
+        return {"ratio": float("nan"), "range": (float("-inf"), 0.5, float("inf"))}
+
+    await run(world, send, config=ALLOW_ALL)
+    [action] = (await world.gateway.actions(AGENT)).items
+    assert action.result == {"ratio": "NaN", "range": ["-Infinity", 0.5, "Infinity"]}
+
+
 def spread(*values): ...
 def yields():
     yield

@@ -1,12 +1,15 @@
 """Calling the tool and then its verify step, and saying truthfully what came of it."""
 
 import asyncio
+import json
+import math
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 import jiter
+import msgspec
 from msgspec.structs import replace
-from pydantic_core import to_json
+from pydantic_core import to_jsonable_python
 
 from draftgate.authoring import Call, Mismatch, Refused
 from draftgate.canonical import copy
@@ -155,19 +158,25 @@ def call_of(action: Action, result: Any = None, evidence: Any = None) -> Call:
 def _as_json(value: Any, limits: Limits, what: str = "result") -> tuple[Any, str | None]:
     """A value as JSON, and why it cannot be stored if it cannot."""
     try:
-        data = to_json(value, inf_nan_mode="strings")
+        holder = [to_jsonable_python(value)]
+        depth = _spell_floats(holder)
+        data = msgspec.json.encode(holder[0])  # pydantic is slow to write a long text
         as_json = jiter.from_json(data)
     except ValueError:
         return None, f"The {what} was not kept: it cannot be written as JSON."
     if len(data) > limits.result_bytes:
         return as_json, f"The {what} was not kept: it is over {limits.result_bytes} bytes."
-    if _is_deeper(as_json, limits.nesting):
+    if depth > limits.nesting:
         return as_json, f"The {what} was not kept: it is nested too deeply."
     return as_json, None
 
 
-def _is_deeper(value: Any, depth: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    members = value.values() if isinstance(value, dict) else value
-    return depth == 0 or any(_is_deeper(member, depth - 1) for member in members)
+def _spell_floats(holder: Any) -> int:
+    """Put names in place of NaN and the infinities, and say how deeply the members nest."""
+    depth = 0
+    for place, member in holder.items() if isinstance(holder, dict) else enumerate(holder):
+        if isinstance(member, dict | list):
+            depth = max(depth, 1 + _spell_floats(member))
+        elif isinstance(member, float) and not math.isfinite(member):
+            holder[place] = json.dumps(member)
+    return depth

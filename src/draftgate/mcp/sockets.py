@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 import anyio
+import msgspec
 from anyio.streams.memory import MemoryObjectSendStream
 from mcp import types
 from mcp.shared.message import ServerMessageMetadata, SessionMessage
@@ -75,7 +76,9 @@ class _Socket:
         scope.cancel()
 
     async def send(self, item: SessionMessage, /) -> None:
-        await self._send(item.message.model_dump_json(by_alias=True, exclude_unset=True))
+        # pydantic takes five times as long as msgspec to write a long text.
+        message = item.message.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        await self._send(msgspec.json.encode(message).decode())
 
     async def aclose(self) -> None:
         pass
