@@ -1,10 +1,12 @@
 """Filters and search, related actions, and what an invalidated action found instead."""
 
+from hashlib import sha256
+
 import pytest
 from controlled import refused
 from world import ADMIN, AGENT, FINANCE_1, FINANCE_2, INTERN
 
-from draftgate import errors
+from draftgate import Caller, errors
 from draftgate.gateway import listing
 from draftgate.store import finding
 from draftgate.store.batch import Batch
@@ -66,6 +68,23 @@ async def test_an_edited_shelf_shows_nobody_an_action(world):
     world.sql("UPDATE actions SET own_shelf = :label, shelf = 'nonsense'", label=label)
     assert await listed(world, INTERN) == await listed(world) == []
     await refused(errors.RecordAltered, world.approve(action))
+
+
+async def test_more_approvers_than_an_index_holds_find_their_action_and_nobody_else(world):
+    roles = [sha256(bytes(number)).hexdigest() for number in range(80)]  # these do not compress
+    await world.restart(f"defaults.approvers = {[*roles, 'requester']}")
+    await world.gateway.people.add("last", [roles[-1]])
+    action = await world.refund(by=FINANCE_2)
+    for caller in (Caller("last"), FINANCE_2):
+        assert await listed(world, caller, waiting_for_me=True) == [action.id]
+    assert await listed(world, INTERN) == await listed(world, FINANCE_1) == []
+
+
+async def test_an_altered_write_is_not_left_out_as_a_routine_read(world):
+    action = await world.refund(100, execute="manual")
+    world.sql("UPDATE actions SET run_id = 'other'")
+    await refused(errors.RecordAltered, world.execute(action))
+    assert await listed(world, without_routine_reads=True) == [action.id]
 
 
 async def test_what_a_caller_cannot_see_adds_no_steps_to_their_list_or_events(lone):

@@ -128,12 +128,12 @@ def _shelves(batch: Batch, actor: Actor, wanted: Filter) -> list[Shelf]:
         return of(wanted.requester)
     own = of(name) if wanted.requester in (None, name) else []
     if wanted.waiting_for_me:
-        own = [one for one in own if f",{REQUESTER}," in one.approvers]
+        own = [one for one in own if one.may_name(f",{REQUESTER},")]
     if actor.agent:
         return [one for one in own if one.agent == actor.agent]
     others = of(wanted.requester) if wanted.requester != name else []
     names = known_as(actor)
-    return own + [one for one in others if any(named in one.approvers for named in names)]
+    return own + [one for one in others if any(map(one.may_name, names))]
 
 
 def _suits(shelf: Shelf, wanted: Filter) -> bool:

@@ -22,6 +22,9 @@ Column = Literal["shelf", "own_shelf"]
 
 LAST = "~"  # sorts after every id
 READ, GLASS = "r", "g"  # a read that asked nobody, and a rule whose glass may be broken
+MANY = "*"  # for approvers that are too many to name
+# In bytes. With three of the longest names, a label still fits PostgreSQL's 2,704 for an entry.
+_LONGEST_APPROVERS = 800
 
 # It hops from one label to the next in the index.
 _LABELS = """
@@ -63,10 +66,15 @@ class Shelf(NamedTuple):
     tool: str
     agent: str = ""
 
+    def may_name(self, approver: str) -> bool:
+        return self.approvers == MANY or approver in self.approvers
+
 
 def labels(state: str, terms: Terms, approvers: str) -> tuple[str, str]:
     """For `shelf` and `own_shelf`."""
-    mark = "" if terms.locks or approvers != ",," else READ  # only a read has no lock
+    if len(approvers.encode()) > _LONGEST_APPROVERS:
+        approvers = MANY
+    mark = READ if terms.effect == "read" and approvers == ",," else ""
     for need in terms.required:
         mark = GLASS if need.break_glass else mark
     label = f"{state}\t{approvers}\t{terms.risk}\t{mark}\t{terms.tool}"
