@@ -1,7 +1,10 @@
 """How the clients reach a gateway: over kept connections, through a proxy, and with TLS."""
 
 import asyncio
+import gc
 import ssl
+import sys
+import weakref
 from contextlib import asynccontextmanager, closing, suppress
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
@@ -13,6 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from draftgate import AsyncClient, Client, errors
 from draftgate.client import AsyncGate
+from draftgate.client.connections import Route
 
 NO_TOOLS = b'{"items":[],"next":null}'
 
@@ -56,6 +60,58 @@ async def test_each_loop_has_its_own_connection_which_ends_with_it():
             assert await asyncio.to_thread(asyncio.run, client.tools()) == []
             await asyncio.wait_for(gateway.hung_up.wait(), 30)
     assert [len(requests) for requests in gateway.connections] == [1, 1]
+
+
+@pytest.mark.filterwarnings("ignore")  # of all that such a program leaves open
+async def test_a_loop_that_is_dropped_unclosed_is_not_kept():
+    def ask():
+        loop = asyncio.new_event_loop()
+        loop.run_until_complete(client.tools())
+        return weakref.ref(loop)
+
+    async with listening() as gateway, AsyncClient(f"http://{gateway.address}", "token") as client:
+        dropped = await asyncio.to_thread(ask)
+        await client.tools()
+        gc.collect()
+        assert dropped() is None
+
+
+FORKING = """
+import os, sys
+from draftgate import Client
+
+client = Client(sys.argv[1], "token")
+client.tools()
+if os.fork():
+    os.wait()
+client.tools()
+"""
+
+
+async def test_a_forked_process_never_shares_its_parents_connection():
+    async with listening() as gateway:
+        url = f"http://{gateway.address}"
+        program = await asyncio.create_subprocess_exec(sys.executable, "-c", FORKING, url)
+        assert await program.wait() == 0
+    assert [len(requests) for requests in gateway.connections] == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("host", "exempt", "is_direct"),
+    [
+        ("127.0.0.2", "localhost, 127.0.0.0/8", True),
+        ("127.0.0.2", "127.0.1.0/24,::/0", False),
+        ("[fd00::1]", "fd00::1", True),
+        ("gate.corp.test", "*.corp.test", True),
+        ("gate.corp.test", "localhost,*", True),
+        ("gate.corp.test", "*.orp.test,127.0.0.0/8", False),
+    ],
+)
+def test_no_proxy_takes_networks_and_wildcards(monkeypatch, host, exempt, is_direct):
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", exempt)
+    route = Route(f"http://{host}:8000", None)  # which connects to nothing
+    assert (route.pool_settings["proxy"] is None) == is_direct
 
 
 async def test_a_proxy_is_used_with_its_login_unless_the_gateway_is_exempt(monkeypatch):

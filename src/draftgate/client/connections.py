@@ -3,9 +3,11 @@
 They are those of httpx2's own transport, which alone starts sooner and costs a request less.
 """
 
+import os
 import re
 import ssl
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
@@ -45,17 +47,26 @@ class Route:
 
 
 class Connections:
-    """One pool for all blocking callers, and one for each event loop, which cannot share."""
+    """One pool for a process's blocking callers, and one for each event loop. None can share."""
 
     def __init__(self, route: Route) -> None:
         self.route = route
-        self.blocking = httpcore2.ConnectionPool(**route.pool_settings)
+        self._of_processes: dict[int, httpcore2.ConnectionPool] = {}
         self._of_loops: dict[AbstractEventLoop, tuple[_AsyncPool, AsyncIterator[_AsyncPool]]] = {}
+
+    @property
+    def blocking(self) -> httpcore2.ConnectionPool:
+        """On a connection from before a fork, each process might read the other's replies."""
+        pools, process = self._of_processes, os.getpid()
+        return pools.get(process) or pools.setdefault(
+            process, httpcore2.ConnectionPool(**self.route.pool_settings)
+        )
 
     async def of(self, loop: "AbstractEventLoop") -> _AsyncPool:
         if found := self._of_loops.get(loop):
             return found[0]
-        for ended in [one for one in self._of_loops.copy() if one.is_closed()]:
+        # Not only the closed ones, for some programs make a loop for each call and just drop it.
+        for ended in [one for one in self._of_loops.copy() if not one.is_running()]:
             self._of_loops.pop(ended, None)
         keeper = _kept_open(_AsyncPool(**self.route.pool_settings))
         pool = await anext(keeper)
@@ -94,8 +105,21 @@ def _proxy_for(gateway: SplitResult) -> httpcore2.Proxy | None:
     named = proxies.get(gateway.scheme) or proxies.get("all")
     if not named or proxy_bypass(gateway.netloc):
         return None
+    if any(
+        _covers(one.strip(), gateway.hostname or "") for one in proxies.get("no", "").split(",")
+    ):
+        return None
     proxy = urlsplit(named if "://" in named else f"http://{named}")
     if proxy.scheme not in _PROXY_SCHEMES:
         raise ConfigError(f"A proxy's scheme must be one of {', '.join(_PROXY_SCHEMES)}.")
     login = (unquote(proxy.username), unquote(proxy.password or "")) if proxy.username else None
     return httpcore2.Proxy(f"{proxy.scheme}://{proxy.netloc.rpartition('@')[2]}", login)
+
+
+def _covers(exemption: str, host: str) -> bool:
+    """Networks and wildcards, which are common in NO_PROXY and which `proxy_bypass` ignores."""
+    from ipaddress import ip_address, ip_network
+
+    with suppress(ValueError):
+        return ip_address(host) in ip_network(exemption, strict=False)
+    return exemption.startswith("*") and host.endswith(exemption[1:].lower())
