@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -115,6 +116,22 @@ async def test_a_call_whose_after_hook_never_ran_is_unknown(gateway):
     await gateway.send(BEFORE)
     await gateway.send(batch("ok"))
     assert [action.state for action in await gateway.actions()] == ["unknown"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+async def test_a_hook_that_is_stopped_denies_its_call_and_withdraws_it(lone, tmp_path, stop):
+    async with gated(lone, "[agent_tools.Bash]") as gateway:
+        hook = await asyncio.create_subprocess_exec(
+            *("draftgate", "hook", "run", "--url", gateway.url),
+            env={"PATH": os.environ["PATH"], "HOME": tmp_path, "DRAFTGATE_TOKEN": gateway.token},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        answer = asyncio.create_task(hook.communicate(json.dumps(BEFORE).encode()))
+        await gateway.pending()
+        hook.send_signal(stop)
+        assert json.loads((await answer)[0])["hookSpecificOutput"]["permissionDecision"] == "deny"
+        assert [one.state for one in await gateway.actions()] == ["cancelled"]
 
 
 @pytest.mark.parametrize("trouble", TROUBLES)
