@@ -3,18 +3,23 @@
 import asyncio
 import json
 from datetime import UTC, datetime, timedelta
+from enum import Enum
 from typing import Annotated
 
 import msgspec
 import pytest
-from pydantic import AfterValidator, FutureDatetime
+from pydantic import AfterValidator, BaseModel, Field, FutureDatetime
 from sqlalchemy.exc import IntegrityError
 from world import AGENT, FINANCE_1
 
-from draftgate import Caller, errors, tool
+from draftgate import Call, Caller, Config, errors, tool
 from draftgate.core.action import Event, Terms
-from draftgate.store import schema, searches
+from draftgate.store import Store, entries, schema, searches
+from draftgate.store.batch import ACTIVE
+from draftgate.store.seals import Head
 from draftgate.store.statements import insert_all
+from draftgate.tools.python import PythonTool
+from draftgate.tools.signature import Signature
 
 
 def commits_of(gateway):
@@ -49,6 +54,53 @@ async def test_only_drafting_that_runs_no_authors_code_shares_the_votes_commit(w
     commits = commits_of(world.gateway)
     await world.approve(await world.propose("pay", {"amount": 5}))
     assert (commits, writes) == (states, [5])
+
+
+class Currency(Enum):
+    EUR = "eur"
+
+
+class AnyCase(Enum):
+    EUR = "eur"
+
+    @classmethod
+    def _missing_(cls, value):
+        return cls.__members__.get(value.upper())
+
+
+class Account(str):
+    """A class may look anything up as it is made."""
+
+
+class Tagged(BaseModel):
+    type: str
+    metadata: Annotated[int, AfterValidator(abs)]
+
+
+class Transfer(BaseModel):
+    to: str = Field(default_factory=Account)
+
+
+class Order(BaseModel):
+    type: Currency
+    metadata: list[str] = Field(default_factory=list)
+
+
+@pytest.mark.parametrize(
+    "kind", [AnyCase, Annotated[str, AfterValidator(Account)], Tagged, Transfer, Currency, Order]
+)
+def test_an_authors_code_is_noticed_wherever_a_type_has_it(kind):
+    def pay(value: kind) -> None: ...
+
+    assert Signature(pay, Call).has_own_code is (kind not in (Currency, Order))
+
+
+async def test_a_fault_in_drafting_again_does_not_lose_the_vote(world, monkeypatch):
+    await world.restart("", paying(writes := []))
+    action = await world.propose("pay", {"amount": 5})
+    monkeypatch.setattr(PythonTool, "restate", lambda *_: 1 / 0)
+    voted = await world.approve(action, wait=0)
+    assert (voted.state, len(voted.approvals), writes) == ("approved", 1, [])
 
 
 async def test_a_plain_tool_is_still_drafted_again(world):
@@ -101,6 +153,37 @@ async def test_a_row_that_is_refused_with_the_commit_fails_its_own_job_alone(wor
     assert [*map(type, results)] == [type(None), IntegrityError, type(None)]
     assert world.sql("SELECT key FROM locks ORDER BY key") == [("a",), ("c",)]
     assert world.sql("SELECT count(*) FROM events WHERE type = 'probe'") == [(2,)]
+
+
+@pytest.fixture
+async def store(database, tmp_path):
+    store = Store(Config.parse("", tmp_path / "draftgate.toml"))
+    yield store
+    await asyncio.wait_for(store.close(), 2)
+
+
+@pytest.mark.parametrize("fault", [StopIteration, SystemExit, BaseException])
+async def test_no_fault_of_a_job_stops_its_lane(store, fault):
+    def job(batch):
+        raise fault
+
+    both = store.write("default", job), store.write("default", lambda batch: "kept")
+    broken, kept = await asyncio.wait_for(asyncio.gather(*both, return_exceptions=True), 2)
+    assert (type(broken), type(broken.__cause__), kept) == (RuntimeError, fault, "kept")
+
+
+async def test_a_number_that_its_own_batch_seals_is_not_given_out(store):
+    """The events that were sealed may have been removed since the sealer read them."""
+
+    def job(batch):
+        batch.heads.put(
+            ACTIVE, Head(origin="", salt="", keys=(), size=5, checkpoint="", sealed_at=batch.now)
+        )
+        batch.record([Event("probe")])
+
+    await store.write("default", job)
+    [probe] = await store.query(lambda link: entries.following(link, "default", None))
+    assert probe.seq == 6
 
 
 @pytest.mark.parametrize("count", [1, 2, 31, 32, 33, 100])

@@ -6,13 +6,14 @@ from contextlib import ExitStack, suppress
 import psycopg
 import pytest
 from sqlalchemy import make_url
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DataError, OperationalError
 from world import World
 
 from draftgate import errors
 from draftgate.core.action import Event
-from draftgate.store import transactions
+from draftgate.store import schema, transactions
 from draftgate.store.batch import Batch
+from draftgate.store.statements import insert_all
 from support.postgres import Postgres, find_binaries
 
 COMMIT = b"\0COMMIT\0"
@@ -220,6 +221,26 @@ async def test_markers_of_writers_long_gone_are_cleared_away(relayed):
     await probe.do("INSERT INTO settings VALUES ('writer:old', '10000 7')")
     async with relayed.node():
         assert await probe.ask("SELECT count(*) FROM settings WHERE name ~ '^writer:'") == 2
+
+
+async def test_a_value_that_cannot_be_sent_leaves_no_commit_in_doubt(relayed):
+    def work(connection):
+        insert_all(connection, schema.locks, [("default", "a\0", "act")])
+
+    with pytest.raises(DataError):
+        await asyncio.to_thread(relayed.gateway.store.writer.database.run, work, ["default"])
+
+
+@pytest.mark.parametrize(
+    "change", ["DEALLOCATE ALL", "ALTER TABLE locks ALTER action_id TYPE name"]
+)
+async def test_a_lane_whose_prepared_statements_are_spoilt_starts_afresh(relayed, change):
+    store, probe = relayed.gateway.store, Probe(relayed.gateway.store)
+    await store.write("default", lambda batch: batch.locks.put("lock", "act"))
+    await store.write("default", lambda batch: batch.connection.exec_driver_sql(change).close())
+    assert await store.write("default", lambda batch: batch.locks.get("lock")) == "act"
+    await probe.write()
+    assert await probe.kept() == 1
 
 
 async def test_what_failed_to_commit_is_never_read(world, monkeypatch):

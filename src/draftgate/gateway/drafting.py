@@ -70,9 +70,9 @@ def is_plain(tool: Tool) -> TypeGuard[PythonTool]:
 
 
 def draft_in_place(tool: Tool, terms: Terms) -> Drafted | None:
-    """Draft again within a transaction, if that is brief, calls nothing and is not refused."""
+    """Draft again within a transaction, if that is brief, calls nothing and succeeds."""
     if is_plain(tool) and not are_many(terms.params):
-        with suppress(InvalidInput, DraftRefused):
+        with suppress(*FAULTS):  # `draft` meets it again, and says what it means
             return tool.restate(terms.params)
     return None
 

@@ -98,9 +98,12 @@ def is_ours(key: Key, entry: Entry, leaf: bytes) -> bool:
 class Numbers(Lookup[int]):
     """By tenant, the last `seq` that was given out."""
 
+    sealed = 0
+    """The size of a head that this batch has stored, perhaps after the last `seq` was read."""
+
     def take(self, count: int) -> int:
         """The first of this many new ones."""
-        last = self.get(tenant := self.place.tenant) or 0
+        last = max(self.get(tenant := self.place.tenant) or 0, self.sealed)
         self._values[tenant] = last + count
         return last + 1
 

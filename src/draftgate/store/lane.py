@@ -138,13 +138,13 @@ class Lane:
         turn = {job.tenant for job in jobs} if self.writes else None
         try:
             return self.database.run(partial(self._run, jobs), turn, self.marker, seat)
-        except Exception as error:
+        except BaseException as error:  # or the thread would end, and every later job would hang
             if len(jobs) > 1 and not isinstance(error, Unavailable):
                 half = len(jobs) // 2
                 first, second = jobs[:half], jobs[half:]
                 return self._isolate_faults(first, seat) + self._isolate_faults(second, seat)
             for job in jobs:
-                job.error = error
+                job.error = _for_a_future(error)
             return []
 
     def _run(self, jobs: list[_Job], connection: Connection) -> list[Batch]:
@@ -171,3 +171,12 @@ class Lane:
             self.before_commit(batch)
             batch.flush()
         return list(batches.values())
+
+
+def _for_a_future(error: BaseException) -> Exception:
+    """A future refuses `StopIteration`, and what is no `Exception` would stop whoever awaits it."""
+    if isinstance(error, Exception) and not isinstance(error, StopIteration):
+        return error
+    wrapped = RuntimeError(f"A job raised {type(error).__name__}.")
+    wrapped.__cause__ = error
+    return wrapped

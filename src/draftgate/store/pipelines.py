@@ -25,6 +25,10 @@ _PLAN_ONCE = """
     SET plan_cache_mode = force_generic_plan; SET jit = off;
     SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off
 """
+# A prepared statement has gone, or no longer fits its table. Only a new connection mends that.
+_SPOILT = (psycopg.errors.InvalidSqlStatementName, psycopg.errors.FeatureNotSupported)
+
+_Sent = tuple[str, Any, Any, list[Row]]  # SQL, values, their formats, and the list for its rows
 
 
 class Pipeline:
@@ -34,7 +38,7 @@ class Pipeline:
         self._driver, self._link = driver, driver.pgconn
         self._values = Transformer(driver.cursor())
         self._values.adapters.register_dumper(int, IntDumper)  # as text, which has no width
-        self._waiting: list[tuple[str, Row, list[Row]]] = []
+        self._waiting: list[_Sent] = []
         self._prepared: set[str] | None = None
         self._trips = 0
 
@@ -47,7 +51,8 @@ class Pipeline:
             self._prepared = set()
 
     def send(self, sql: str, arguments: Row) -> list[Row]:
-        self._waiting.append((sql, arguments, rows := list[Row]()))
+        values = self._values.dump_sequence(arguments, [PyFormat.AUTO] * len(arguments))
+        self._waiting.append((sql, values, self._values.formats, rows := list[Row]()))
         return rows
 
     def settle(self) -> None:
@@ -55,18 +60,19 @@ class Pipeline:
             return
         self._trips += 1
         if self._prepared and not self._trips % _PLANS_LAST:
-            self._waiting.insert(0, ("DISCARD PLANS", (), []))
+            self._waiting.insert(0, ("DISCARD PLANS", None, None, []))
         waiting, self._waiting = self._waiting, []
-        # First, for a value that cannot be sent must not leave the pipeline half full.
-        dumped = [(sql, *self._dump(arguments), rows) for sql, arguments, rows in waiting]
         try:
-            answers = self._driver.wait(self._exchange(dumped))
+            answers = self._driver.wait(self._exchange(waiting))
         except BaseException:
             self._driver.close()  # nobody knows where the pipeline stands
             raise
         for result, awaited in answers:
             if result.status == ExecStatus.FATAL_ERROR:
-                raise _error_of(result)
+                if isinstance(error := _error_of(result), _SPOILT) and self._prepared:
+                    self._driver.close()
+                    raise psycopg.OperationalError(*error.args)  # a lost connection is tried again
+                raise error
             if isinstance(awaited, str):
                 self._prepared = {*(self._prepared or ()), awaited}
             elif count := result.ntuples:
@@ -81,13 +87,7 @@ class Pipeline:
     def has_refused(self) -> bool:
         return self._link.transaction_status == TransactionStatus.INERROR
 
-    def _dump(self, arguments: Row) -> tuple[Any, Any]:
-        values = self._values.dump_sequence(arguments, [PyFormat.AUTO] * len(arguments))
-        return values, self._values.formats
-
-    def _exchange(
-        self, statements: list[tuple[str, Any, Any, list[Row]]]
-    ) -> PQGen[list[tuple[PGresult, str | list[Row]]]]:
+    def _exchange(self, statements: list[_Sent]) -> PQGen[list[tuple[PGresult, str | list[Row]]]]:
         """Each result, with the SQL that it prepared or else the list that awaits its rows."""
         link, prepared = self._link, self._prepared
         awaited: list[str | list[Row]] = []

@@ -7,7 +7,7 @@ from msgspec import Struct
 from sqlalchemy import Connection, select
 
 from draftgate.store import schema
-from draftgate.store.entries import ends
+from draftgate.store.entries import Numbers, ends
 from draftgate.store.rows import Documents, Place, Rows
 from draftgate.store.statements import Statement
 from draftgate.store.wires import Row
@@ -28,8 +28,13 @@ class Head(Struct, frozen=True, kw_only=True):
 
 
 class Heads(Documents[Head]):
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: Place, numbers: Numbers) -> None:
         super().__init__(place, schema.heads, Head)
+        self._numbers = numbers
+
+    def add(self, key: str, value: Head | None) -> None:
+        super().add(key, value)
+        self._numbers.sealed = value.size if value else 0
 
     def _encode(self, key: str, value: Head) -> dict[str, Any]:
         return super()._encode(key, value) | {"size": value.size}

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from enum import Enum
 from typing import Annotated, Any, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
@@ -14,6 +15,7 @@ from draftgate.errors import ConfigError, InvalidInput
 
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 _MOST_FAULTS, _TOO_MANY_FAULTS = 10, 10_000
+_NEVER_CALLED = ("cls", "generic_origin", "metadata")  # members of a core schema
 
 
 class Signature:
@@ -90,13 +92,16 @@ class Signature:
 
 def _has_own_code(schema: Any) -> bool:
     """Whether pydantic would call a validator, a serializer, a factory or the like."""
-    if isinstance(schema, dict):
-        is_hooked = schema.get("post_init") or schema.get("custom_init")
-        parts = [part for key, part in schema.items() if key != "metadata" or "type" not in schema]
-        return bool(is_hooked) or _has_own_code(parts)
     if isinstance(schema, list | tuple):
         return any(map(_has_own_code, schema))
-    return callable(schema) and not isinstance(schema, type)
+    if not isinstance(schema, dict):
+        return callable(schema) and schema not in (list, dict, set, frozenset, tuple)
+    if not isinstance(schema.get("type"), str):  # its keys are the names of fields
+        return _has_own_code([*schema.values()])
+    on_missing = getattr(schema.get("cls"), "_missing_", Enum)
+    if schema.get("post_init") or schema.get("custom_init") or on_missing.__module__ != "enum":
+        return True
+    return _has_own_code([part for key, part in schema.items() if key not in _NEVER_CALLED])
 
 
 class _ForRules(GenerateJsonSchema):
