@@ -6,12 +6,16 @@ allows half of them. The rest go to a person, who rejects one in ten. The first 
 
 import asyncio
 import os
+import shutil
 import subprocess
 import sys
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
+
+import psycopg
 
 from bench import ROOT, site
 from bench.contestants import Setting
@@ -96,9 +100,34 @@ def amount_of(number: int) -> int:
     return number * 37 % 100 + 1
 
 
+_kept: dict[tuple[bool, int], tuple[TemporaryDirectory[str], History]] = {}
+
+
 async def make(setting: Setting, count: int) -> History:
-    config = site.configure(setting, tools=__name__)
+    """Made once for each database. Later parts get a copy of it as it was then."""
+    config, url = site.configure(setting, tools=__name__), setting.postgresql_url
+    key, template = (url is None, count), f"history_{count}"
+    if key in _kept:
+        folder, past = _kept[key]
+        shutil.copytree(folder.name, setting.folder, dirs_exist_ok=True)
+        if url:
+            _copy_database(url, template, url.rpartition("/")[2])
+        return past._replace(config=config)
     config.write_text(config_allowing(MOST_ALLOWED))
+    folder, past = _kept[key] = TemporaryDirectory(), await _fill(config, count)
+    shutil.copytree(setting.folder, folder.name, dirs_exist_ok=True)
+    if url:
+        _copy_database(url, url.rpartition("/")[2], template)
+    return past
+
+
+def _copy_database(url: str, source: str, copy: str) -> None:
+    with psycopg.connect(url, dbname="postgres", autocommit=True) as connection:
+        connection.execute(f"DROP DATABASE IF EXISTS {copy}")
+        connection.execute(f"CREATE DATABASE {copy} TEMPLATE {source}")
+
+
+async def _fill(config: Path, count: int) -> History:
     now, ends = datetime.now(UTC) - _SPAN, list[tuple[str, str]]()
 
     async def one(number: int) -> tuple[str, str]:

@@ -4,16 +4,26 @@ import asyncio
 import ctypes
 import gc
 import io
+import multiprocessing
+import os
 import re
 import shutil
 import time
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, redirect_stdout
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    asynccontextmanager,
+    contextmanager,
+    redirect_stdout,
+)
 from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import httpx2
 import msgspec
@@ -40,6 +50,7 @@ _QUIET = [
 ]
 _NOTICE = 40_000  # characters
 
+Figures = dict[str, list[float]]
 Meter = Callable[[str], AbstractContextManager[None]]
 
 
@@ -98,7 +109,7 @@ class Callers:
 
 
 def measure(bench: Bench) -> str:
-    times, peaks = zip(*(asyncio.run(_costs(bench, shape)) for shape in SHAPES), strict=True)
+    times, peaks = [_times(bench, shape) for shape in SHAPES], _peaks(bench)
     heads = f"{' / '.join(SIZES)}, {DATABASES[bench.databases[0]]}"
     waits = [row for one in bench.databases for row in asyncio.run(_waits(bench, one))]
     tables = [
@@ -112,24 +123,50 @@ def measure(bench: Bench) -> str:
     return "\n\n".join(tables)
 
 
-async def _costs(bench: Bench, shape: str) -> tuple[list[str], list[str]]:
-    """The largest size runs once. Memory has a run of its own, which begins each step cold."""
-    times: dict[str, list[float]] = {step: [] for step in STEPS}
-    peaks: dict[str, list[float]] = {step: [] for step in STEPS}
+def _times(bench: Bench, shape: str) -> list[str]:
     with bench.empty(bench.databases[0]) as setting:
+        return _costs(setting, shape, _sizes(bench), bench.runs, _timed)
+
+
+def _peaks(bench: Bench) -> list[list[str]]:
+    """In other processes, on the C library's allocator, which can give back all that is freed."""
+    spawning = multiprocessing.get_context("spawn")
+    with ExitStack() as stack:
+        stack.enter_context(patch.dict(os.environ, PYTHONMALLOC="malloc"))
+        settings = [stack.enter_context(bench.empty(bench.databases[0])) for _ in SHAPES]
+        pool = stack.enter_context(ProcessPoolExecutor(2, spawning, _set_imports_aside))
+        weigh = partial(_costs, sizes=_sizes(bench), runs=1, meter=_weighed)
+        return list(pool.map(weigh, settings, SHAPES))
+
+
+def _set_imports_aside() -> None:
+    """So that collecting garbage before each step is quick."""
+    gc.freeze()
+
+
+def _costs(
+    setting: Setting,
+    shape: str,
+    sizes: list[int],
+    runs: int,
+    meter: Callable[[Figures, str], AbstractContextManager[None]],
+) -> list[str]:
+    """The largest size runs once."""
+    medians: Figures = {step: [] for step in STEPS}
+
+    async def follow_each() -> None:
         async with _embedded(setting) as (gateway, callers):
             follow = partial(_follow, gateway, callers)
             await follow(SHAPES[shape](1000, setting.folder / "file"), partial(_timed, {}))
-            for size in SIZES.values():
-                call = SHAPES[shape](max(1000, bench.scaled(size)), setting.folder / "file")
-                runs: dict[str, list[float]] = {}
-                for _ in range(1 if size == max(SIZES.values()) else bench.runs):
-                    await follow(call, partial(_timed, runs))
-                for step, taken in runs.items():
-                    times[step].append(median(taken))
-                gc.collect()
-                await follow(call, partial(_weighed, peaks))
-    return _row(shape, times), _row(shape, peaks)
+            for size in sizes:
+                call, found = SHAPES[shape](size, setting.folder / "file"), Figures()
+                for _ in range(1 if size == sizes[-1] else runs):
+                    await follow(call, partial(meter, found))
+                for step, figures in found.items():
+                    medians[step].append(median(figures))
+
+    asyncio.run(follow_each())
+    return [shape, *(" / ".join(map(_figure, medians[step])) for step in STEPS)]
 
 
 async def _follow(gateway: Gateway, callers: Callers, call: Large, meter: Meter) -> None:
@@ -158,29 +195,26 @@ async def _follow(gateway: Gateway, callers: Callers, call: Large, meter: Meter)
 
 
 @contextmanager
-def _timed(figures: dict[str, list[float]], step: str) -> Iterator[None]:
+def _timed(figures: Figures, step: str) -> Iterator[None]:
     began = time.process_time()
     yield
     figures.setdefault(step, []).append(1000 * (time.process_time() - began))
 
 
 @contextmanager
-def _weighed(figures: dict[str, list[float]], step: str) -> Iterator[None]:
+def _weighed(figures: Figures, step: str) -> Iterator[None]:
     """To its peak, on Linux. Tracing Python's own memory would take five times as long."""
+    gc.collect()
     ctypes.CDLL(None).malloc_trim(0)  # or the step would grow into what earlier ones have freed
     Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
     before = _peak()
     yield
-    figures[step].append(_peak() - before)
+    figures.setdefault(step, []).append(_peak() - before)
 
 
 def _peak() -> float:
     (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     return int(kibibytes) * 1024 / 1e6
-
-
-def _row(shape: str, figures: dict[str, list[float]]) -> list[str]:
-    return [shape, *(" / ".join(map(_figure, figures[step])) for step in STEPS)]
 
 
 def _figure(number: float) -> str:
@@ -193,7 +227,7 @@ async def _waits(bench: Bench, database: str) -> list[list[str]]:
         beside = partial(_beside, callers, bench.seconds / 2)
         figures = {"nothing": await beside(partial(asyncio.sleep, 0.05))}
         for shape in _BESIDE:
-            tool, input = SHAPES[shape](_largest(bench), file)
+            tool, input = SHAPES[shape](_sizes(bench)[-1], file)
             sent, name = msgspec.json.encode(input), shape.lower()
             figures[f"cycles of {name}"] = await beside(partial(callers.cycle, tool, sent))
             held = await callers.propose(tool, sent)
@@ -228,7 +262,7 @@ async def _loads(bench: Bench, chromium: str) -> list[list[str]]:
         page = await browser.new_page(viewport={"width": 390, "height": 844})
         await page.set_extra_http_headers({"Cookie": callers.cookie})
         for shape in ("A file, one edit", "A file, many edits"):
-            tool, input = SHAPES[shape](_largest(bench), file)
+            tool, input = SHAPES[shape](_sizes(bench)[-1], file)
             held = await callers.propose(tool, msgspec.json.encode(input))
             await page.goto(callers.address_of(held), timeout=120_000)
             _require(await page.locator("#changes").count() == 1, "A page showed no changes")
@@ -237,8 +271,8 @@ async def _loads(bench: Bench, chromium: str) -> list[list[str]]:
     return rows
 
 
-def _largest(bench: Bench) -> int:
-    return max(1000, bench.scaled(max(SIZES.values())))
+def _sizes(bench: Bench) -> list[int]:
+    return [max(1000, bench.scaled(size)) for size in SIZES.values()]
 
 
 @asynccontextmanager
