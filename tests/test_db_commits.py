@@ -9,9 +9,9 @@ from sqlalchemy import make_url
 from sqlalchemy.exc import DataError, OperationalError
 from world import World
 
-from draftgate import errors
+from draftgate import Config, errors
 from draftgate.core.action import Event
-from draftgate.store import schema, transactions
+from draftgate.store import Store, schema, transactions
 from draftgate.store.batch import Batch
 from draftgate.store.statements import insert_all
 from support.postgres import Postgres, find_binaries
@@ -269,6 +269,12 @@ async def test_a_full_sqlite_file_is_unavailable_until_there_is_room(lone):
     await limit(1_000_000)
     await probe.write("x" * 100_000)
     assert (await probe.kept(), probe.announced) == (1, 1)
+
+
+def test_a_sqlite_that_could_update_no_row_is_refused_at_the_start(tmp_path, monkeypatch):
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 31, 1))
+    with pytest.raises(errors.ConfigError, match=r"3\.33"):
+        Store(Config.parse("", tmp_path / "draftgate.toml"))
 
 
 async def test_a_damaged_sqlite_file_is_unavailable(lone):

@@ -104,12 +104,12 @@ class Batch:
     pauses = _Table(lambda batch: Documents(batch._place, schema.pauses, _Pauses, batch._stop))
     outbox = _Table(lambda batch: Outbox(batch._place))
     policies = _Table(lambda batch: Documents(batch._place, schema.policies, str))
+    _numbers = _Table(lambda batch: entries.Numbers(batch._place))
     heads = _Table(lambda batch: Heads(batch._place, batch._numbers))
     tiles = _Table(lambda batch: Tiles(batch._place))
     nodes = _Table(lambda batch: Documents(batch._shared, schema.nodes, Node))
     rules = _Table(lambda batch: Documents(batch._shared, schema.rules, ActiveRules))
     turns = _Table(lambda batch: Documents(batch._shared, schema.turns, Turn))
-    _numbers = _Table(lambda batch: entries.Numbers(batch._place))
 
     def expect(self, hints: Hints) -> None:
         for table, keys in hints.items():

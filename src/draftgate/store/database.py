@@ -5,6 +5,7 @@ SQLite the turn is a file lock, and on PostgreSQL an advisory lock that ends wit
 """
 
 import logging
+import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -163,6 +164,10 @@ class Database:
         return None
 
     def _open_sqlite(self, url: URL, file: Path) -> Engine:
+        if sqlite3.sqlite_version_info < (3, 33):  # which brought UPDATE FROM
+            raise ConfigError(
+                f"This Python has SQLite {sqlite3.sqlite_version}. Use one with 3.33 or later."
+            )
         try:
             # SQLite gives its other files the permissions of this one. Touching an existing file
             # could drop the locks that this process holds on it.
