@@ -1,6 +1,6 @@
 """What each caller is shown. An agent's view is cut here, and nowhere else.
 
-A view holds copies, for an embedding program may change it while the action is about to run.
+A view holds copies of the terms, for an embedding program may change it before the action runs.
 """
 
 from datetime import datetime
@@ -75,7 +75,7 @@ def revealed_view(action: Action, actor: Actor, now: datetime, base_url: str) ->
         input=copy(terms.input),
         rationale=terms.rationale,
         **drafted,
-        observed=None if actor.agent or is_erased else terms.observed,
+        observed=None if actor.agent or is_erased else copy(terms.observed),
         drift=None if actor.agent or is_erased else copy(action.drift),
         masked=[],
         must_reveal=[] if actor.agent else list(action.obscured_from(actor.name)),
