@@ -8,6 +8,8 @@ import json
 from itertools import count
 from typing import Any
 
+import jiter
+
 Message = dict[str, Any]
 Id = str | int
 
@@ -85,7 +87,7 @@ class Conversation:
 
     def from_gateway(self, line: bytes) -> list[bytes]:
         """What to give the client."""
-        message = json.loads(line)
+        message = jiter.from_json(line)
         if "method" not in message:
             return [line] if self._is_for_client(message) else []
         if "id" in message:
