@@ -11,7 +11,6 @@ from bench.__main__ import PARTS
 from bench.roster import CONTESTANTS, Column
 from bench.target import RECEIPT, Miscount, check_each_written_once
 from bench.trial import keep_busy
-from support.outside import Outside
 
 
 def bench(options):
@@ -30,11 +29,12 @@ def test_draftgate_is_measured_embedded_and_over_http(database):
     assert rows == ["embedded", "over HTTP"]
 
 
-@pytest.mark.parametrize("part", PARTS)
+@pytest.mark.parametrize("part", sorted({*PARTS} - {"reads"}))  # that one needs outside programs
 def test_each_part_gives_a_table(part):
-    if part == "reads" and not Outside().installed:
-        pytest.skip("The .outside folder was left out: its programs are not installed")
+    check_table(part)
 
+
+def check_table(part):
     printed = bench(f"--only {part} --databases sqlite --runs 1 --seconds 0.01 --scale 0.001")
 
     assert re.search(rf"^## {part}\n.*^\| --- [^\n]+\n\| [^\n]+ \| [^\n]*\d", printed, re.M | re.S)

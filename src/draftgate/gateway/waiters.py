@@ -138,5 +138,6 @@ class Waiters:
             watched = self._watches.get(tenant, {})
             for action_id in ids:
                 for watch in watched.get(action_id, ()):
-                    if watch.seen and watch.seen != states.get(action_id):
+                    # That it is executing is no news: its waiter would only go on waiting.
+                    if watch.seen and states.get(action_id) not in (watch.seen, State.EXECUTING):
                         watch.wake()
