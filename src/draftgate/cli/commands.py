@@ -25,6 +25,8 @@ _SECTIONS = {
         "serve": "serve:serve",
         "stop": "serve:stop",
         "demo": "serve:demo",
+        "doctor": "doctor:doctor",
+        "schema": "doctor:schema",
         "mcp": "mcp:app",
         "hook": "hook.commands:app",
         "db": "db:app",
@@ -117,7 +119,6 @@ app = typer.Typer(
     help="Agents propose writes, people approve them, and each runs at most once.",
     callback=takes_config,
     no_args_is_help=True,
-    add_completion=False,
     rich_markup_mode=None,  # Rich's boxes would take as long as all the rest of `--help`
     pretty_exceptions_enable=False,  # they can print local variables, and so tokens
 )

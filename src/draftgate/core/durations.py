@@ -8,13 +8,14 @@ from pydantic import BeforeValidator
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = r"(\d{1,9}(?:\.\d+)?)\s*(ms|s|m|h|d)\s*"
+SPELLING = f"(?:{_PART})+"
 _LONGEST = timedelta(days=3650)
 
 
 def parse_duration(value: Any) -> timedelta:
     if isinstance(value, timedelta):
         seconds = value.total_seconds()
-    elif isinstance(value, str) and re.fullmatch(f"(?:{_PART})+", value):
+    elif isinstance(value, str) and re.fullmatch(SPELLING, value):
         seconds = sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_PART, value))
     else:
         raise ValueError(f'{value!r} is not a duration: write it like "30s", "10m", "2h" or "1d"')

@@ -1,0 +1,137 @@
+"""`draftgate doctor`, `draftgate schema` and completion."""
+
+import json
+import os
+import re
+import subprocess
+import tomllib
+
+import jsonschema_rs
+import pytest
+from test_docs import PAGES
+
+from draftgate import Config
+from draftgate.errors import ConfigError
+from draftgate.vetting.config_schema import config_schema
+from draftgate.vetting.doctor import examine
+from support.postgres import Postgres, find_binaries, free_port
+
+TOOL = "[agent_tools.send]\n"
+
+
+@pytest.fixture
+def file(tmp_path):
+    (file := tmp_path / "draftgate.toml").write_text(TOOL)
+    return file
+
+
+async def faults(file):
+    return {one.subject: one.detail for one in await examine(file) if one.status != "ok"}
+
+
+async def test_a_gateway_in_use_is_well_and_nothing_is_written(world, file):
+    before = world.sql("SELECT count(*) FROM events")
+    checks = await examine(file)
+    assert [one.subject for one in checks] == ["config", "address", "key", "database", "tools"]
+    assert {one.status for one in checks} == {"ok"}
+    assert "opens" in checks[3].detail
+    assert world.sql("SELECT count(*) FROM events") == before
+
+
+@pytest.mark.usefixtures("database")
+async def test_an_empty_database_is_well_and_gets_no_key(file):
+    assert await faults(file) == {}
+    assert not Config.load(file).key_file.exists()
+
+
+async def test_the_command_that_it_gives_mends_a_key_that_others_can_read(lone, file):
+    lone.gateway.config.key_file.chmod(0o640)
+    [advice] = (await faults(file)).values()
+    subprocess.run(advice.partition("Run: ")[2], shell=True, check=True)
+    assert await faults(file) == {}
+
+
+async def test_another_key_is_an_error(world, file):
+    world.gateway.config.key_file.write_text("ab" * 32)
+    assert "another key" in (await faults(file))["database"]
+
+
+@pytest.mark.usefixtures("postgres")
+async def test_a_postgresql_that_is_away_or_does_not_sync_is_an_error(file, monkeypatch):
+    with Postgres(find_binaries()) as server:
+        monkeypatch.setenv("DRAFTGATE_DATABASE_URL", server.url)
+        subprocess.run(["draftgate", "db", "upgrade", "--config", file], check=True)
+        server.stop()
+        assert "cannot be read" in (await faults(file))["database"]
+        with (server._folder / "data" / "postgresql.conf").open("a") as settings:
+            settings.write("fsync = off\n")
+        server.start()
+        assert "Set fsync = on" in (await faults(file))["database"]
+
+
+@pytest.mark.parametrize(
+    ("text", "subject", "advice"),
+    [
+        ("tols = []", "config", "tools"),
+        ("", "tools", "names none"),
+        ('tools = ["absent"]', "tools", "absent"),
+        ('server.host = "0.0.0.0"\n' + TOOL, "address", "TLS proxy"),
+        ('[upstreams.files]\ncommand = ["no-such-program"]', "upstream files", "files.log"),
+        (f'[upstreams.web]\nurl = "http://127.0.0.1:{free_port()}"', "upstream web", "its URL"),
+        (
+            TOOL + '[channels.chat]\ntype = "slack_webhook"\nurl = "${UNSET}"',
+            "channel chat",
+            "UNSET",
+        ),
+    ],
+    ids=["key", "no tools", "module", "address", "command", "url", "credential"],
+)
+async def test_each_fault_names_its_place(file, text, subject, advice):
+    file.write_text(text)
+    found = await faults(file)
+    assert [*found] == [subject]
+    assert advice in found[subject]
+
+
+@pytest.mark.parametrize(("text", "status"), [(TOOL, 0), ("", 1)])
+def test_its_exit_status_says_whether_there_is_an_error(file, text, status):
+    file.write_text(text)
+    done = subprocess.run(["draftgate", "doctor", "--json", "--config", file], capture_output=True)
+    assert (done.returncode, json.loads(done.stdout)["ok"]) == (status, not status)
+
+
+def test_the_schema_admits_every_config_in_the_docs():
+    schema, admitted = jsonschema_rs.validator_for(config_schema()), 0
+    for page in PAGES:
+        for text in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL):
+            try:
+                Config.parse(text)
+            except ConfigError:  # a fragment
+                continue
+            schema.validate(tomllib.loads(text))
+            admitted += 1
+    assert admitted > 20
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["tols = []", 'limits.wait = "PT5S"', "limits.nesting = 999", '[[rules]]\nname = "alone"'],
+)
+def test_the_schema_refuses_what_the_gateway_does(text):
+    with pytest.raises(ConfigError):
+        Config.parse(text)
+    assert not jsonschema_rs.is_valid(config_schema(), tomllib.loads(text))
+
+
+def test_the_schemas_defaults_are_as_a_config_spells_them():
+    printed = json.loads(subprocess.check_output(["draftgate", "schema"]))
+    stated = {
+        key: one["default"] for key, one in printed["$defs"]["Execution"]["properties"].items()
+    }
+    assert Config.model_validate({"execution": stated}).execution == Config().execution
+
+
+def test_a_shell_completes_a_subcommand():
+    asking = {"_DRAFTGATE_COMPLETE": "complete_bash", "COMP_WORDS": "draftgate db r"}
+    env = os.environ | asking | {"COMP_CWORD": "2"}
+    assert subprocess.check_output(["draftgate"], env=env, text=True) == "restore\n"
