@@ -12,9 +12,10 @@ from draftgate import Config
 from draftgate.api import ROUTES
 from draftgate.cli.commands import app
 from draftgate.states import Code, State
+from support import diagram
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/README.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/README.md")]
 
 
 def page(name):
@@ -37,6 +38,14 @@ def test_every_guarantee_names_tests_that_exist():
     assert len(rows) == 15
     for row in rows:
         assert set() < {*re.findall(r"`(test_\w+)`", row)} <= {*re.findall(r"def (\w+)", source)}
+
+
+def test_the_architecture_has_the_tables_diagram_and_names_files_that_exist():
+    text = (ROOT / "ARCHITECTURE.md").read_text()
+    assert f"```mermaid\n{diagram.mermaid()}```" in text
+    files = re.findall(r"`([\w/]+\.py)`", text)
+    assert files
+    assert [one for one in files if not (ROOT / "src/draftgate" / one).exists()] == []
 
 
 def test_the_documented_defaults_are_the_defaults():
