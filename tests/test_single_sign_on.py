@@ -157,6 +157,18 @@ async def test_newcomers_get_in_only_if_asked_for_and_take_no_name(world, provid
     assert (added.name, added.roles) == ("new@example.com", ("finance", "lead"))
 
 
+@pytest.mark.parametrize("email", ["ÉLISE@a.test", "e\u0301lise@a.test", "éｌｉｓｅ@a.test"])
+@pytest.mark.parametrize(("name", "known"), [("élise@a.test", None), ("lise", "élise@a.test")])
+async def test_another_spelling_of_an_address_adds_nobody(world, provider, name, known, email):
+    await provider.configure("adds_people = true")
+    await world.gateway.people.add(name, email=known)
+    before = await world.gateway.people.all()
+    await refused(
+        SignInRefused, provider.person(email=email, email_verified=True, groups=["leads"])
+    )
+    assert await world.gateway.people.all() == before
+
+
 async def test_a_groups_roles_go_with_it_and_those_given_by_hand_stay(world, provider):
     by_hand = ("approver", "finance")
     for gone in (None, [], ["Leads"], {"leads": True}, [["leads"]]):

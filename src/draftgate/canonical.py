@@ -19,7 +19,7 @@ from typing import Any
 import jiter
 import msgspec
 
-from draftgate.errors import InvalidInput
+from draftgate.errors import ConfigError, InvalidInput
 
 JsonObject = dict[str, Any]
 # Given a quantity and its canonical form, another way to write it. An integer of 64 bits and a
@@ -52,7 +52,10 @@ def digest(data: bytes) -> str:
 
 def fold(name: str) -> str:
     """The form in which names are compared, so that two spellings are never two approvers."""
-    return name.lower() if name.isascii() else unicodedata.normalize("NFKC", name).casefold()
+    if name.isascii():
+        return name.lower()
+    # Folding can take a letter apart, and not in the same way as its capital.
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
 
 
 def same(one: Any, other: Any) -> bool:
@@ -85,14 +88,26 @@ def every_value(value: Any, most: float = math.inf) -> list[Any]:
     return found
 
 
-def parse(data: bytes) -> Any:
+def text_of(saved: bytes, source: object) -> str:
+    """What a person saved or piped in, without its byte-order mark."""
+    try:
+        return saved.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ConfigError(
+            f"{source}: line {line} is not UTF-8. Save it as UTF-8, which Windows PowerShell's `>` "
+            "does not."
+        ) from None
+
+
+def parse(data: bytes, field: str = "body") -> Any:
     """Read untrusted JSON. Fractions keep their digits until `plain` has looked at them."""
     try:
         return jiter.from_json(
             data, catch_duplicate_keys=True, allow_inf_nan=False, float_mode="lossless-float"
         )
     except ValueError as error:
-        raise InvalidInput.at("body", f"not valid JSON: {error}") from None
+        raise InvalidInput.at(field, f"not valid JSON: {error}") from None
 
 
 def plain(value: Any, field: str, depth: int = DEEPEST, spell: Spelling | None = None) -> Any:

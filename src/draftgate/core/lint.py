@@ -5,6 +5,7 @@ the tool's schema and replaced by a variable of the right type, and CEL checks w
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Literal
@@ -64,6 +65,8 @@ _REQUESTER = {
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The likely fix for a word that is not one of the choices."""
     known = sorted(choices)
+    if word not in known and unicodedata.normalize("NFC", word) in known:
+        return "Its accents are saved apart from their letters. Type it again."
     lowered = {choice.lower(): choice for choice in known}
     if close := get_close_matches(word.lower(), lowered, n=1):
         return f"Did you mean {lowered[close[0]]!r}?"

@@ -1,11 +1,13 @@
 """Who is asking: people, agents, and the names that they go by."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
 
 from draftgate.canonical import fold
+from draftgate.display import visible
 
 DEFAULT_TENANT = "default"
 ADMIN = "admin"
@@ -131,20 +133,27 @@ def any_of(tools: tuple[str, ...]) -> str:
 
 
 def check_name(name: str) -> str:
-    if not _NAME.fullmatch(name):
+    """Returns it composed, so that how its accents were typed makes no difference."""
+    name = unicodedata.normalize("NFC", name)
+    # In Hindi or Thai a vowel is a mark on a letter, which `\w` does not match.
+    marks = {ord(one): "-" for one in name if unicodedata.category(one) in ("Mn", "Mc")}
+    if not _NAME.fullmatch(name.translate(marks)):
         raise ValueError(f"{name!r} is not a name: use up to 128 letters, digits and . @ + - _")
+    if unseen := [one for one in name if visible(one) != one]:  # it would pass for another name
+        raise ValueError(f"{name!r} is not a name: U+{ord(unseen[0]):04X} cannot be seen")
     return name
 
 
 def check_role(role: str) -> str:
     # Rules compare roles as plain text, so each has one spelling.
-    if fold(check_name(role)) != role:
+    role = check_name(role)
+    if fold(role) != role:
         raise ValueError(f"roles are in lower case: write {fold(role)!r}")
     return role
 
 
 def check_held_role(role: str) -> str:
-    if check_role(role) == REQUESTER:
+    if (role := check_role(role)) == REQUESTER:
         raise ValueError(f"{REQUESTER!r} is a word for rules, not a role to hold")
     return role
 

@@ -60,6 +60,7 @@ def _find(batch: Batch, settings: SignIn, claims: Claims, is_member: bool) -> Pr
         name = check_name(check_email(email))
     except ValueError:
         raise SignInRefused(_STRANGER) from None
-    if batch.principals.get(fold(name)):
+    # An address that is spelled almost as someone's is no proof of being them, nor of not.
+    if fold(name) in {fold(text) for one in everyone for text in (one.name, one.email) if text}:
         raise SignInRefused(_TAKEN)
     return people.enrol(batch, Principal(name, "person", email=email))

@@ -66,7 +66,8 @@ def known(batch: Batch, name: str) -> Principal:
 
 def enrol(batch: Batch, new: Principal, by: str | None = None) -> Principal:
     """Add a person or an agent. Adding the very same one again changes nothing."""
-    existing = batch.principals.get(fold(checked("name", check_name, new.name)))
+    new = replace(new, name=checked("name", check_name, new.name))
+    existing = batch.principals.get(fold(new.name))
     if existing is None:
         return _save(batch, new, f"{new.kind}_added", by)
     if existing != replace(
