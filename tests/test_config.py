@@ -49,7 +49,7 @@ def test_where_the_file_is_looked_for(tmp_path, monkeypatch):
     for file in files:
         file.parent.mkdir()
         file.touch()
-    monkeypatch.setattr("draftgate.config.file.user_config_path", lambda _: user.parent)
+    monkeypatch.setattr("draftgate.locating.user_config_path", lambda _: user.parent)
     monkeypatch.setenv("DRAFTGATE_CONFIG", str(variable))
     monkeypatch.chdir(working.parent)
 

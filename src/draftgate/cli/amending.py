@@ -97,7 +97,9 @@ def _not_in(others: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _whole(file: Path) -> dict[str, Any]:
-    input = _parsed(file.read_bytes().removeprefix(b"\xef\xbb\xbf"), "input")
+    from draftgate.canonical import parse, plain, text_of
+
+    input = plain(parse(text_of(file.read_bytes(), file).encode(), str(file)), "input")
     if not isinstance(input, dict):
         raise InvalidInput.at("input", "it must be a JSON object")
     return input

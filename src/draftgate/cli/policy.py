@@ -78,7 +78,7 @@ def explain(
 
     It runs the tool's draft step, and never the tool.
     """
-    from draftgate.canonical import parse
+    from draftgate.canonical import parse, text_of
     from draftgate.core.people import Caller, check_tenant
     from draftgate.gateway import Gateway, intake
     from draftgate.identity.people import checked
@@ -95,9 +95,10 @@ def explain(
             return await explain_action(Gateway(config), tenant, what)
         if not name:
             raise InvalidInput.at("requester", "say who calls, with --requester, --agent or both")
-        text = sys.stdin.buffer.read() if input == "-" else os.fsencode(input or "{}")
+        saved = sys.stdin.buffer.read() if input == "-" else os.fsencode(input or "{}")
+        given = parse(text_of(saved, "INPUT").encode(), "INPUT")
         caller = Caller(name, agent and requester, tenant)
-        return await explain_call(Gateway(config), caller, bool(agent), what, parse(text))
+        return await explain_call(Gateway(config), caller, bool(agent), what, given)
 
     found = _run(explained())
     if as_json:

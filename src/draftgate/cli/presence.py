@@ -75,6 +75,12 @@ class Presence:
     def running(self) -> Running | None:
         return self.last() if self._is_taken("ready") else None
 
+    def token(self) -> str:
+        """The saved agent's. Raises `FileNotFoundError` if there is none yet."""
+        from draftgate.canonical import text_of
+
+        return text_of(self.token_file.read_bytes(), self.token_file).strip()
+
     def last(self) -> Running | None:
         """The last gateway to be ready, which may be long gone."""
         try:

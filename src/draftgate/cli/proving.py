@@ -54,8 +54,11 @@ def public_keys(given: list[str] | None, of: str | None = None) -> list["PublicK
         if re.search(r"\+[0-9a-f]{8}\+", one):
             keys.append(PublicKey.parse(one.strip()))
             continue
-        with Path(one).open("rb") as file:
-            found = [PublicKey.parse(line.decode(errors="replace")) for line in lines_of(file)]
+        try:
+            with Path(one).open("rb") as file:
+                found = [PublicKey.parse(line.decode(errors="replace")) for line in lines_of(file)]
+        except Unproven as fault:
+            raise Unproven(f"{one}: {fault}") from None
         if not found:
             raise Unproven(f"{one} holds no key.")
         keys += found

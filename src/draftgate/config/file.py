@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from draftgate.canonical import digest, encode
+from draftgate.canonical import digest, encode, text_of
 from draftgate.config.auditing import Audit
 from draftgate.config.explaining import explain
 from draftgate.config.http import ApiSettings, HttpToolSettings
@@ -68,9 +68,7 @@ class Config(Section):
         """Read the given file, or else the one that `find` finds."""
         file = find(path)
         try:
-            text = file.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError:
-            raise ConfigError(f"{file}: this is not UTF-8. Save it as UTF-8.") from None
+            text = text_of(file.read_bytes(), file)
         except OSError as error:
             raise ConfigError(f"{file}: {error.strerror}.") from None
         return cls.parse(text, file)

@@ -5,6 +5,7 @@ import tomllib
 from collections import ChainMap
 from pathlib import Path
 
+from draftgate.canonical import text_of
 from draftgate.config.file import Config
 from draftgate.errors import ConfigError
 
@@ -37,7 +38,7 @@ class Variables:
 
 def _stored(file: Path) -> dict[str, str]:
     try:
-        stored = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        stored = tomllib.loads(text_of(file.read_bytes(), file))
     except FileNotFoundError:
         return {}
     except (OSError, ValueError) as error:

@@ -113,7 +113,7 @@ def _connect(place: str | Path) -> "Client":
     url, token = place, None
     if isinstance(url, Path):  # whose agent is the saved one: DRAFTGATE_TOKEN may be a person's
         try:
-            token = Presence(url).token_file.read_text("utf-8-sig", "replace")
+            token = Presence(url).token()
         except FileNotFoundError:
             raise ConfigError(
                 f"{url} has no agent yet. `draftgate hook install` adds one."

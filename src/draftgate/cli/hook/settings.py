@@ -9,6 +9,7 @@ from typing import Any
 
 from draftgate import private
 from draftgate.adapters.claude.tools import Json
+from draftgate.canonical import text_of
 from draftgate.cli.hook.commands import Scope
 from draftgate.errors import ConfigError
 
@@ -28,12 +29,14 @@ class Settings:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        saved = path.read_bytes() if path.exists() else b""
+        self._saved = text_of(saved, path)
+        self._bom = _BOM if saved.startswith(codecs.BOM_UTF8) else ""
         try:
-            self._saved = path.read_bytes().decode() if path.exists() else ""
             self.values = self._parse()
             json.dumps(self.values, allow_nan=False)  # Python reads NaN, and 1e999 as Infinity
         except ValueError as error:  # Claude Code would ignore the file too, and so the hooks
-            raise ConfigError(f"{path}: not valid JSON in UTF-8: {error}") from None
+            raise ConfigError(f"{path}: not valid JSON: {error}") from None
         if not _has_the_shape(self.values):
             raise ConfigError(f"{path} is not laid out as Claude Code's settings are. Mend it.")
 
@@ -63,11 +66,11 @@ class Settings:
         # Half of a surrogate pair can only be written as the escape that it was.
         text = text.encode(errors="backslashreplace").decode()
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        private.replace(self.path, _BOM * saved.startswith(_BOM) + text, keep_mode=True)
+        private.replace(self.path, self._bom + text, keep_mode=True)
         return True
 
     def _parse(self) -> Any:
-        return json.loads(self._saved.removeprefix(_BOM).rstrip() or "{}")
+        return json.loads(self._saved.rstrip() or "{}")
 
 
 def _replaced(groups: list[Json], ours: Json | None) -> list[Json]:

@@ -97,7 +97,7 @@ class Dialler:
         if isinstance(self.place, str):
             raise ConfigError("A gateway at a URL needs an agent's token in DRAFTGATE_TOKEN.")
         try:
-            return Presence(self.place).token_file.read_text("utf-8-sig", "replace")
+            return Presence(self.place).token()
         except FileNotFoundError:
             raise ConfigError(
                 f"There is no agent for {self.place} yet. Run `draftgate mcp add`, or put an "

@@ -12,6 +12,7 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable
 
 from draftgate import private
+from draftgate.canonical import text_of
 from draftgate.errors import ConfigError
 
 _BOM = codecs.BOM_UTF8.decode()
@@ -22,13 +23,13 @@ class TomlFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        saved = path.read_bytes() if path.exists() else b""
         try:
-            saved = path.read_bytes().decode() if path.exists() else ""
-            self._document = tomlkit.parse(saved.removeprefix(_BOM).replace("\r\n", "\n"))
-        except (UnicodeDecodeError, TOMLKitError) as error:
-            raise ConfigError(f"{path}: not valid TOML in UTF-8: {error}") from None
-        self._bom = _BOM if saved.startswith(_BOM) else ""
-        self._newline = "\r\n" if "\r\n" in saved else "\n"
+            self._document = tomlkit.parse(text_of(saved, path).replace("\r\n", "\n"))
+        except TOMLKitError as error:
+            raise ConfigError(f"{path}: not valid TOML: {error}") from None
+        self._bom = _BOM if saved.startswith(codecs.BOM_UTF8) else ""
+        self._newline = "\r\n" if b"\r\n" in saved else "\n"
         self._saved = self.text
 
     @property

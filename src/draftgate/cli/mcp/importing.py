@@ -4,11 +4,13 @@ import json
 import os
 import re
 import shutil
+import unicodedata
 from pathlib import Path, PurePath
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from draftgate.canonical import text_of
 from draftgate.cli.mcp.entries import Entry, recognise
 from draftgate.cli.output import say
 from draftgate.errors import ConfigError
@@ -56,9 +58,7 @@ def read(file: Path, skip: list[str], *, prefixed: bool) -> dict[str, Entry]:
 
 def _document(file: Path) -> Any:
     try:
-        return json.loads(file.read_bytes())  # as bytes, a BOM and UTF-16 are understood
-    except UnicodeDecodeError:
-        raise ConfigError(f"{file}: this is not UTF-8. Save it as UTF-8.") from None
+        return json.loads(text_of(file.read_bytes(), file))
     except json.JSONDecodeError as error:
         cause = f"not valid JSON: {error.msg}"
         if error.doc.startswith(("//", "/*"), error.pos):
@@ -106,7 +106,7 @@ def _entry(name: str, written: Any, project: Path | None, prefixed: bool) -> Ent
     def text(value: _Scalar) -> str:
         return _translate(value if isinstance(value, str) else json.dumps(value), project)
 
-    name = re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-_")[:64] or name
+    name = _upstream_name(name)
     prefix = f"{name[:31]}_" if prefixed else ""
     if server.url:
         headers = {key: text(value) for key, value in server.headers.items()}
@@ -129,6 +129,11 @@ def _entry(name: str, written: Any, project: Path | None, prefixed: bool) -> Ent
         cwd=cwd,
         prefix=prefix,
     )
+
+
+def _upstream_name(name: str) -> str:
+    letters = (one for one in unicodedata.normalize("NFKD", name) if not unicodedata.combining(one))
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", "".join(letters)).strip("-_")[:64] or name
 
 
 def _parse(written: Any) -> _Server:

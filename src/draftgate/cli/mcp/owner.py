@@ -15,7 +15,7 @@ from draftgate.canonical import fold
 from draftgate.cli.presence import Presence
 from draftgate.config import FILE_NAME, Config
 from draftgate.core.people import ADMIN, DEFAULT_TENANT
-from draftgate.errors import Unauthenticated
+from draftgate.errors import ConfigError, Unauthenticated
 from draftgate.identity import People, Tokens
 from draftgate.states import LOOPBACK
 from draftgate.store import Store
@@ -63,9 +63,9 @@ def own_config() -> Path:
 async def enrol(store: Store, config: Config) -> Enrolment | None:
     """Make the agent's token, unless the saved one works. Among others, nobody gains a role."""
     people, tokens, name = People(store), Tokens(store), owner_name()
-    file = Presence(config.path).token_file
-    with suppress(FileNotFoundError, Unauthenticated):
-        await tokens.authenticate(file.read_text("utf-8-sig", "replace").strip())
+    presence = Presence(config.path)
+    with suppress(FileNotFoundError, ConfigError, Unauthenticated):
+        await tokens.authenticate(presence.token())
         return None
 
     persons = {fold(one.name) for one in await people.all() if one.kind == "person"}
@@ -77,7 +77,7 @@ async def enrol(store: Store, config: Config) -> Enrolment | None:
         report = f"Added you as {name}, with {roles}. "
     token = await tokens.for_agent(agent, name)
     report += f"Made a token for {agent}, which acts for {name}."
-    return Enrolment(token, not file.exists(), is_alone, report)
+    return Enrolment(token, not presence.token_file.exists(), is_alone, report)
 
 
 def _looks_shared(config: Config) -> bool:
