@@ -305,3 +305,31 @@ async def test_a_model_is_shown_without_its_computed_fields_but_is_a_fact_with_t
     when = "facts.order.total > 100 && facts.order.is_frozen && facts.thirds.all(t, t < 50)"
     verdict = await judge(rule(when, "allow"), {"order": {"isFrozen": True}}, tools=[pay])
     assert verdict.decision == "allow"
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        "requester.name == 'Clerk'",
+        "'CLERK' == requester['name']",
+        "requester.name in ['other', '\uff43lerk']",
+        "agent != 'Bot'",
+        "agent.startsWith('Bo')",
+        "agent.endsWith('OT') // agent == 'bot'",
+    ],
+)
+async def test_a_name_in_another_spelling_switches_no_rule_off(when):
+    verdict = await judge(rule(when, "deny") + rule(None, "allow", name="all"), {"amount": 1})
+    assert verdict.decision == "deny" and "but the name is spelled" in verdict.error
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        "agent == 'Bot' || agent == 'bot'",
+        "'CLERK' == requester.name.upperAscii()",
+        "agent != 'Clerk' && params.to != 'Bot'",
+    ],
+)
+async def test_a_rule_that_spells_a_name_rightly_decides(when):
+    assert (await judge(rule(when, "allow"), {"amount": 1})).decision == "allow"

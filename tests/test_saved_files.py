@@ -16,6 +16,7 @@ from draftgate.cli.mcp.editing import TomlFile
 from draftgate.cli.presence import Presence
 from draftgate.config.variables import Variables
 from draftgate.errors import ConfigError, InvalidInput, Unproven
+from draftgate.store.key import read_key
 
 INPUT = '{"amount": 5,\n"to": "Zoë"}\n'
 
@@ -53,6 +54,12 @@ def test_a_file_reads_the_same_or_is_named_with_the_line(tmp_path, name):
         file.write_bytes(text.encode(encoding))
         with pytest.raises(ConfigError, match=re.escape(f"{file}: line {line} is not UTF-8")):
             read(file)
+
+
+def test_a_key_that_powershell_wrote_is_refused_with_the_cause(tmp_path):
+    (file := tmp_path / "key").write_text("ab" * 32, "utf-16")
+    with pytest.raises(ConfigError, match="key: line 1 is not UTF-8"):
+        read_key(file)
 
 
 def test_standard_input_may_have_a_byte_order_mark(tmp_path):

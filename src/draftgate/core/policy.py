@@ -15,6 +15,7 @@ from draftgate.canonical import digest, encode
 from draftgate.core.budgets import Charge
 from draftgate.core.conditions import Binder, ConditionError, Expression, Values
 from draftgate.core.drafts import Drafted, Subject, ToolSpec
+from draftgate.core.mentions import misspelling
 from draftgate.core.people import REQUESTER, Principal
 from draftgate.core.quorum import Requirement
 from draftgate.core.rules import Budget, Clause, Rule
@@ -90,6 +91,7 @@ class Policy:
         self.text = self._text()
         self.version = digest(self.text.encode())
         self._weighed = lru_cache(256)(self._weigh)
+        self._misspelt = lru_cache(4096)(self._find_misspelt)
         self._other_form: Policy | None = None
 
     def values(
@@ -123,6 +125,8 @@ class Policy:
         now: datetime,
     ) -> Verdict:
         """What the rules decide, and what it would take from each budget. See `within_budgets`."""
+        if denial := self._misspelt(requester.name, agent or ""):
+            return denial
         values = self.values(draft, tenant, requester, agent, now) if self.has_conditions else None
         matched: list[int] = []
         charges: list[Charge] = []
@@ -137,8 +141,7 @@ class Policy:
                 clause = compiled.budget
                 charges.append(compiled.charge(values))
         except ConditionError as error:
-            what = f'{clause.kind.title()} "{clause.name}"'
-            return self._deny(clause, f"{what} could not be evaluated ({error}).")
+            return self._broken(clause, str(error))
         verdict = self._weighed(*matched)
         if charges and verdict.decision != "deny":
             return replace(verdict, charges=tuple(charges))
@@ -217,6 +220,17 @@ class Policy:
             return verdict
         asked = verdict.asking(Requirement(rule, self.default_approvers))
         return replace(asked, lifetime=EXPIRY[self.tool.risk])
+
+    def _find_misspelt(self, requester: str, agent: str) -> Verdict | None:
+        sums = ((one.budget, part) for one in self.budgets for part in (one.sum, one.per))
+        for clause, expression in (*self.rules, *sums):
+            if expression and (why := misspelling(expression.source, requester, agent)):
+                return self._broken(clause, why)
+        return None
+
+    def _broken(self, clause: Clause, why: str) -> Verdict:
+        what = f'{clause.kind.title()} "{clause.name}"'
+        return self._deny(clause, f"{what} could not be evaluated ({why}).")
 
     def _deny(self, clause: Clause, error: str) -> Verdict:
         return Verdict("deny", (clause.name,), EXPIRY[self.tool.risk], error=error)

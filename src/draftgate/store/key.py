@@ -8,6 +8,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from draftgate.canonical import text_of
 from draftgate.errors import ConfigError
 
 _BYTES = 32
@@ -47,7 +48,7 @@ class Key:
 
 def read_key(file: Path) -> Key:
     try:
-        secret = bytes.fromhex(file.read_text(encoding="utf-8-sig"))
+        secret = bytes.fromhex(text_of(file.read_bytes(), file))
     except OSError as error:
         raise ConfigError(f"The key file {file} cannot be read: {error.strerror}.") from None
     except ValueError:

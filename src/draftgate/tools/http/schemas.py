@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from draftgate.canonical import JsonObject, parse, plain
+from draftgate.canonical import JsonObject, parse, plain, text_of
 from draftgate.config.http import HttpToolSettings
 from draftgate.config.sections import check_schema
 from draftgate.core.lint import suggest
@@ -33,7 +33,7 @@ def schema_of(stated: HttpToolSettings, folder: Path) -> tuple[JsonObject, Input
 
 def _read(file: Path) -> JsonObject:
     try:
-        schema = parse(file.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        schema = parse(text_of(file.read_bytes(), file).encode())
     except OSError as error:
         raise ConfigError(f"{file}: {error.strerror}.") from None
     if not isinstance(schema, dict):
