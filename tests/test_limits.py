@@ -2,6 +2,7 @@
 
 import json
 import resource
+import socket
 import subprocess
 import sys
 from itertools import repeat
@@ -129,3 +130,11 @@ def test_a_long_page_is_refused(http, path, most):
     assert http.get(path, params={"limit": most}).is_success
     for limit in (most + 1, 10**30):
         assert refusal(http.get(path, params={"limit": limit})) == INVALID
+
+
+def test_endless_headers_are_cut_off(http):
+    with socket.create_connection((http.base_url.host, http.base_url.port)) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\n")
+        with pytest.raises(ConnectionError):
+            for _ in range(64):
+                connection.sendall(b"X-Filler: %s\r\n" % (b"x" * MIB))

@@ -21,6 +21,7 @@ from uvicorn.loops.auto import auto_loop_factory
 
 from draftgate import api, mcp, slack, web
 from draftgate.api import metrics
+from draftgate.api.heads import LimitedProtocol
 from draftgate.api.problems import DOCUMENTED
 from draftgate.errors import ConfigError, DraftgateError, Unavailable
 from draftgate.gateway import Gateway
@@ -111,6 +112,7 @@ async def serve(
             create_app(gateway),
             access_log=False,
             log_config=None,
+            http=LimitedProtocol,
             lifespan="off",
             server_header=False,
             timeout_keep_alive=75,
