@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from draftgate.core.conditions import ConditionError, Expression, bind
+from draftgate.core.conditions import Binder, ConditionError, Expression
 from draftgate.vetting.proofs import Prover
 from draftgate.vetting.syntax import parse, paths_in
 
@@ -22,7 +22,7 @@ SCHEMA = {
 }
 PROVER = Prover(SimpleNamespace(name="pay", params_schema=SCHEMA), ["default"])
 CALLS = [
-    bind(
+    Binder([Expression("[params, facts, tool, tenant]")]).bind(
         {
             "params": {"n": n, "x": x, "kind": kind, "maybe": maybe, "flag": flag},
             "facts": facts,
