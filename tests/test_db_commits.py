@@ -253,6 +253,21 @@ async def test_what_failed_to_commit_is_never_read(world, monkeypatch):
     assert (await probe.kept(), probe.announced) == (1, 1)
 
 
+async def test_a_transaction_that_began_with_an_error_does_not_stay_open(world, monkeypatch):
+    probe, send = Probe(world.gateway.store), transactions.send
+
+    def sending(connection, sql, *arguments):
+        send(connection, sql, *arguments)
+        raise OperationalError("", None, OSError("disk I/O error"))
+
+    with monkeypatch.context() as patched:
+        patched.setattr(transactions, "send", sending)
+        with pytest.raises(errors.Unavailable):
+            await probe.write()
+    await probe.write()
+    assert (await probe.kept(), probe.announced) == (1, 1)
+
+
 async def test_a_full_sqlite_file_is_unavailable_until_there_is_room(lone):
     probe = Probe(lone.gateway.store)
 

@@ -1,4 +1,4 @@
-"""Failing a node's database statements, in the driver, below everything of the product's."""
+"""Failing a node's database statements, in the driver or as they enter PostgreSQL's pipeline."""
 
 import os
 import socket
@@ -15,6 +15,8 @@ from typing import Any, NoReturn
 
 import psycopg
 
+from draftgate.store.pipelines import Pipeline
+from draftgate.store.wires import Row
 from torture.steps import patch, tripwire
 
 
@@ -55,7 +57,7 @@ class Saboteur:
         patch(sqlite3.dbapi2, "connect", connect)
         for name in ("execute", "executemany"):
             patch(psycopg.Cursor, name, _failing(getattr(psycopg.Cursor, name), _fail_postgresql))
-        patch(psycopg.Connection, "commit", _failing(psycopg.Connection.commit, _fail_postgresql))
+        patch(Pipeline, "send", _send_failing)
 
     def fate(self, sql: str) -> Failure | None:
         order = self.order
@@ -80,7 +82,7 @@ def _is_for_a_caller() -> bool:
 
 def _failing(method: Callable[..., Any], fail: Callable[[Any, Failure], None]) -> Any:
     def run(self: Any, *arguments: Any, **options: Any) -> Any:
-        failure = saboteur.order and saboteur.fate(str(arguments[0]) if arguments else "COMMIT")
+        failure = saboteur.order and saboteur.fate(str(arguments[0]))
         if not failure:
             return method(self, *arguments, **options)
         if failure is Failure.LOST_ANSWER:
@@ -90,12 +92,10 @@ def _failing(method: Callable[..., Any], fail: Callable[[Any, Failure], None]) -
     return run
 
 
-def _fail_sqlite(user: sqlite3.Cursor | sqlite3.Connection, failure: Failure) -> NoReturn:
-    connection = user.connection if isinstance(user, sqlite3.Cursor) else user
-    if isinstance(user, sqlite3.Cursor):
-        user.fetchall()  # a statement that SQLite fails is reset, and keeps no snapshot
+def _fail_sqlite(cursor: sqlite3.Cursor, failure: Failure) -> NoReturn:
+    cursor.fetchall()  # a statement that SQLite fails is reset, and keeps no snapshot
     if failure is Failure.FULL_DISK:
-        connection.rollback()  # as SQLite may do by itself
+        cursor.connection.rollback()  # as SQLite may do by itself
         error, name = sqlite3.OperationalError("database or disk is full"), "SQLITE_FULL"
     else:
         error, name = sqlite3.OperationalError("disk I/O error"), "SQLITE_IOERR"
@@ -103,19 +103,32 @@ def _fail_sqlite(user: sqlite3.Cursor | sqlite3.Connection, failure: Failure) ->
     raise error
 
 
-_execute = psycopg.Cursor.execute
+_execute, _send = psycopg.Cursor.execute, Pipeline.send
 _DISK_FULL = "DO $$ BEGIN RAISE 'No space left on device' USING ERRCODE = '53100'; END $$"
 
 
-def _fail_postgresql(user: psycopg.Cursor[Any] | psycopg.Connection[Any], failure: Failure) -> None:
+def _fail_postgresql(cursor: psycopg.Cursor[Any], failure: Failure) -> None:
     """The errors are real: the server raises the one, and a cut connection the other."""
-    connection = user.connection if isinstance(user, psycopg.Cursor) else user
     if failure is Failure.LOST_ANSWER:
-        with socket.socket(fileno=os.dup(connection.fileno())) as wire, suppress(OSError):
-            wire.shutdown(socket.SHUT_RDWR)
-    elif user is connection:  # a COMMIT that fails ends its transaction
-        connection.rollback()
-    _execute(connection.cursor(), _DISK_FULL)
+        _cut(cursor.connection)
+    _execute(cursor.connection.cursor(), _DISK_FULL)
+
+
+def _send_failing(pipeline: Pipeline, sql: str, arguments: Row) -> list[Row]:
+    if not (failure := saboteur.order and saboteur.fate(sql)):
+        return _send(pipeline, sql, arguments)
+    if failure is Failure.LOST_ANSWER:
+        _send(pipeline, sql, arguments)
+        pipeline.settle()
+        _cut(pipeline._driver)
+    elif sql == "COMMIT":  # one that fails ends its transaction
+        _send(pipeline, "ROLLBACK", ())
+    return _send(pipeline, _DISK_FULL, ())
+
+
+def _cut(connection: psycopg.Connection[Any]) -> None:
+    with socket.socket(fileno=os.dup(connection.fileno())) as wire, suppress(OSError):
+        wire.shutdown(socket.SHUT_RDWR)
 
 
 class _SqliteCursor(sqlite3.Cursor):
@@ -124,7 +137,8 @@ class _SqliteCursor(sqlite3.Cursor):
 
 
 class _SqliteConnection(sqlite3.Connection):
-    commit = _failing(sqlite3.Connection.commit, _fail_sqlite)
+    def execute(self, *arguments: Any) -> Any:
+        return self.cursor().execute(*arguments)
 
     def cursor(self, factory: Any = _SqliteCursor) -> Any:
         return super().cursor(factory)

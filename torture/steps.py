@@ -1,7 +1,7 @@
 """The named steps, and how a node signals itself at one.
 
 Steps around an outside call are in `torture.tools`. Those around a commit are known by the changes
-of state that it holds, for which two methods of the store are wrapped.
+of state that it holds, for which two parts of the store are wrapped.
 """
 
 import signal
@@ -10,15 +10,16 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
 
 from sqlalchemy import Connection
 
 from draftgate.core.action import Action
 from draftgate.core.transitions import Transition
 from draftgate.states import State
+from draftgate.store import database
 from draftgate.store.batch import Batch
-from draftgate.store.database import Database
+from draftgate.store.markers import Marker
+from draftgate.store.transactions import Transaction
 
 
 class Step(StrEnum):
@@ -76,7 +77,7 @@ class Tripwire:
                 signal.pthread_kill(threading.get_ident(), trap.signal)
 
     def install(self) -> None:
-        save, transaction = Batch.save, Database.transaction
+        save = Batch.save
 
         def noting_save(batch: Batch, before: Action | None, transition: Transition) -> Action:
             self.thread.commits.update(self._commits(before, transition))
@@ -84,13 +85,13 @@ class Tripwire:
 
         @contextmanager
         def watched_transaction(
-            database: Database, turn: Collection[str], *more: Any
-        ) -> Iterator[Connection]:
+            connection: Connection, turn: Collection[str], marker: Marker | None
+        ) -> Iterator[None]:
             self.thread.commits = commits = set[str]()
             self.thread.is_housekeeping = not any(turn)
             try:
-                with self._turn, transaction(database, turn, *more) as connection:
-                    yield connection
+                with self._turn, Transaction(connection, turn, marker):
+                    yield
                     for commit in commits:
                         self.reach(Step[f"BEFORE_{commit}"])
             finally:
@@ -99,7 +100,7 @@ class Tripwire:
                 self.reach(Step[f"AFTER_{commit}"])
 
         patch(Batch, "save", noting_save)
-        patch(Database, "transaction", watched_transaction)
+        patch(database, "Transaction", watched_transaction)
 
     def _commits(self, before: Action | None, transition: Transition) -> Iterator[str]:
         after = transition.action

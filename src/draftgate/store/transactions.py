@@ -36,6 +36,13 @@ class Transaction:
         self._connection, self._turn, self._marker = connection, turn, marker
 
     def __enter__(self) -> None:
+        try:
+            self._begin()
+        except BaseException:  # it may have begun all the same, and a seat's connection is kept
+            self._roll_back()
+            raise
+
+    def _begin(self) -> None:
         connection = self._connection
         if connection.dialect.name == "sqlite":
             send(connection, "BEGIN IMMEDIATE")
