@@ -16,7 +16,7 @@ from torture.target import CALM, Target
 
 View = dict[str, Any]
 
-RUN_ID = "torture"
+_JOBS_IN_A_RUN = 50  # with more, three rejections would deny every later call of their tool
 _TIERS = {site.ALLOWED: 50, site.REVIEWED: 40, site.HURRIED: 2, site.TWO_PEOPLE: 5, site.DENIED: 3}
 _ACCOUNTS = 20
 _WAIT = 0.5  # seconds that a caller holds on, before it leaves the action to a follower
@@ -27,6 +27,7 @@ _UNSETTLED = ("pending", "approved", "executing", "unknown")
 class Clients:
     def __init__(self, api: Api, cluster: Cluster, target: Target, seed: int) -> None:
         self.jobs: list[Job] = []
+        self.runs: set[str] = set()
         self.started = 0
         self.following: set[asyncio.Task[None]] = set()
         self.group: asyncio.TaskGroup
@@ -56,7 +57,8 @@ class Clients:
     async def _propose(self, job: Job, copies: int) -> View | None:
         self.jobs.append(job)
         input = {"ref": job.ref, "amount": job.amount, "account": job.account}
-        body = {"tool": job.tool, "input": input, "run_id": RUN_ID, "call_id": job.ref}
+        self.runs.add(run_id := f"run-{len(self.jobs) // _JOBS_IN_A_RUN}")
+        body = {"tool": job.tool, "input": input, "run_id": run_id, "call_id": job.ref}
         wait = 0 if job.quorum else _WAIT
         sent = (self._api.send(AGENT, "actions", body, wait) for _ in range(copies))
         return [_heard(job, view) for view in await asyncio.gather(*sent)][-1]

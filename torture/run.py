@@ -9,7 +9,7 @@ from pathlib import Path
 
 from support.postgres import Pair
 from torture.api import Api
-from torture.clients import RUN_ID, Clients
+from torture.clients import Clients
 from torture.cluster import Cluster, Stuck
 from torture.faults import KILLS, Faults
 from torture.records import Evidence, Stored
@@ -55,7 +55,7 @@ async def run(options: Options, folder: Path, databases: Pair | None) -> Result:
             except* (Stuck, TimeoutError) as stuck:
                 incidents += (str(error) or "A node did not answer." for error in stuck.exceptions)
                 await cluster.start_afresh()
-            actions = await _read_back(api)
+            actions = await _read_back(api, clients.runs)
             target.catch_up()
     incidents += (f"{what} ({count} times)" for what, count in api.surprises.items())
     evidence = Evidence(clients.jobs, target.ledger, actions, incidents)
@@ -122,7 +122,7 @@ class _Trial:
         print(f"{self._name} {time.monotonic() - self._began:4.0f} s: {words}", file=sys.stderr)
 
 
-async def _read_back(api: Api) -> list[Stored]:
+async def _read_back(api: Api, runs: set[str]) -> list[Stored]:
     actions = {}
     async for view in api.items(ADMIN, "actions?limit=200"):
         decisions = {(vote["by"], vote["decision"]) for vote in view["approvals"]}
@@ -130,7 +130,8 @@ async def _read_back(api: Api) -> list[Stored]:
         actions[view["id"]] = Stored(
             view["id"], view["call_id"], view["state"], view["idempotency_key"], decisions
         )
-    async for event in api.items(ADMIN, f"runs/{RUN_ID}/events?limit=1000"):
-        if action := actions.get(event["action_id"]):
-            action.events.append(sys.intern(event["type"]))
+    for run_id in runs:
+        async for event in api.items(ADMIN, f"runs/{run_id}/events?limit=1000"):
+            if action := actions.get(event["action_id"]):
+                action.events.append(sys.intern(event["type"]))
     return list(actions.values())

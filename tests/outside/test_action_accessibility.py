@@ -16,6 +16,8 @@ async def test_no_page_of_an_action_has_a_violation(outside, lone, locale, size)
         page = await device(locale=locale)
         await page.set_viewport_size(size)
         async for name in tour(lone, page, await scenes(lone)):
+            # Higher up, the sticky bar may cover half a link, which axe takes for a small one.
+            await page.evaluate("scrollTo(0, document.documentElement.scrollHeight)")
             found += [f"{name}: {one}" for one in await violations(page)]
             assert await page.evaluate("document.documentElement.scrollWidth") == size["width"]
     assert found == []
