@@ -1,7 +1,10 @@
 """What makes a cycle quick must change no answer."""
 
 import asyncio
+import gc
 import json
+import tracemalloc
+from collections import deque
 from datetime import UTC, datetime, timedelta
 from enum import Enum
 from typing import Annotated
@@ -233,6 +236,27 @@ async def test_a_waiter_is_woken_though_the_log_has_grown_shorter(world):
     async with world.node() as other:
         await other.cancel(AGENT, action.id)
         assert (await waiting).state == "cancelled"
+
+
+async def test_a_finished_action_is_freed_without_the_garbage_collector(lone):
+    """A server seldom collects, and large actions would pile up until it did."""
+
+    async def cycle():
+        action = await lone.propose("pay", {"amount": "x" * 1_000_000})
+        await lone.approve(action)
+        await lone.gateway.actions(AGENT, limit=1)
+
+    await lone.restart("", paying(deque(maxlen=0), str))
+    gc.disable()
+    tracemalloc.start()
+    try:
+        for _ in range(10):
+            await cycle()
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert kept < 8_000_000
 
 
 def test_a_member_that_the_stored_terms_leave_out_reads_as_nothing():

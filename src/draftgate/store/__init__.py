@@ -81,7 +81,14 @@ class Store:
         return await asyncio.to_thread(self._database.run, query)
 
     async def search(self, tenant: str, job: Callable[[Batch], T]) -> T:
-        return await self.query(lambda link: job(Batch(link, self.key, tenant, self.clock())))
+        def run(connection: Connection) -> T:
+            batch = Batch(connection, self.key, tenant, self.clock())
+            try:
+                return job(batch)
+            finally:
+                batch.release()
+
+        return await self.query(run)
 
     async def setting(self, name: str) -> str | None:
         return await self.query(lambda connection: get_setting(connection, name))

@@ -183,6 +183,11 @@ class Batch:
                 )
             entries.add(self.connection, self.key, rows)
 
+    def release(self) -> None:
+        """Let go of its rows now. They refer to each other, and would wait to be collected."""
+        for lookup in self._place.lookups:
+            vars(lookup).clear()
+
     def doubted(self, fingerprint: str) -> Action | None:
         """Of the actions with this fingerprint, the doubted one: first one that has happened."""
         action_id = self.calls.get(fingerprint)

@@ -165,12 +165,12 @@ class Lane:
                 job.result, job.error = job.run(batches[job.tenant]), None
             except Problem as problem:
                 job.error = problem
-        if not self.writes:
-            return []
         for batch in batches.values():
-            self.before_commit(batch)
-            batch.flush()
-        return list(batches.values())
+            if self.writes:
+                self.before_commit(batch)
+                batch.flush()
+            batch.release()
+        return list(batches.values()) if self.writes else []
 
 
 def _for_a_future(error: BaseException) -> Exception:
