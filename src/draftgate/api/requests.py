@@ -14,6 +14,7 @@ import msgspec
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic import TypeAdapter, ValidationError
+from starlette.datastructures import QueryParams
 from starlette.types import Receive, Scope, Send
 
 from draftgate import traceparent
@@ -77,7 +78,8 @@ class ApiRoute(APIRoute):
 
     def _arguments(self, request: Request, document: Any) -> dict[str, Any]:
         arguments = dict(request.path_params)
-        given: dict[str, Any] = dict(request.query_params) if request.scope["query_string"] else {}
+        query = request.scope["query_string"]  # `query_params` would stay for as long as it waits
+        given: dict[str, Any] = dict(QueryParams(query)) if query else {}
         given[_BODY] = document
         for name, validate, is_required in self._parameters:
             if (value := given.get(name)) is None and is_required:
