@@ -32,7 +32,7 @@ help:
 	@echo "make test      Run the tests, with PostgreSQL and Chromium if they are installed"
 	@echo "make test-all  Also those with outside programs and frameworks (needs Node 22 or micromamba)"
 	@echo "make lint      Check style, types and the direction of imports"
-	@echo "make bench     Measure approval cycles a second, beside the peers"
+	@echo "make bench     Measure cycles a second beside the peers, and then each feature"
 	@echo "make frameworks  Count the writes of agents that are replayed, raced and killed"
 	@echo "make torture   Kill, pause and starve real servers, and check every write"
 	@echo "make pins      Bring the pinned versions in line with the requirements (needs uv)"
