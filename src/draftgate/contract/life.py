@@ -8,11 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 
 from draftgate.contract.authority import has_glass, has_grants
 from draftgate.core import access, commands, controls, reconciling, steps
-from draftgate.core.action import Action, Terms
+from draftgate.core.action import Action, blank_terms
 from draftgate.core.policy import Policy
 from draftgate.core.transitions import TABLE, Step, as_of
 from draftgate.states import ATTEMPTED, Code, State
@@ -143,23 +142,7 @@ def _commanded(states: list[State], ruled_out: set[type[commands.Command]]) -> I
 def _judged(states: list[State]) -> Iterator[Move]:
     """These come before any command and are not in the table, so they are found by trying."""
     now = datetime.now(UTC)
-    blank: dict[str, Any] = dict.fromkeys(
-        ("id", "tenant", "requester", "agent", "run_id", "tool", "summary", "fingerprint"), ""
-    )
-    overdue = Terms(
-        **blank,
-        risk="high",
-        effect="irreversible",
-        decision="review",
-        execute="manual",
-        maximum_uses=1,
-        params={},
-        scope=[],
-        locks=(),
-        required=(),
-        created_at=now,
-        expires_at=now,
-    )
+    overdue = blank_terms(now)
     alike: dict[tuple[str, State], list[State]] = defaultdict(list)
     for is_altered in (False, True):
         for state in states:

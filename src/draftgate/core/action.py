@@ -127,6 +127,24 @@ class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
         return Subject(seen.get("params", self.params), seen.get("facts", self.facts), self.scope)
 
 
+def blank_terms(at: datetime, **known: Any) -> Terms:
+    """Terms under which nothing could run, made and expired at that time."""
+    texts = ("id", "tenant", "requester", "run_id", "tool", "summary", "fingerprint")
+    blank: dict[str, Any] = dict.fromkeys(texts, "") | {"agent": None, "locks": (), "required": ()}
+    return Terms(
+        **blank | known,
+        risk="high",
+        effect="irreversible",
+        decision="review",
+        execute="manual",
+        maximum_uses=1,
+        params={},
+        scope=[],
+        created_at=at,
+        expires_at=at,
+    )
+
+
 class Vote(Struct, frozen=True, omit_defaults=True):
     by: str
     decision: Literal["approve", "reject", "withdraw"]

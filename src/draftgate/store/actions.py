@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sqlalchemy import literal_column, select
 
 from draftgate.canonical import digest, encode
-from draftgate.core.action import Action, Terms
+from draftgate.core.action import Action, Terms, blank_terms
 from draftgate.core.amendments import Edit
 from draftgate.core.quorum import Requirement
 from draftgate.core.tagging import tagged
@@ -132,26 +132,18 @@ class Actions(Rows[Action]):
         is_a_time = isinstance(at := named["expires_at"], int) and 0 <= at < _YEAR_9000
         expires_at = schema.from_column(at if is_a_time else 0)
         roles = tuple(filter(None, row.approvers.split(",")))
-        return Terms(
+        return blank_terms(
+            expires_at,
             id=row.id,
             tenant=row.tenant,
             requester=row.requester,
             agent=row.agent,
             run_id=row.run_id,
             tool=row.tool,
-            risk="high",
-            effect="irreversible",
-            decision="review",
-            execute="manual",
-            maximum_uses=1,
-            params={},
-            scope=[],
             summary="This record was changed outside the gateway.",
             fingerprint=row.fingerprint or "",
             locks=tuple(lock for lock, holder in self._locks.all().items() if holder == row.id),
             required=(Requirement("altered record", roles),) if roles else (),
-            created_at=expires_at,
-            expires_at=expires_at,
         )
 
 
