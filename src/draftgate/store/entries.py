@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import Raw, Struct, json
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
 from draftgate.store import schema
 from draftgate.store.key import Key
@@ -36,10 +36,16 @@ _IN_ORDER = select(schema.events).where(_events.tenant == TENANT).order_by(_even
 _PAGED = _IN_ORDER.suffix_with(f"LIMIT {PAGE}")
 _FIRST_PAGE = Statement(_PAGED)
 _NEXT_PAGE = Statement(_PAGED.where(_events.seq > bindparam("after")))
-# Asked plainly, SQLite would read the tenant's whole log rather than use the index.
-_other = schema.events.alias().c
-_ITS_OWN = select(_other.seq).where(_other.tenant == TENANT, _other.action_id == bindparam("id"))
-_OF_ACTION = Statement(_IN_ORDER.where(_events.seq.in_(_ITS_OWN)))
+
+
+def are_of(tenant: object, action_id: object) -> ColumnElement[bool]:
+    """Asked plainly, SQLite would read the tenant's whole log rather than use the index."""
+    other = schema.events.alias().c
+    its_own = select(other.seq).where(other.tenant == tenant, other.action_id == action_id)
+    return _events.seq.in_(its_own)
+
+
+_OF_ACTION = Statement(_IN_ORDER.where(are_of(TENANT, bindparam("id"))))
 # It hops from one tenant to the next in the key, and so costs the same however long the logs are.
 _hops = select(func.min(_events.tenant).label("tenant")).cte("tenants", recursive=True)
 _NEXT_TENANT = select(func.min(_events.tenant)).where(_events.tenant > _hops.c.tenant)

@@ -11,7 +11,7 @@ from draftgate.core.people import Actor, any_of
 from draftgate.states import OPEN
 from draftgate.store import schema
 from draftgate.store.batch import Batch
-from draftgate.store.entries import Entry
+from draftgate.store.entries import Entry, are_of
 from draftgate.store.statements import TENANT, Statement, in_keys
 
 _actions, _events = schema.actions.c, schema.events.c
@@ -45,12 +45,8 @@ def run_events(
         .order_by(_events.seq)
         .limit(limit)
     )
-    if action_id:  # as a plain condition, SQLite would read the tenant's whole log
-        other = schema.events.alias().c
-        its_own = select(other.seq).where(
-            other.tenant == batch.tenant, other.action_id == action_id
-        )
-        query = query.where(_events.seq.in_(its_own))
+    if action_id:
+        query = query.where(are_of(batch.tenant, action_id))
     return [*map(Entry._make, batch.connection.execute(query))]
 
 
