@@ -365,4 +365,4 @@ def test_inbox_starts_the_gateway_and_signs_in_once(desktop):
 def test_without_the_extra_the_commands_say_how_to_get_it(desktop, words):
     code = "import sys; sys.modules['websockets'] = None; from draftgate.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", code, "mcp", *words], capture_output=True)
-    assert done.returncode == 1 and b"pip install '.[mcp]'" in done.stderr
+    assert done.returncode == 1 and b"pip install 'draftgate[mcp]'" in done.stderr

@@ -216,5 +216,5 @@ async def test_a_wrong_endpoint_or_a_missing_extra_is_named(lone, monkeypatch):
         await lone.restart('monitoring.otlp_endpoint = "localhost:4318"')
     monkeypatch.delitem(sys.modules, exporting.__name__)
     monkeypatch.setitem(sys.modules, "opentelemetry.sdk.trace", None)
-    with pytest.raises(errors.ConfigError, match=r"pip install '\.\[otel\]'"):
+    with pytest.raises(errors.ConfigError, match=r"pip install 'draftgate\[otel\]'"):
         await lone.restart(f'monitoring.otlp_endpoint = "http://127.0.0.1:{free_port()}"')

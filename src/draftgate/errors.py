@@ -11,8 +11,6 @@ from draftgate.states import Code
 if TYPE_CHECKING:
     from draftgate.views import ActionView
 
-NEEDS_MCP = "MCP needs its extra. In draftgate's folder, run: pip install '.[mcp]'"
-
 
 class DraftgateError(Exception):
     """The root of everything that draftgate raises."""

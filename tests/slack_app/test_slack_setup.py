@@ -90,7 +90,7 @@ asyncio.run(main())
 def test_without_the_extra_a_gateway_runs_or_says_what_to_install(tmp_path, text):
     command = [sys.executable, "-c", WITHOUT_THE_EXTRA, text]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert "pip install '.[slack]'" in done.stderr if text else done.stdout == "open\n"
+    assert "pip install 'draftgate[slack]'" in done.stderr if text else done.stdout == "open\n"
 
 
 def test_the_documented_config_loads_and_the_manifest_asks_for_one_scope():

@@ -6,17 +6,20 @@ from contextvars import ContextVar
 from functools import cached_property, partial
 from typing import Any, NoReturn
 
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ToolCallRequest
-from langchain_core.tools import BaseTool, StructuredTool
-from langgraph.prebuilt import ToolNode
-from langgraph.types import interrupt
-
 from draftgate.adapters import common
 from draftgate.adapters.common import Adapter, Waiting, current_call
-from draftgate.adapters.langchain_calls import Passage, report_of, turn_of
 from draftgate.authoring import Call
 from draftgate.client import Answer, AsyncGate, Gate, ToolCall
 from draftgate.errors import InvalidInput
+from draftgate.extras import needed
+
+with needed("langchain"):
+    from langchain.agents.middleware import AgentMiddleware, ModelRequest, ToolCallRequest
+    from langchain_core.tools import BaseTool, StructuredTool
+    from langgraph.prebuilt import ToolNode
+    from langgraph.types import interrupt
+
+    from draftgate.adapters.langchain_calls import Passage, report_of, turn_of
 
 __all__ = ["Draftgate", "current_call"]
 

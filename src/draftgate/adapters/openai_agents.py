@@ -8,13 +8,6 @@ from copy import copy, deepcopy
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
-from agents import Agent, FunctionTool, Handoff, ItemHelpers, RunContextWrapper, RunState, Tool
-from agents.function_schema import function_schema
-from agents.items import ToolApprovalItem
-from agents.result import RunResultBase
-from agents.tool import invoke_function_tool, set_function_tool_failure_error_function
-from agents.tool_context import ToolContext
-from openai.types.responses import ResponseFunctionToolCall
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
@@ -25,7 +18,17 @@ from draftgate.authoring import Call
 from draftgate.canonical import JsonObject, parse, plain
 from draftgate.client import Answer, AsyncGate, ToolCall
 from draftgate.errors import ConfigError, InvalidInput
+from draftgate.extras import needed
 from draftgate.views import ActionView
+
+with needed("openai-agents"):
+    from agents import Agent, FunctionTool, Handoff, ItemHelpers, RunContextWrapper, RunState, Tool
+    from agents.function_schema import function_schema
+    from agents.items import ToolApprovalItem
+    from agents.result import RunResultBase
+    from agents.tool import invoke_function_tool, set_function_tool_failure_error_function
+    from agents.tool_context import ToolContext
+    from openai.types.responses import ResponseFunctionToolCall
 
 __all__ = ["Draftgate", "current_call"]
 

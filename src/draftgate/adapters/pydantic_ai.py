@@ -7,26 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import TypeAdapter
-from pydantic_ai import (
-    ApprovalRequired,
-    CallDeferred,
-    CallToolsNode,
-    DeferredToolRequests,
-    DeferredToolResults,
-    ModelRetry,
-    RunContext,
-    ToolDefinition,
-    ToolDenied,
-    ToolReturn,
-)
-from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-from pydantic_ai.exceptions import ToolFailed, UsageLimitExceeded
-from pydantic_ai.messages import ModelResponse, ToolCallPart
-from pydantic_ai.models import ModelRequestContext
-from pydantic_ai.output import OutputContext
-from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
-from pydantic_ai.toolsets._definition_gate import gate_group_of
-from pydantic_ai.toolsets.external import TOOL_SCHEMA_VALIDATOR
 
 from draftgate.adapters import common
 from draftgate.adapters.common import Adapter, Waiting, current_call
@@ -36,6 +16,29 @@ from draftgate.canonical import JsonObject, same
 from draftgate.client import Answer, AsyncGate, Report
 from draftgate.client.showing import shown
 from draftgate.errors import InvalidInput
+from draftgate.extras import needed
+
+with needed("pydantic-ai"):
+    from pydantic_ai import (
+        ApprovalRequired,
+        CallDeferred,
+        CallToolsNode,
+        DeferredToolRequests,
+        DeferredToolResults,
+        ModelRetry,
+        RunContext,
+        ToolDefinition,
+        ToolDenied,
+        ToolReturn,
+    )
+    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+    from pydantic_ai.exceptions import ToolFailed, UsageLimitExceeded
+    from pydantic_ai.messages import ModelResponse, ToolCallPart
+    from pydantic_ai.models import ModelRequestContext
+    from pydantic_ai.output import OutputContext
+    from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+    from pydantic_ai.toolsets._definition_gate import gate_group_of
+    from pydantic_ai.toolsets.external import TOOL_SCHEMA_VALIDATOR
 
 __all__ = ["Draftgate", "current_call"]
 

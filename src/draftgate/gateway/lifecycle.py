@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from draftgate.authoring import ToolDefinition
 from draftgate.config import Config
-from draftgate.errors import NEEDS_MCP, ConfigError, Unavailable
+from draftgate.errors import ConfigError, Unavailable
 from draftgate.gateway.amending import Amendments
 from draftgate.gateway.erasing import Erasure
 from draftgate.gateway.executor import Executor
@@ -270,8 +270,6 @@ def _changes(old: dict[str, Any], new: dict[str, Any], above: str = "") -> Itera
 def _upstreams(config: Config, catalog: Catalog) -> "Upstreams | None":
     if not config.upstreams:
         return None
-    try:
-        from draftgate.upstreams import Upstreams
-    except ImportError:
-        raise ConfigError(NEEDS_MCP) from None
+    from draftgate.upstreams import Upstreams
+
     return Upstreams(config, catalog)

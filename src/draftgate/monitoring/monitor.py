@@ -16,6 +16,7 @@ from draftgate.core.action import Action
 from draftgate.core.drafts import Drafted
 from draftgate.core.tagging import ids_of, tagged
 from draftgate.errors import ConfigError, TooLarge, Unauthenticated, Unavailable
+from draftgate.extras import needed
 from draftgate.monitoring import news
 from draftgate.store import Store
 from draftgate.store.batch import Batch
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("draftgate.requests")
 
-_NEEDS_OTEL = "spans need their extra. In draftgate's folder, run: pip install '.[otel]'"
 _SHORTEST_TOKEN = 16
 # Any other refusal that matters leaves an event, and is logged from that, with its ids.
 _WITHOUT_AN_EVENT = (Unauthenticated.code, TooLarge.code, Unavailable.code)
@@ -52,13 +52,13 @@ class Monitor:
             from draftgate.monitoring.metrics import Metrics
 
             with config.blamed("monitoring.metrics_token: "):
-                self._token = _checked_token(Variables(config).fill(settings.metrics_token))
+                self._token = checked_token(Variables(config).fill(settings.metrics_token))
             self.metrics = Metrics(store, config.channels)
             store.writer.on_timed = self.metrics.commits.observe
         if settings.otlp_endpoint and provider is None:
             with config.blamed("monitoring.otlp_endpoint: "):
                 endpoint = Variables(config).fill(settings.otlp_endpoint)
-                provider = self.exporting = _exporting(endpoint)
+                provider = self.exporting = exporting_to(endpoint)
         if provider:
             from draftgate.monitoring.spans import Spans
 
@@ -145,7 +145,7 @@ class _Watched:
             return await self._tool.verify(call)
 
 
-def _checked_token(token: str) -> bytes:
+def checked_token(token: str) -> bytes:
     if len(token) < _SHORTEST_TOKEN or not re.fullmatch(r"[!-~]+", token):
         raise ConfigError(
             f"it must be at least {_SHORTEST_TOKEN} ASCII characters, with no spaces. "
@@ -154,11 +154,9 @@ def _checked_token(token: str) -> bytes:
     return token.encode()
 
 
-def _exporting(endpoint: str) -> "Exporting":
+def exporting_to(endpoint: str) -> "Exporting":
     if not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", endpoint):
         raise ConfigError("it must look like http://localhost:4318.")
-    try:
+    with needed("otel"):
         from draftgate.monitoring.exporting import Exporting
-    except ImportError:
-        raise ConfigError(_NEEDS_OTEL) from None
     return Exporting(endpoint)

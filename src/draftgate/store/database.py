@@ -19,6 +19,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from draftgate import private
 from draftgate.config import Config
 from draftgate.errors import ConfigError, Unavailable
+from draftgate.extras import needed
 from draftgate.store.markers import Marker
 from draftgate.store.transactions import PATIENCE, CommitInDoubt, Transaction, cause_of
 from draftgate.store.turns import FileTurn
@@ -269,15 +270,11 @@ def _parse(text: str) -> URL:
 def _open_postgresql(url: URL) -> Engine:
     patience = {"connect_timeout": 5, "tcp_user_timeout": 1000 * PATIENCE, "keepalives_idle": 10}
     unset = {name: value for name, value in patience.items() if name not in url.query}
-    try:
+    with needed("postgres"):
         from draftgate.store.pipelines import Pipeline
-
+    try:
         # Only a `Seat` prepares statements, for only there is it known to be safe.
         engine = _engine(url.set(drivername="postgresql+psycopg"), prepare_threshold=None, **unset)
-    except ImportError:
-        raise ConfigError(
-            "PostgreSQL needs its driver. In draftgate's folder, run: pip install '.[postgres]'"
-        ) from None
     except ArgumentError:
         raise ConfigError("In the database's URL, write each host as host=NAME:PORT.") from None
 

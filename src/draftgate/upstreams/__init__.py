@@ -8,21 +8,25 @@ from contextlib import suppress
 from functools import partial
 
 import anyio
-from mcp.server.subscriptions import InMemorySubscriptionBus
-from mcp.shared.subscriptions import ServerEvent, ToolsListChanged
 
 from draftgate import private
 from draftgate.canonical import JsonObject
 from draftgate.config import Config, ToolSettings
 from draftgate.errors import ConfigError
+from draftgate.extras import needed
 from draftgate.hushing import hushed
 from draftgate.tools.catalog import Catalog
 from draftgate.tools.modules import own_paths
-from draftgate.upstreams.link import Link
-from draftgate.upstreams.packs import LoadedPack, Reader, load_pack
-from draftgate.upstreams.relay import Relay
-from draftgate.upstreams.shares import Share
-from draftgate.upstreams.tool import UpstreamTool
+
+with needed("mcp"):
+    from mcp.server.subscriptions import InMemorySubscriptionBus
+    from mcp.shared.subscriptions import ServerEvent, ToolsListChanged
+
+    from draftgate.upstreams.link import Link
+    from draftgate.upstreams.packs import LoadedPack, Reader, load_pack
+    from draftgate.upstreams.relay import Relay
+    from draftgate.upstreams.shares import Share
+    from draftgate.upstreams.tool import UpstreamTool
 
 log = logging.getLogger(__name__)
 

@@ -3,15 +3,6 @@
 from collections.abc import AsyncIterator, Collection, Iterable
 from typing import Any, cast
 
-from claude_agent_sdk import (
-    HookMatcher,
-    McpServerConfig,
-    ResultMessage,
-    SdkMcpTool,
-    create_sdk_mcp_server,
-)
-from claude_agent_sdk.types import HookCallback, HookEvent
-
 from draftgate.adapters.claude.pausing import SdkHooks
 from draftgate.adapters.claude.timing import DEFAULT_WAIT, HOOK_TIMEOUT, checked_wait
 from draftgate.adapters.claude.tools import AFTER_USE, SERVER, Free, Json
@@ -19,8 +10,19 @@ from draftgate.adapters.common import Waiting, clash, waiting_for
 from draftgate.adapters.wording import told
 from draftgate.client import AsyncGate, Client
 from draftgate.client.gate import Connected
+from draftgate.extras import needed
 from draftgate.names import portable
 from draftgate.views import ToolView
+
+with needed("claude"):
+    from claude_agent_sdk import (
+        HookMatcher,
+        McpServerConfig,
+        ResultMessage,
+        SdkMcpTool,
+        create_sdk_mcp_server,
+    )
+    from claude_agent_sdk.types import HookCallback, HookEvent
 
 _PREFIX = f"mcp__{SERVER}__"
 _FOR_PAUSING = ("UserPromptSubmit", "Stop")

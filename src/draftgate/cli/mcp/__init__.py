@@ -8,11 +8,10 @@ from typing import Annotated
 import typer
 
 from draftgate.cli.options import ConfigPath, Url
-from draftgate.errors import NEEDS_MCP, ConfigError
+from draftgate.extras import missing
 
 app = typer.Typer()
 
-_EXTRA = ("jsonschema_rs", "mcp", "websockets")
 Name = Annotated[str, typer.Argument(metavar="NAME", help="What to call the server.")]
 
 
@@ -37,8 +36,9 @@ def bridge(
     config: ConfigPath = None,
 ) -> None:
     """Gate MCP servers. By itself, it is the stdio server that a client runs."""
-    if not all(map(find_spec, _EXTRA)):
-        raise ConfigError(NEEDS_MCP)
+    for module in ("mcp", "websockets"):  # only looked for, since the SDK is slow to import
+        if find_spec(module) is None:
+            raise missing("mcp", f"No module named {module!r}")
     if context.invoked_subcommand:
         return
 

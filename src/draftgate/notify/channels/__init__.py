@@ -1,14 +1,9 @@
 """The kinds of channel. Each is imported only if the config has one."""
 
-from importlib.util import find_spec
-
 from draftgate.config import Config, notifying
 from draftgate.config.variables import Variables
-from draftgate.errors import ConfigError
+from draftgate.extras import needed
 from draftgate.notify.channel import Channel
-
-_NEEDS_APPRISE = "Apprise needs its extra. In draftgate's folder, run: pip install '.[apprise]'"
-_NEEDS_SLACK = "The Slack app needs its extra. In draftgate's folder, run: pip install '.[slack]'"
 
 
 def open_channel(config: Config, name: str) -> Channel:
@@ -21,9 +16,8 @@ def open_channel(config: Config, name: str) -> Channel:
 
                 return SlackWebhook(fill(settings.url))
             case notifying.SlackAppSettings():
-                if not (find_spec("slack_sdk") and find_spec("aiohttp")):
-                    raise ConfigError(_NEEDS_SLACK)
-                from draftgate.notify.channels.slack_app import SlackApp
+                with needed("slack"):
+                    from draftgate.notify.channels.slack_app import SlackApp
 
                 return SlackApp(name, settings, fill)
             case notifying.WebhookSettings():
@@ -35,8 +29,7 @@ def open_channel(config: Config, name: str) -> Channel:
 
                 return Mail(settings, fill, config.path.parent)
             case notifying.AppriseSettings():
-                if find_spec("apprise") is None:
-                    raise ConfigError(_NEEDS_APPRISE)
-                from draftgate.notify.channels.apprise import Apprise
+                with needed("apprise"):
+                    from draftgate.notify.channels.apprise import Apprise
 
                 return Apprise(fill(settings.url))
