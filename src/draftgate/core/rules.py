@@ -19,14 +19,24 @@ class Clause(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
     name: str = Field(min_length=1)
+    """A name of its own, which approvers and agents see."""
     tools: list[str] = Field(min_length=1)
+    """The tools that it covers, as names or globs."""
     approvers: Roles | None = None
+    """The roles that approve, by default `defaults.approvers`, where the word `requester` lets the
+    requester confirm."""
     quorum: int = Field(default=1, ge=1)
+    """How many different people must approve, each with any of the roles."""
     distinct: bool = False
+    """Whether those who count for it count for no other rule."""
     passkey: bool = False
+    """Whether each approval must be signed with a passkey."""
     may_lower: list[str] = []
+    """The parameters that an approver may lower, and still approve."""
     may_edit: list[str] = []
+    """The parameters that an approver may change, and still approve."""
     break_glass: list[Annotated[str, AfterValidator(check_role)]] = []
+    """The roles that may skip its approvers in an emergency, with a reason."""
 
     @property
     def kind(self) -> str:
@@ -53,11 +63,17 @@ class Clause(BaseModel):
 
 class Rule(Clause):
     when: str | None = None
+    """A CEL condition, without which the rule always matches."""
     decision: Decision
+    """Whether a matching call runs unasked, is put to people, or is refused."""
     expires_in: Duration | None = None
+    """How long an action stays open, in place of the time that goes by its risk."""
     grants: bool = False
+    """Whether an approver may allow like actions in advance."""
     delay: Duration | None = None
+    """How long an authorized action waits before it starts, and can still be stopped."""
     use_within: Duration | None = None
+    """How long after the decision an action may still start, or be retried."""
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
@@ -81,10 +97,15 @@ def _check_amount(value: Any) -> int | float:
 
 class Budget(Clause):
     sum: str = "1"
+    """A CEL number: how much one call takes."""
     per: str | None = None
+    """A CEL value, each with a budget of its own, without which a tenant has one."""
     max: Annotated[int | float, PlainValidator(_check_amount)]
+    """The most that calls may take within the window."""
     window: Duration
+    """How far back calls count."""
     exceeded: Literal["review", "deny"] = "review"
+    """Whether a call beyond `max` is put to people, or refused."""
 
     @model_validator(mode="before")
     @classmethod
