@@ -333,3 +333,28 @@ async def test_a_name_in_another_spelling_switches_no_rule_off(when):
 )
 async def test_a_rule_that_spells_a_name_rightly_decides(when):
     assert (await judge(rule(when, "allow"), {"amount": 1})).decision == "allow"
+
+
+@pytest.mark.parametrize(
+    ("when", "decision", "to"),
+    [
+        ("params.to == 'Zoë'", "deny", "Zoe\u0308"),
+        ("params.to == 'Zoe\u0308'", "review", "Zoë"),
+        ("params.to.startsWith('Zoë')", "deny", "Zoe\u0308" + "\u0301\u0334" * 500_000),
+        ("params.to.contains('>')", "deny", "a >\u0338 b"),
+        ("'Zoë' in params.memo[0]", "deny", "Zoe\u0308"),
+        ("params.to == 'Kim'", "allow", "\u212aim"),
+    ],
+    ids=range(6),
+)
+async def test_a_rule_that_turns_on_how_an_accent_is_encoded_denies(when, decision, to):
+    text = rule(decision="allow", name="all") + rule(when, decision)
+    text = text.replace("\\u0308", "\u0308")
+    verdict = await judge(text, {"amount": 1, "to": to, "memo": [{to: 1}]})
+    assert (verdict.decision, verdict.rules) == ("deny", ("r",))
+    assert "how an accent is encoded" in verdict.error
+
+
+async def test_a_separate_accent_that_decides_nothing_is_let_be():
+    text = rule("params.to.endsWith('@example.com')", "allow")
+    assert (await judge(text, {"amount": 1, "to": "Zoe\u0308@example.com"})).decision == "allow"

@@ -5,6 +5,7 @@ differently. Compare values with `same`, because in Python `1 == True`.
 """
 
 import math
+import re
 import unicodedata
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -34,6 +35,7 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 _QUANTITIES = (Decimal, datetime, jiter.LosslessFloat)
 _ARRAYS = (list, tuple, set, frozenset, deque)
 _ENCODER = msgspec.json.Encoder(order="sorted")
+_MANY_MARKS = re.compile(r"[^\w\0-\x7f]{32}")
 
 
 def encode(value: Any) -> bytes:
@@ -56,6 +58,24 @@ def fold(name: str) -> str:
         return name.lower()
     # Folding can take a letter apart, and not in the same way as its capital.
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
+
+
+def is_composed(value: Any) -> bool:
+    """Whether a plain value is sure to be its own `composed`."""
+    written = msgspec.json.encode(value)
+    return written.isascii() or unicodedata.is_normalized("NFC", written.decode())
+
+
+def composed(value: Any) -> Any:
+    """A copy with each accent joined to its letter (NFC), to compare and never to run."""
+    if isinstance(value, dict):
+        return {composed(name): composed(member) for name, member in value.items()}
+    if isinstance(value, list):
+        return [*map(composed, value)]
+    if not isinstance(value, str) or value.isascii():
+        return value
+    # Ordering a run of accents takes quadratic time. U+0000, which no plain text has, parts it.
+    return unicodedata.normalize("NFC", _MANY_MARKS.sub("\\g<0>\0", value)).replace("\0", "")
 
 
 def same(one: Any, other: Any) -> bool:

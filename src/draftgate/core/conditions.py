@@ -1,18 +1,31 @@
-"""The CEL expressions of rules and budgets. Each gives what is asked of it, or fails."""
+"""The CEL expressions of rules and budgets. Each gives what is asked of it, or fails.
+
+CEL compares text exactly, and a target may take `ë` and `e` with a separate accent for one letter
+or for two. So an expression must come out the same for the text as it is, and composed.
+"""
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
-from typing import Any, TypeAlias
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_strings
 
-from draftgate.canonical import by_meaning, plain
+from draftgate.canonical import by_meaning, composed, is_composed, plain
 from draftgate.errors import InvalidInput
 
-Values: TypeAlias = cel.Activation
+T = TypeVar("T")
+
+
+class _TwoSpellings(NamedTuple):
+    given: cel.Activation
+    composed: cel.Activation
+
+
+Values: TypeAlias = "cel.Activation | _TwoSpellings"
 
 _BOOL, _ERROR = cel.Type.BOOL, cel.Type.ERROR
 _NUMBERS = (cel.Type.INT, cel.Type.UINT, cel.Type.DOUBLE)
@@ -54,6 +67,8 @@ class Expression:
             raise ConditionError(compile_errors(error)[0] + fix) from None
 
     def holds(self, values: Values) -> bool:
+        if type(values) is _TwoSpellings:
+            return self._in_both(Expression.holds, values)
         # The result object is truthy even for false.
         result, kind = self._evaluate(values)
         if kind != _BOOL:
@@ -61,6 +76,8 @@ class Expression:
         return bool(result.value())
 
     def amount(self, values: Values) -> Decimal:
+        if type(values) is _TwoSpellings:
+            return self._in_both(Expression.amount, values)
         result, kind = self._evaluate(values)
         if kind not in _NUMBERS:
             raise ConditionError(f"it gave a {kind.name().lower()}, not a number")
@@ -70,12 +87,24 @@ class Expression:
 
     def key(self, values: Values) -> Any:
         """Plain JSON, which is the same for values that are equal."""
+        given = values.given if type(values) is _TwoSpellings else values
         try:
-            return plain(self._evaluate(values)[0].plain_value(), "it", spell=by_meaning)
+            return plain(self._evaluate(given)[0].plain_value(), "it", spell=by_meaning)
         except (InvalidInput, RuntimeError):
             raise ConditionError("it gave no plain value") from None
 
-    def _evaluate(self, values: Values) -> tuple[Any, cel.Type]:
+    def _in_both(self, read: "Callable[[Expression, Values], T]", values: _TwoSpellings) -> T:
+        if (found := read(self, values.given)) != read(self._composed, values.composed):
+            raise ConditionError(
+                "it turns on how an accent is encoded: write text composed, in NFC"
+            )
+        return found
+
+    @cached_property
+    def _composed(self) -> "Expression":
+        return Expression(composed(self.source))
+
+    def _evaluate(self, values: cel.Activation) -> tuple[Any, cel.Type]:
         try:
             result = self._program.eval(values)
         except RuntimeError as error:
@@ -97,7 +126,9 @@ class Binder:
     """Gives expressions only what they name, for CEL converts all that it is given."""
 
     def __init__(self, expressions: Iterable[Expression]) -> None:
-        named = [use for one in expressions for use in _USE.findall(one.source)]
+        sources = [one.source for one in expressions]
+        self._are_composed = is_composed(sources)
+        named = [use for source in sources for use in _USE.findall(source)]
         self._whole = {variable for variable, field in named if not field}
         self._fields: dict[str, set[str]] = {}
         for variable, field in named:
@@ -110,7 +141,10 @@ class Binder:
             if isinstance(value := values[variable], dict):
                 value = {field: value[field] for field in fields if field in value}
             given[variable] = value
-        return _ENVIRONMENT.Activation(given)
+        bound = _ENVIRONMENT.Activation(given)
+        if self._are_composed and is_composed(given):
+            return bound
+        return _TwoSpellings(bound, _ENVIRONMENT.Activation(composed(given)))
 
 
 def compile_errors(error: RuntimeError) -> list[str]:

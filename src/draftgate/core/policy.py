@@ -11,7 +11,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from draftgate.canonical import digest, encode
+from draftgate.canonical import composed, digest, encode
 from draftgate.core.budgets import Charge
 from draftgate.core.conditions import Binder, ConditionError, Expression, Values
 from draftgate.core.drafts import Drafted, Subject, ToolSpec
@@ -39,7 +39,7 @@ class CompiledBudget(NamedTuple):
 
     def charge(self, values: Values) -> Charge:
         budget, amount = self.budget, self.sum.amount(values)
-        account = digest(encode([budget.name, self.per and self.per.key(values)]))
+        account = digest(encode([budget.name, self.per and composed(self.per.key(values))]))
         return Charge(budget.name, account, amount, Decimal(repr(budget.max)), budget.window)
 
 
