@@ -17,7 +17,7 @@ from world import ADMIN, AGENT, FINANCE_1, World
 from draftgate import Refused, errors
 from draftgate.cli.commands import app
 from draftgate.gateway.nodes import Nodes
-from draftgate.store import copying, schema
+from draftgate.store import backups, copying, schema
 from draftgate.store.clock import time_of
 
 HISTORY = ("actions", "events", "calls", "locks", "principals", "tokens", "allowances")
@@ -193,7 +193,10 @@ async def test_a_refused_or_broken_restore_changes_nothing(world, monkeypatch):
         (world.folder / "other").write_bytes(content)
         assert "is not a backup" in refused("db", "restore", "other", "--replace")
     assert "There is no file" in refused("db", "restore", "nothing", "--replace")
+    (world.folder / "other").write_bytes(whole.replace(b"finance-1", b"finance-9", 1))
+    assert "is damaged: its checksum" in refused("db", "restore", "other", "--replace")
     in_backup("UPDATE alembic_version SET version_num = '9999'")
+    backups._stamp(world.folder / "backup")
     assert "newer draftgate" in refused(*restore)
     assert history(world) == before
 

@@ -31,3 +31,14 @@ def replace(file: Path, text: str, *, keep_mode: bool = False) -> None:
         if keep_mode and file.exists():
             shutil.copymode(file, draft)
         draft.replace(file)
+    sync_folder(file.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    """Have the names in it survive a power cut. Windows cannot open a folder."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,16 +1,22 @@
-"""A backup is a SQLite file with the database's schema, marked so that nothing will serve it."""
+"""A backup is a SQLite file with the database's schema, marked so that nothing will serve it.
+
+SQLite notices no damage within a value, and many rows have no MAC. So the header's `user_version`
+holds a CRC-32 of the rest of the file.
+"""
 
 import os
 import sqlite3
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from sqlalchemy import Connection, NullPool, create_engine
 
+from draftgate import private
 from draftgate.config import Config
 from draftgate.errors import ConfigError
 from draftgate.store.clock import time_of
@@ -19,6 +25,8 @@ from draftgate.store.database import BACKUP_MARK, Database, sqlite_file
 from draftgate.store.setup import MOVED_TO, failing_as, get_setting, put_setting, revision
 
 TAKEN_AT = "backup_taken_at"
+
+_USER_VERSION = 60  # its place in the file
 
 
 class Backup(NamedTuple):
@@ -64,6 +72,7 @@ def open_backup(file: Path) -> Iterator[Backup]:
             taken_at = get_setting(connection, TAKEN_AT) if is_marked else None
         if taken_at is None:
             raise ConfigError(f"{file} is not a backup. Only `draftgate db backup` writes those.")
+        _require_intact(file)
         yield Backup(connection, datetime.fromisoformat(taken_at))
 
 
@@ -85,24 +94,39 @@ def _written_whole(file: Path) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix=".draftgate-partial-", dir=file.parent) as folder:
             (draft := Path(folder, "backup")).touch(mode=0o600)
             yield draft
-            _sync(draft, os.O_RDWR)
+            _stamp(draft)
             try:
                 os.link(draft, file)  # unlike a rename, this never replaces a file
             except OSError:  # not every file system has links
                 _require_unused(file)
                 draft.rename(file)
-        if os.name == "posix":
-            _sync(file.parent, os.O_RDONLY)
+        private.sync_folder(file.parent)
     except OSError as error:
         raise ConfigError(f"{file} cannot be written: {error.strerror or error}.") from None
 
 
-def _sync(path: Path, flags: int) -> None:
-    descriptor = os.open(path, flags)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _stamp(file: Path) -> None:
+    with file.open("r+b") as stream:
+        _, checksum = _checksums(stream)
+        stream.seek(_USER_VERSION)
+        stream.write(checksum)
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
+def _require_intact(file: Path) -> None:
+    with file.open("rb") as stream:
+        stated, found = _checksums(stream)
+    if stated != found:
+        raise ConfigError(f"{file} is damaged: its checksum does not match. Use another copy.")
+
+
+def _checksums(stream: BinaryIO) -> tuple[bytes, bytes]:
+    """The one that it states, and the one that it has."""
+    found, stated = zlib.crc32(stream.read(_USER_VERSION)), stream.read(4)
+    while chunk := stream.read(1 << 20):
+        found = zlib.crc32(chunk, found)
+    return stated, found.to_bytes(4)
 
 
 def _require_unused(file: Path) -> None:

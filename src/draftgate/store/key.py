@@ -8,6 +8,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from draftgate import private
 from draftgate.canonical import text_of
 from draftgate.errors import ConfigError
 
@@ -60,13 +61,13 @@ def read_key(file: Path) -> Key:
 
 def create_key(file: Path) -> None:
     """Write a new key, whole and readable by its owner alone, unless another process just did."""
-    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft, suppress(FileExistsError):
-        draft.write(secrets.token_hex(_BYTES) + "\n")
-        draft.flush()
-        os.fsync(draft.fileno())
-        os.link(draft.name, file)
-    if os.name == "posix":  # the database is about to depend on this name surviving a power cut
-        folder = os.open(file.parent, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
+    try:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft, suppress(FileExistsError):
+            draft.write(secrets.token_hex(_BYTES) + "\n")
+            draft.flush()
+            os.fsync(draft.fileno())
+            os.link(draft.name, file)
+        private.sync_folder(file.parent)  # the database is about to depend on it
+    except OSError as error:
+        raise ConfigError(f"The key file {file} cannot be made: {error.strerror}.") from None
