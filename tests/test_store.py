@@ -1,5 +1,6 @@
 import asyncio
 import stat
+from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -10,6 +11,7 @@ from world import ADMIN, World
 from draftgate import errors
 from draftgate.core.action import Event
 from draftgate.store import schema
+from draftgate.store.turns import FileTurn
 from support.postgres import Postgres, find_binaries
 
 
@@ -28,8 +30,12 @@ async def test_nodes_that_start_together_make_one_schema_and_one_key(database, t
     await asyncio.gather(*(node.__aexit__() for node in nodes))
 
 
-async def test_a_newer_database_is_refused(world):
+async def test_a_newer_database_is_refused_also_by_a_node_that_is_running(world):
+    action = await world.refund()
     world.sql("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(errors.Unavailable, match="newer draftgate"):
+        await world.approve(action)
+    assert world.shop.writes == []
     with pytest.raises(errors.ConfigError, match="newer draftgate"):
         await world.restart()
 
@@ -139,3 +145,15 @@ async def test_an_unusable_database_url_says_what_is_expected(tmp_path, monkeypa
     monkeypatch.setenv("DRAFTGATE_DATABASE_URL", url)
     with pytest.raises(errors.ConfigError, match="must look like postgresql://"):
         await World(tmp_path).restart()
+
+
+async def test_a_key_that_cannot_be_made_is_a_config_error(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("DRAFTGATE_KEY_FILE", str(tmp_path / "file" / "key"))
+    with pytest.raises(errors.ConfigError, match=r"key file .* cannot be made"):
+        await World(tmp_path).node().__aenter__()
+
+
+def test_a_writer_waits_only_so_long_for_its_own_process(tmp_path):
+    with closing(FileTurn(tmp_path / "lock", 0.01)) as turn, turn, pytest.raises(TimeoutError):
+        turn.__enter__()

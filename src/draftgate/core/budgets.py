@@ -6,7 +6,7 @@ was sent. In any other state it takes nothing.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from decimal import MAX_PREC, Context, Decimal
 from functools import reduce
@@ -19,6 +19,7 @@ _EXACT = Context(prec=MAX_PREC)  # or reserving and releasing a huge amount woul
 _SLOTS = 100  # in a window
 _EVER = datetime.fromtimestamp(0, UTC)
 _MINUTE = timedelta(minutes=1)
+_KEPT_IDLE = timedelta(days=31)  # in case its budget is given a longer window
 
 
 class Charge(Struct, frozen=True):
@@ -63,8 +64,19 @@ class Ledger(Struct, frozen=True):
     @property
     def due_at(self) -> datetime | None:
         """When it next has something to forget."""
-        ends = [*self.reserved, *(end + self.window.total_seconds() for end in self.spent)]
-        return datetime.fromtimestamp(min(ends), UTC) if ends and self.has_erased else None
+        if self.is_empty or not self.has_erased:
+            return None
+        return datetime.fromtimestamp(self._end(min), UTC)
+
+    @property
+    def drop_at(self) -> datetime:
+        """When it is removed, unless it has been charged again."""
+        return datetime.fromtimestamp(self._end(max), UTC) + _KEPT_IDLE
+
+    def _end(self, pick: Callable[[Iterable[float]], float]) -> float:
+        """When its first or its last amount stops counting."""
+        spent = [pick(self.spent) + self.window.total_seconds()] if self.spent else []
+        return pick([*self.reserved, *spent])
 
     def forgetting(self, now: datetime) -> "Ledger":
         reserved, spent = _since(self.reserved, now), _since(self.spent, now - self.window)

@@ -203,6 +203,9 @@ class Batch:
         for charge in charges:
             self.ledgers.forget(self._ledger_key(charge), self.now)
 
+    def drop_idle_ledgers(self) -> None:
+        self.ledgers.drop_old(self.now)
+
     def copy_key(self, source: str, copy: str) -> str:
         return f"{COPY}{source} {copy}"
 

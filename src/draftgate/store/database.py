@@ -76,11 +76,13 @@ class Database:
             ) from error
 
     @contextmanager
-    def transaction(self, turn: Collection[str]) -> Iterator[Connection]:
+    def transaction(
+        self, turn: Collection[str], marker: Marker | None = None, seat: "Seat | None" = None
+    ) -> Iterator[Connection]:
         with (
             self._file_turn or nullcontext(),
-            self.connect() as connection,
-            Transaction(connection, turn, None),
+            seat.take() if seat else self.connect() as connection,
+            Transaction(connection, turn, marker),
         ):
             yield connection
 
@@ -137,16 +139,11 @@ class Database:
         marker: Marker | None,
         seat: "Seat | None",
     ) -> T:
-        taken = seat.take if seat else self.connect
         if turn is None:
-            with taken() as connection:
+            with seat.take() if seat else self.connect() as connection:
                 return work(connection)
         try:
-            with (
-                self._file_turn or nullcontext(),
-                taken() as connection,
-                Transaction(connection, turn, marker),
-            ):
+            with self.transaction(turn, marker, seat) as connection:
                 result = work(connection)
         except CommitInDoubt as doubt:
             was_committed = self._find_out(turn, marker) if marker else None

@@ -146,8 +146,9 @@ def _suits(shelf: Shelf, wanted: Filter) -> bool:
 
 
 def _sizes(batch: Batch, ids: list[str], *conditions: ColumnElement[bool]) -> dict[str, int]:
-    size = func.length(_actions.terms) + func.length(_actions.progress)
-    query = select(_actions.id, size).where(_actions.tenant == batch.tenant, in_keys(_actions.id))
+    query = select(_actions.id, schema.ACTION_SIZE).where(
+        _actions.tenant == batch.tenant, in_keys(_actions.id)
+    )
     rows = batch.connection.execute(query.where(*conditions), {"keys": encode(ids).decode()})
     return dict(sorted(((row[0], row[1]) for row in rows), reverse=True))
 

@@ -17,10 +17,10 @@ from draftgate.store.database import Database, sqlite_file
 from draftgate.store.key import Key
 from draftgate.store.setup import (
     FINGERPRINT,
-    MOVED_TO,
     failing_as,
     get_setting,
     matching_key,
+    require_unmoved,
     revision,
 )
 
@@ -68,7 +68,7 @@ class History:
 
 def _page(batch: Batch, types: Collection[str], after: int, to: int) -> tuple[list[Happening], int]:
     """Those after one event and up to another or, if their actions are large, to an earlier one."""
-    size = select(func.length(_actions.terms) + func.length(_actions.progress)).where(
+    size = select(schema.ACTION_SIZE).where(
         _actions.tenant == _events.tenant, _actions.id == _events.action_id
     )
     query = (
@@ -111,10 +111,7 @@ def _key_of(database: Database, config: Config) -> Key | None:
                 f"The database is at revision {found}, and this draftgate reads "
                 f"{schema.REVISION}. Use the draftgate that serves it."
             )
-        if moved_to := get_setting(connection, MOVED_TO):
-            raise ConfigError(
-                f"This database has moved to {moved_to}. Set DRAFTGATE_DATABASE_URL to that one."
-            )
+        require_unmoved(connection)
         return matching_key(get_setting(connection, FINGERPRINT), config.key_file)
 
 

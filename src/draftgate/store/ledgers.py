@@ -10,7 +10,6 @@ from sqlalchemy import Connection, select
 from draftgate.core.budgets import EXHAUSTED, Ledger
 from draftgate.store import schema
 from draftgate.store.rows import Documents, Place
-from draftgate.store.wires import Row
 
 _NONCE = 12  # bytes
 _BLOCK = 256  # bytes. Or its length would tell how many digits an amount has
@@ -27,10 +26,10 @@ class Ledgers(Documents[Ledger]):
 
     def _encode(self, key: str, value: Ledger) -> dict[str, Any]:
         due_at = value.due_at
-        return super()._encode(key, value) | {"due_at": due_at and schema.to_column(due_at)}
-
-    def _decode(self, row: Row) -> Ledger | None:
-        return super()._decode(row[:-1])
+        return super()._encode(key, value) | {
+            "due_at": due_at and schema.to_column(due_at),
+            "drop_at": schema.to_column(value.drop_at),
+        }
 
     def _wrap(self, key: str, text: bytes) -> bytes:
         nonce, padded = secrets.token_bytes(_NONCE), text + b" " * (-len(text) % _BLOCK)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, bindparam, delete, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from draftgate.canonical import encode
 from draftgate.config.notifying import Topic
@@ -89,14 +89,6 @@ class Outbox(Rows[Notice]):
         )
         query = query.order_by(_outbox.failed_at.desc(), _outbox.id.desc()).limit(limit)
         return [one for one in self._each(self.place.connection.scalars(query)).values() if one]
-
-    def drop_old(self, now: datetime) -> None:
-        self.flush()
-        is_old = _outbox.drop_at <= schema.to_column(now)
-        self.place.connection.execute(
-            delete(schema.outbox).where(_outbox.tenant == self.place.tenant, is_old)
-        )
-        self._values, self._stored = {}, set()
 
     def _each(self, found: Iterable[str]) -> dict[str, Notice | None]:
         self.expect(ids := list(found))

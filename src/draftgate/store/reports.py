@@ -32,8 +32,9 @@ def openings(
     batch: Batch, actor: Actor, run_id: str, after: int, limit: int
 ) -> list[tuple[Entry, int]]:
     """Each action's first event and stored size, and the run's events that have no action."""
-    size = func.length(_actions.terms) + func.length(_actions.progress)
-    query = _openings(batch, actor, run_id).add_columns(size).where(_events.seq > after)
+    query = (
+        _openings(batch, actor, run_id).add_columns(schema.ACTION_SIZE).where(_events.seq > after)
+    )
     rows = batch.connection.execute(query.order_by(_events.seq).limit(limit))
     return [(Entry._make(row[:-1]), row[-1] or 0) for row in rows]
 

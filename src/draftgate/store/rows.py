@@ -3,12 +3,14 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable
+from datetime import datetime
 from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import msgspec
 from sqlalchemy import Connection, Table, delete, select
 
+from draftgate.store import schema
 from draftgate.store.key import Key
 from draftgate.store.statements import TENANT, Statement, in_keys, insert_all, update_all
 from draftgate.store.wires import Row, settle, wire_of
@@ -93,6 +95,14 @@ class Rows(Lookup[T]):
     def all(self) -> dict[str, T]:
         rows = self._sql.every.run(self.place.connection, {"of_tenant": self.place.tenant})
         return self._decode_all(rows)
+
+    def drop_old(self, now: datetime) -> None:
+        """For a table that has a `drop_at`."""
+        self.flush()
+        columns = self._table.c
+        is_old = columns.tenant == self.place.tenant, columns.drop_at <= schema.to_column(now)
+        self.place.connection.execute(delete(self._table).where(*is_old))
+        self._values, self._stored = {}, set()
 
     def flush(self) -> None:
         if not self._changed:
@@ -200,7 +210,7 @@ class Documents(Rows[T]):
         return {"document": document, "mac": mac}
 
     def _decode(self, row: Row) -> T | None:
-        tenant, key, document, mac = row
+        tenant, key, document, mac = row[:4]  # any others only help to find it
         if self.place.key.verifies(mac, self._table.name, tenant, key, document):
             value: T = self._decoder.decode(self._unwrap(key, document))
             return value

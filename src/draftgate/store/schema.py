@@ -1,6 +1,7 @@
 """The tables. Tenant leads every key, so that data can be sharded by it.
 
-A change here needs a migration, and `REVISION` moves with it.
+A change here needs a migration, and `REVISION` moves with it. So does a new member of a stored
+record, which an older draftgate would pass over: the revision is all that makes it stop.
 """
 
 from datetime import UTC, datetime, timedelta
@@ -15,6 +16,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    func,
     text,
 )
 
@@ -82,6 +84,8 @@ actions = Table(
     _sparse("actions_at_rest", "rests_since", "id", on="rests_since"),
 )
 
+ACTION_SIZE = func.length(actions.c.terms) + func.length(actions.c.progress)
+
 # `seq` has no gaps within a tenant, and follows the order of commits.
 events = Table(
     "events",
@@ -143,7 +147,10 @@ links = _documents("links")
 keyrings = _documents("keyrings")
 allowances = _documents("allowances")
 ledgers = _documents(
-    "ledgers", Column("due_at", Time), _sparse("ledgers_due", "due_at", on="due_at")
+    "ledgers",
+    Column("due_at", Time),
+    Column("drop_at", Time, nullable=False),
+    _sparse("ledgers_due", "due_at", on="due_at"),
 )
 grants = _documents("grants")
 pauses = _documents("pauses")

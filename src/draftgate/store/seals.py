@@ -39,9 +39,6 @@ class Heads(Documents[Head]):
     def _encode(self, key: str, value: Head) -> dict[str, Any]:
         return super()._encode(key, value) | {"size": value.size}
 
-    def _decode(self, row: Row) -> Head | None:
-        return super()._decode(row[:-1])
-
 
 class Tiles(Rows[bytes]):
     """They need no MAC: they only serve proofs, which are checked against a signed root."""

@@ -34,16 +34,20 @@ def make_ready(connection: Connection, key_file: Path) -> Key:
     """Do this in a transaction, so that a refusal leaves the database as it was."""
     if revision(connection) != schema.REVISION:
         migrate(connection)
-    if moved_to := get_setting(connection, MOVED_TO):
-        raise ConfigError(
-            f"This database has moved to {moved_to}. Set DRAFTGATE_DATABASE_URL to that one. "
-            "If both were served, one approval could run twice."
-        )
+    require_unmoved(connection)
     if get_setting(connection, ARRIVING):
         raise ConfigError(
             "A `draftgate db copy` to this database was cut short. Run it again, from SQLite."
         )
     return _bind_key(connection, key_file)
+
+
+def require_unmoved(connection: Connection) -> None:
+    if moved_to := get_setting(connection, MOVED_TO):
+        raise ConfigError(
+            f"This database has moved to {moved_to}. Set DRAFTGATE_DATABASE_URL to that one. "
+            "If both were served, one approval could run twice."
+        )
 
 
 @contextmanager
@@ -71,7 +75,7 @@ def migrate(connection: Connection, to: str = "head") -> None:
     except CommandError:
         raise ConfigError(
             f"The database is at revision {revision(connection) or to}, which this draftgate does "
-            "not know. It belongs to a newer draftgate, or to another program."
+            "not know. Use the newer draftgate that wrote it, unless it is another program's."
         ) from None
 
 

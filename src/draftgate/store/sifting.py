@@ -18,7 +18,6 @@ AT_ONCE = 128
 _BYTES_AT_ONCE = 8 * 1024 * 1024  # of records, though always one
 
 _actions = schema.actions.c
-_SIZE = func.length(_actions.terms) + func.length(_actions.progress)
 
 Sizes = dict[str, int]
 """By the id of each action."""
@@ -65,7 +64,7 @@ def at_rest(
 ) -> list[tuple[int, str, str, int]]:
     """Since when, id, tenant and size, for the actions that retention must look at, in order."""
     place = (_actions.rests_since, _actions.id)
-    query = select(*place, _actions.tenant, _SIZE).where(
+    query = select(*place, _actions.tenant, schema.ACTION_SIZE).where(
         _actions.rests_since.between(after[0], schema.to_column(before)), tuple_(*place) > after
     )
     rows = connection.execute(query.order_by(*place).limit(AT_ONCE))
@@ -73,7 +72,7 @@ def at_rest(
 
 
 def _page(batch: Batch, after: str, *conditions: ColumnElement[bool]) -> Sizes:
-    query = select(_actions.id, _SIZE).where(
+    query = select(_actions.id, schema.ACTION_SIZE).where(
         _actions.tenant == batch.tenant, _actions.id > after, *conditions
     )
     rows = batch.connection.execute(query.order_by(_actions.id).limit(AT_ONCE))

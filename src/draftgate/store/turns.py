@@ -19,7 +19,8 @@ class FileTurn:
 
     def __enter__(self) -> None:
         deadline = time.monotonic() + self._patience
-        self._threads.acquire()
+        if not self._threads.acquire(timeout=self._patience):
+            raise TimeoutError("other work, such as a wipe, keeps the database locked")
         while not lock_descriptor(self._descriptor, blocking=False):
             if time.monotonic() > deadline:
                 self._threads.release()

@@ -90,7 +90,8 @@ def upgrade() -> None:
     for name in ("calls", "locks"):
         _create_keyed(name, sa.Column("action_id", Name, nullable=False))
     op.create_index("calls_by_action", "calls", ["tenant", "action_id"])
-    _create_documents("ledgers", sa.Column("due_at", sa.BigInteger))
+    drop_at = sa.Column("drop_at", sa.BigInteger, nullable=False)
+    _create_documents("ledgers", sa.Column("due_at", sa.BigInteger), drop_at)
     op.create_index("ledgers_due", "ledgers", ["due_at"], sqlite_where=due, postgresql_where=due)
     people = ("principals", "tokens", "links", "keyrings")
     shared = ("nodes", "rules", "turns")
