@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from contextlib import asynccontextmanager, closing, suppress
 
 import httpx2
 import pytest
@@ -28,7 +29,7 @@ from mcp import MCPError, types
 from world import ADMIN, AGENT
 
 from draftgate import Draft, tool
-from draftgate.mcp import deliveries
+from draftgate.mcp import deliveries, receipts
 
 
 @eras
@@ -114,6 +115,74 @@ async def test_each_delivered_call_of_an_allowed_write_is_a_new_write(world, ban
     async with mcp_client(world) as client:
         results = [await client.call_tool("pay", PAY) for _ in range(20)]
     assert [result.structured_content["entries"] for result in results] == [*range(1, 21)]
+
+
+@asynccontextmanager
+async def losing_answers(world, count):
+    """A network in front of the gateway, which hangs up in place of passing on these answers."""
+    url, losses = world.gateway.url, iter(range(count))
+
+    async def carry(reader, writer, may_lose):
+        with closing(writer), suppress(ConnectionError):
+            while data := await reader.read(2**16):
+                if may_lose and b"dev.draftgate/action" in data and next(losses, None) is not None:
+                    return
+                writer.write(data)
+
+    async def link(from_client, to_client):
+        from_gateway, to_gateway = await asyncio.open_connection("127.0.0.1", httpx2.URL(url).port)
+        await asyncio.gather(
+            carry(from_client, to_gateway, False), carry(from_gateway, to_client, True)
+        )
+
+    with closing(await asyncio.start_server(link, "127.0.0.1", 0)) as network:
+        world.gateway.url = f"http://127.0.0.1:{network.sockets[0].getsockname()[1]}"
+        yield
+        world.gateway.url = url
+
+
+@eras
+async def test_lost_answers_and_their_retries_write_once_and_a_repeat_still_works(
+    world, sent, mode
+):
+    async with losing_answers(world, 2):
+        for _ in range(2):
+            with pytest.raises((MCPError, ExceptionGroup)):
+                async with mcp_client(world, mode) as client:
+                    await client.call_tool("pay", {"size": 1})
+        async with mcp_client(world, mode) as client:
+            told = await client.call_tool("pay", {"size": 1})
+            assert (said(told)[:12], sent) == ("ALREADY DONE", [1])
+            assert said(await client.call_tool("pay", {"size": 1})) == "x"
+    assert sent == [1, 1]
+
+
+PROXIED = {"X-Forwarded-For": "127.0.0.1"}
+
+
+async def test_a_proxy_s_connection_is_no_receipt_and_naming_the_action_is(world, sent):
+    async with mcp_client(world, headers=PROXIED) as client:
+        first, *retries = [await client.call_tool("pay", {"size": 1}) for _ in range(3)]
+        assert ([said(one)[:12] for one in retries], sent) == (["ALREADY DONE"] * 2, [1])
+        await client.call_tool("draftgate_wait", {"action_id": action_of(first)["id"]})
+        assert said(await client.call_tool("pay", {"size": 1})) == "x"
+    assert sent == [1, 1]
+
+
+async def test_a_handshake_client_s_receipt_passes_a_proxy(world, sent):
+    async with mcp_client(world, "legacy", headers=PROXIED) as client:
+        assert [said(await client.call_tool("pay", {"size": 1})) for _ in range(10)] == ["x"] * 10
+    assert len(sent) == 10
+
+
+async def test_with_no_receipt_the_call_is_new_once_it_is_too_late_for_a_retry(
+    world, sent, monkeypatch
+):
+    monkeypatch.setattr(receipts, "_LAST_RETRY", 0)
+    async with mcp_client(world, headers=PROXIED) as client:
+        for _ in range(2):
+            await client.call_tool("pay", {"size": 1})
+    assert sent == [1, 1]
 
 
 async def test_a_call_id_names_one_action_for_good(world, bank, serve):

@@ -15,8 +15,9 @@ from draftgate.core.people import Caller
 from draftgate.errors import Problem, UnknownTool
 from draftgate.gateway import Gateway
 from draftgate.mcp import shapes
+from draftgate.mcp.deliveries import Deliveries
 from draftgate.mcp.exchanges import Answer, Exchange
-from draftgate.mcp.visits import given_id, visit_of
+from draftgate.mcp.visits import Visit, given_id, visit_of
 from draftgate.names import CANCEL, PREVIEW, WAIT
 from draftgate.states import State
 from draftgate.tools.schemas import InputSchema
@@ -60,8 +61,8 @@ _SCHEMAS = {tool["name"]: InputSchema(tool["inputSchema"]) for tool in OWN_TOOLS
 
 
 class Calls:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
+    def __init__(self, gateway: Gateway, deliveries: Deliveries) -> None:
+        self._gateway, self._deliveries = gateway, deliveries
         self._hold = gateway.config.mcp.hold.total_seconds()
         self._longest_wait = gateway.config.limits.wait.total_seconds()
         self._own: dict[str, Callable[..., Awaitable[Answer]]] = {
@@ -102,18 +103,20 @@ class Calls:
             wait=min(_FIRST_TICK, self._hold, self._longest_wait),
         )
         has_joined = action.replayed and call_id is None and action.effect != "read"
-        is_stale = has_joined and await self._is_stale(caller, action)
+        would_mislead = has_joined and await self._would_mislead(visit_of(context), action)
         action = await self._held(exchange, caller, action, deadline)
         if has_joined and not action.in_progress and not action.amendment:
-            return Answer(shapes.joined(action, is_stale), action)
+            return Answer(shapes.joined(action, would_mislead), action)
         return Answer(shapes.outcome(action), action)
 
-    async def _is_stale(self, caller: Caller, action: ActionView) -> bool:
-        """Whether its result may no longer be true of the target."""
+    async def _would_mislead(self, visit: Visit, action: ActionView) -> bool:
+        """Whether its result may pass for a second write's, or no longer be true of the target."""
+        if self._deliveries.may_have_arrived(visit, action):
+            return True
         if action.finished_at and self._gateway.clock() - action.finished_at > _STILL_A_RETRY:
             return True
         is_verified = action.state is State.COMPLETED
-        return is_verified and not await self._gateway.still_shows(caller, action.id)
+        return is_verified and not await self._gateway.still_shows(visit.caller, action.id)
 
     async def _wait(self, exchange: Exchange, caller: Caller, action_id: str) -> Answer:
         deadline = time.monotonic() + self._hold

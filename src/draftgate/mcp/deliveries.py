@@ -6,14 +6,18 @@ repeat collect the old outcome once, with a note that says so. So every doubt co
 
 import time
 from collections import OrderedDict
+from functools import partial
 from typing import NamedTuple
 
 from mcp import types
 
 from draftgate.canonical import JsonObject, encode
 from draftgate.gateway import Gateway
-from draftgate.mcp.visits import Context, is_modern, visit_of
-from draftgate.states import State
+from draftgate.mcp.receipts import Receipts
+from draftgate.mcp.visits import Context, Visit, is_modern, visit_of
+from draftgate.names import WAIT
+from draftgate.states import HAS_RUN, State
+from draftgate.upstreams.answers import asks_for_input
 from draftgate.views import ActionView
 
 LARGEST_EVENT = 1_000_000  # bytes. The Python SDK's client refuses a server-sent event of 1 MiB.
@@ -35,6 +39,7 @@ class _Sent(NamedTuple):
 class Deliveries:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
+        self.receipts = Receipts()
         self._sent: OrderedDict[tuple[str, object], _Sent] = OrderedDict()  # by session and request
 
     def sending(
@@ -46,28 +51,51 @@ class Deliveries:
         patience = _SILENT_AFTER if action.required else _SILENT_AFTER_IF_UNREVIEWED
         if held > patience and _gives_up_silently(context):
             return
-        if not visit.sends_receipts and len(encode(result)) > LARGEST_EVENT:
+        size = 0 if visit.is_bridged else len(encode(result))
+        if size > LARGEST_EVENT:
             return
+        sent = _Sent(action.tenant, action.id, action.state, now)
         if visit.session:
             while self._sent and next(iter(self._sent.values())).at < now - _REMEMBERED:
                 self._sent.popitem(last=False)
-            sent = _Sent(action.tenant, action.id, action.state, now)
             self._sent[visit.session, context.request_id] = sent
-        if not visit.sends_receipts:
+        if visit.is_bridged:
+            return
+        # An agent that names the action knows of it, and one that is asked for input calls again.
+        is_named = (context.params or {}).get("name") == WAIT
+        if _could_double(action) and not (is_named or asks_for_input(result)):
+            self.receipts.expect(visit, action.id, size, partial(self._deliver, sent))
+        else:
             self.told(action)
 
     def told(self, action: ActionView) -> None:
-        self._gateway.deliver(action.tenant, action.id, action.state)
+        self._deliver(_Sent(action.tenant, action.id, action.state, time.monotonic()))
+
+    def may_have_arrived(self, visit: Visit, action: ActionView) -> bool:
+        """Whether the same call again may be a deliberate repeat, for all that is known."""
+        # Through a proxy, a modern client may have had its answer from another node.
+        is_elsewhere = not (visit.session or visit.connection) and _could_double(action)
+        return is_elsewhere or action.id in self.receipts
 
     def receipt(self, session: str, request_id: object) -> None:
         """The stdio bridge has the answer, and its client is still waiting for it."""
         if sent := self._sent.get((session, request_id)):
-            self._gateway.deliver(sent.tenant, sent.action_id, sent.state)
+            self._deliver(sent)
 
     async def cancelled(self, context: Context, params: types.CancelledNotificationParams) -> None:
         sent = self._sent.pop((visit_of(context).session or "", params.request_id), None)
         if sent and time.monotonic() - sent.at < _CROSSING:
-            self._gateway.deliver(sent.tenant, sent.action_id, sent.state, has_arrived=False)
+            self._deliver(sent, has_arrived=False)
+
+    def _deliver(self, sent: _Sent, has_arrived: bool = True) -> None:
+        self.receipts.forget(sent.action_id)
+        self._gateway.deliver(sent.tenant, sent.action_id, sent.state, has_arrived)
+
+
+def _could_double(action: ActionView) -> bool:
+    """Whether a retry, taken for a new call, would write again with nobody asked."""
+    has_written = action.state in HAS_RUN and not action.erred
+    return has_written and action.call_id is None and not action.approvals
 
 
 def _gives_up_silently(context: Context) -> bool:

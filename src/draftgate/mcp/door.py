@@ -2,14 +2,15 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Hashable
 from contextlib import suppress
+from functools import partial
 
 from mcp import types
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from starlette.datastructures import MutableHeaders
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -25,6 +26,8 @@ from draftgate.mcp.sockets import serve_socket
 from draftgate.mcp.visits import SCOPE_KEY, Visit
 
 _LOOPBACK = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
+_OF_A_PROXY = ("forwarded", "via", "x-forwarded-for", "x-forwarded-proto", "x-real-ip")
+_PING = b'event: message\r\ndata: {"jsonrpc":"2.0","id":"%b","method":"ping"}\r\n\r\n'
 
 
 class Door:
@@ -54,8 +57,17 @@ class Door:
 
         body = await read_body(Request(scope, receive), gateway.config.limits.body_bytes)
         request, session = _Received(body, receive), headers.get("mcp-session-id")
-        scope[SCOPE_KEY] = Visit(caller, headers, body, session, lambda: request.is_gone)
         scope["user"] = _as_user(caller)
+        scope[SCOPE_KEY] = visit = Visit(
+            caller,
+            headers,
+            body,
+            session,
+            lambda: request.is_gone,
+            connection=_connection(caller, scope, headers),
+            ping=request.ping,
+        )
+        await room.server.deliveries.receipts.hear(visit)
         return request.serve(room.sessions.handle_request, scope, send)
 
     def _check_origin(self, origin: str | None) -> None:
@@ -97,11 +109,15 @@ class _Received:
     def __init__(self, body: bytes, receive: Receive) -> None:
         self._unread: list[Message] = [{"type": "http.request", "body": body}]
         self._receive = receive
+        self._ping = b""
         self.is_gone = False
+
+    def ping(self, id: str) -> None:
+        self._ping = _PING % id.encode()
 
     async def serve(self, app: ASGIApp, scope: Scope, send: Send) -> None:
         try:
-            await app(scope, self._read, send)
+            await app(scope, self._read, partial(self._write, send))
         finally:
             self.is_gone = True  # a server that is stopping ends streams that have no answer yet
 
@@ -109,6 +125,18 @@ class _Received:
         message = self._unread.pop() if self._unread else await self._receive()
         self.is_gone = self.is_gone or message["type"] == "http.disconnect"
         return message
+
+    async def _write(self, send: Send, message: Message) -> None:
+        """The ping comes first, for a client reads no further than the answer."""
+        event = message.get("body", b"")
+        if self._ping and event.startswith(b"event:") and b'"result":' in event:
+            message = {**message, "body": self._ping + event}
+        await send(message)
+
+
+def _connection(caller: Caller, scope: Scope, headers: Headers) -> Hashable:
+    is_own = scope["http_version"] == "1.1" and not any(name in headers for name in _OF_A_PROXY)
+    return (caller.name, *scope["client"]) if is_own and scope.get("client") else None
 
 
 def _with_retry_after(send: Send) -> Send:

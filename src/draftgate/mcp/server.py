@@ -39,8 +39,8 @@ class TenantServer(Server[Any]):
         self._relay = upstreams.relay(tenant) if upstreams else Relay([])
         bus = upstreams.events[tenant] if upstreams else InMemorySubscriptionBus()
         gateway.on_other_tools[tenant].append(lambda: bus.publish(ToolsListChanged()))
-        self._calls, self._changes = Calls(gateway), Changes(bus, self._relay)
         self.deliveries = Deliveries(gateway)
+        self._calls, self._changes = Calls(gateway, self.deliveries), Changes(bus, self._relay)
         self._exchanges = Exchanges(self.deliveries, _explain)
         self.wound_down = asyncio.Event()
         super().__init__(

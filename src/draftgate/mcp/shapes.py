@@ -63,13 +63,13 @@ def outcome(action: ActionView) -> JsonObject | MCPError:
     return about(action, _as_amended(action, result))
 
 
-def joined(action: ActionView, is_stale: bool) -> JsonObject | MCPError:
+def joined(action: ActionView, would_mislead: bool) -> JsonObject | MCPError:
     """The outcome for a call that did not itself begin the action, and cannot know that."""
     told = outcome(action)
     # Some clients show a model only `structuredContent`, where no note can go. So a result that
     # would mislead without one, or that may not arrive at all, is not given.
     has_result = action.state in HAS_RUN and not action.erased_at
-    if has_result and (is_stale or len(encode(action.result)) > LARGEST_EVENT // 3):
+    if has_result and (would_mislead or len(encode(action.result)) > LARGEST_EVENT // 3):
         return about(action, text(wording.already_done(action), is_error=True))
     if isinstance(told, MCPError) or action.erred or "content" not in told:
         return told

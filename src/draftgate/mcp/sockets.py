@@ -101,7 +101,7 @@ class _Socket:
         caller = await self._gateway.tokens.authenticate_agent(self._secret, person)
         message = types.jsonrpc_message_adapter.validate_json(body, by_name=False)
         visit = Visit(
-            caller, self._socket.headers, body, self._session, self._is_gone, sends_receipts=True
+            caller, self._socket.headers, body, self._session, self._is_gone, is_bridged=True
         )
         return SessionMessage(message, ServerMessageMetadata(request_context=visit))
 

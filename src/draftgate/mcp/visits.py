@@ -1,6 +1,6 @@
 """What a handler knows of a message beyond what the SDK has parsed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,7 +24,12 @@ class Visit:
     """What the messages of one client share, in the handshake revisions."""
     is_gone: Callable[[], bool]
     """Whether the client is known not to be waiting for the answer."""
-    sends_receipts: bool = False
+    is_bridged: bool = False
+    """Whether it came through `draftgate mcp`, which confirms each answer."""
+    connection: Hashable = None
+    """Names an HTTP connection that is the client's own, and carries one request at a time."""
+    ping: Callable[[str], None] | None = None
+    """Has a ping with this id sent in one piece with the answer."""
 
     def arguments(self) -> Any:
         """The SDK would keep the last of two equal keys, take NaN, and round long numbers."""

@@ -59,8 +59,8 @@ def already_done(action: ActionView) -> str:
         f"ALREADY DONE: an identical {action.tool} call, made at {when(action.created_at)}, has "
         f"run.{erred} Nothing was run again just now, and the target may have changed since.\n"
         f"{reference(action)}\n"
-        f"Next: {how_to_wait(action)} if you need that result. If you want it done a second "
-        "time, make this call again."
+        f"Next: {how_to_wait(action)} to get that result. Only if you want it done a second "
+        "time, make this call again after that."
     )
 
 
