@@ -300,6 +300,16 @@ async def test_a_replacement_loses_the_description_that_was_about_other_values(w
     assert claim.params == changed
 
 
+async def test_a_replacement_is_held_to_the_state_that_its_agent_saw(world):
+    action = await proposed(world, description=Description(state={"balance": 0}))
+    for amount in (50, 40):
+        changed = INPUT | {"amount": amount}
+        action = await world.gateway.amend(CLERK, action.id, changed, digest=action.digest)
+    await world.approve(action)
+    with pytest.raises(errors.StateChanged):
+        await world.gateway.claim(AGENT, action.id, key=KEY, state={"balance": 500})
+
+
 async def test_people_are_told_whose_word_it_is_and_a_diff_hides_no_parameter(world, visit):
     script = "".join(f"echo {line}\n" for line in range(200)).replace("echo 100", "rm -rf data")
     framing = Description("Tidy up", [Change("script", script + "echo done\n", script)])

@@ -191,4 +191,6 @@ def _as_first_proposed(terms: Terms, input: JsonObject) -> Proposed:
         terms.execute,
         terms.names_run,
         terms.until_delivered,
+        # An agent's summary and changes were about other values. The state that it saw must hold.
+        description={"state": terms.observed} if terms.by_agent else None,
     )

@@ -13,10 +13,10 @@ from draftgate.core.action import Action
 from draftgate.core.commands import Renew, Take, TimeOut
 from draftgate.core.drafts import Drafted
 from draftgate.core.people import Caller
-from draftgate.errors import DraftRefused, Forbidden, InvalidInput, NotFinished, NotFound, Problem
+from draftgate.errors import Forbidden, NotFinished, NotFound, Problem
 from draftgate.gateway import intake
 from draftgate.gateway.applying import apply, stored
-from draftgate.gateway.drafting import draft, proposal_of
+from draftgate.gateway.drafting import draft_again
 from draftgate.gateway.performing import reported
 from draftgate.gateway.presenting import action_view
 from draftgate.gateway.proposals import Answer
@@ -122,16 +122,11 @@ class Claiming(Reading):
         return action_view(action, actor, self.clock(), self.url)
 
     async def _draft_again(self, action: Action, state: JsonObject) -> Drafted | str:
-        terms = action.terms
-        served = self._catalog.find(terms.tenant, terms.tool)
+        served = self._catalog.find(action.terms.tenant, action.terms.tool)
         if served is None or not served.tool.spec.by_agent:
             return "The tool has changed."
-        try:
-            fresh = await draft(served.tool, terms.input, proposal_of(terms))
-        except (DraftRefused, InvalidInput) as refusal:
-            return f"Drafting again was refused ({refusal.detail})."
-        # A replacement was approved with no description, and so with no state to hold it to.
-        return described(fresh, {"state": {} if terms.replaces else state})
+        fresh = await draft_again(served.tool, action.terms)
+        return fresh if isinstance(fresh, str) else described(fresh, {"state": state})
 
     def _timeout(self, action: Action) -> float:
         served = self._catalog.find(action.terms.tenant, action.terms.tool)

@@ -39,6 +39,17 @@ async def draft(
     return drafted
 
 
+async def draft_again(tool: Tool, terms: Terms) -> Drafted | str:
+    """The draft for the last check before a write, or why there is none."""
+    # With no draft step the parameters are the input, defaults such as a new id included.
+    input = terms.input if tool.spec.has_draft_step else terms.params
+    try:
+        # While people decided, the tool may have been redefined without a word.
+        return await draft(tool, input, proposal_of(terms), refresh=bool(terms.required))
+    except (DraftRefused, InvalidInput) as refusal:
+        return f"Drafting again was refused ({refusal.detail})."
+
+
 async def _draft(tool: Tool, input: JsonObject, proposal: Proposal, refresh: bool) -> Drafted:
     try:
         if refresh:
@@ -54,12 +65,8 @@ async def _draft(tool: Tool, input: JsonObject, proposal: Proposal, refresh: boo
     except FAULTS as error:
         if (task := asyncio.current_task()) and task.cancelling():
             raise  # this is our own cancellation, not one that the step let escape
-        step, tenant, run_id = (
-            f"The draft step of {tool.spec.name}",
-            proposal.tenant,
-            proposal.run_id,
-        )
-        sentence = report(step, error, tenant=tenant, run_id=run_id)
+        step = f"The draft step of {tool.spec.name}"
+        sentence = report(step, error, tenant=proposal.tenant, run_id=proposal.run_id)
         raise Unavailable(
             f"{sentence} Nothing was written. The gateway's log says where.", step="draft"
         ) from error

@@ -37,10 +37,10 @@ from draftgate.core.commands import (
 )
 from draftgate.core.drafts import Drafted
 from draftgate.core.tagging import tagged
-from draftgate.errors import DraftRefused, InvalidInput, Unavailable
+from draftgate.errors import Unavailable
 from draftgate.gateway import grants
 from draftgate.gateway.applying import apply, people_behind
-from draftgate.gateway.drafting import draft, draft_in_place, proposal_of
+from draftgate.gateway.drafting import draft_again, draft_in_place
 from draftgate.gateway.nodes import ThisNode
 from draftgate.gateway.pauses import is_held
 from draftgate.gateway.performing import perform
@@ -87,6 +87,8 @@ class Executor:
         self.monitor = monitor
         self._lease = config.execution.lease
         self._attempts: dict[tuple[str, int], _Attempt] = {}  # by action id and attempt number
+        # Taken on in a transaction that has not been announced, and perhaps never will be.
+        self._unstarted: dict[tuple[str, int], Action] = {}
         self._early: set[asyncio.Task[Outcome]] = set()
         self.slots = Slots(config.limits.backlog, self._call_next)
         self.is_claiming = True
@@ -147,6 +149,7 @@ class Executor:
     def take_on(self, batch: Batch, action: Action, early: EarlyRead | None = None) -> None:
         """Make the attempt that this batch has leased to this node, once that is committed."""
         batch.claims[action.terms.tool] += 1
+        self._unstarted[action.id, action.attempt] = action
         batch.follow_ups.append(partial(self._spawn, action, early))
 
     def hand_over(self, batch: Batch) -> None:
@@ -221,6 +224,29 @@ class Executor:
         due = [attempt for attempt in self._attempts.values() if attempt.renew_at <= now]
         await asyncio.gather(*(self._renew(attempt, now) for attempt in due))
 
+    async def report_unsent(self) -> None:
+        """Fail each write whose intent was committed after this node had given the commit up.
+
+        Left alone it would become `unknown`, for only this node knows that nothing was sent.
+        """
+        if not (suspects := self._unstarted.copy()):
+            return
+        await self._store.writer.current_batch()  # which starts those that were only on their way
+        for key, taken in suspects.items():
+            if self._unstarted.get(key) is taken:
+                await self._store.write(taken.terms.tenant, partial(self._fail_unsent, taken))
+            if self._unstarted.get(key) is taken:
+                self._unstarted.pop(key, None)
+
+    def _fail_unsent(self, taken: Action, batch: Batch) -> None:
+        action = batch.actions.get(taken.id)
+        # If it was rolled back, this node or another may since have made the same attempt.
+        is_latest = self._unstarted.get((taken.id, taken.attempt)) is taken
+        is_ours = action and (action.node, action.attempt) == (self._node.id, taken.attempt)
+        # A read may have had its head start, and a resend's first attempt is still in doubt.
+        if action and is_latest and is_ours and not (action.is_read or action.resends):
+            apply(batch, action, Finish(taken.attempt, _NOT_SENT))
+
     @property
     def is_busy(self) -> bool:
         return bool(self._attempts)
@@ -245,6 +271,7 @@ class Executor:
     def _spawn(self, action: Action, early: EarlyRead | None) -> None:
         key, task = (action.id, action.attempt), asyncio.create_task(self._attempt(action, early))
         self._attempts[key] = _Attempt(action, task, self._store.clock() + self._lease / 3)
+        self._unstarted.pop(key, None)
         self.slots.take(action.terms.tool)
 
         def end(_: object) -> None:
@@ -317,14 +344,7 @@ class Executor:
             raise Unavailable(f"Upstream {terms.upstream} is down.")
         if served is None or served.tool.spec.version != terms.tool_version:
             return "The tool has changed."
-        # With no draft step the parameters are the input, defaults such as a new id included.
-        input = terms.input if served.tool.spec.has_draft_step else terms.params
-        tool = self.monitor.watched(served.tool, action)
-        try:
-            # While people decided, the tool may have been redefined without a word.
-            return await draft(tool, input, proposal_of(terms), refresh=bool(terms.required))
-        except (DraftRefused, InvalidInput) as refusal:
-            return f"Drafting again was refused ({refusal.detail})."
+        return await draft_again(self.monitor.watched(served.tool, action), terms)
 
     async def _perform(self, action: Action, served: Served | None) -> Outcome:
         # A node that was held up past its lease no longer has what it checked.
@@ -355,8 +375,8 @@ class Executor:
             if current := batch.actions.get(action.id):
                 apply(batch, current, command)
 
-        terms = action.terms
-        await self._store.write(terms.tenant, job, actions=[terms.id], locks=terms.locks)
+        locks = () if isinstance(command, Renew) else action.terms.locks
+        await self._store.write(action.terms.tenant, job, actions=[action.id], locks=locks)
 
 
 def _hold_up(batch: Batch, action: Action) -> Hold | Queue | None:

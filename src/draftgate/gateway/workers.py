@@ -61,6 +61,7 @@ class Workers:
 
     async def sweep(self) -> None:
         """Record expiries, give up on dead workers, take on what is ready, and look into doubts."""
+        await self._executor.report_unsent()
         store, now, after = self._store, self._store.clock(), (-1, "")
         while due := await store.query(partial(searches.due, now=now, after=after, limit=_AT_ONCE)):
             jobs = (
@@ -114,6 +115,7 @@ class Workers:
             try:
                 await self._notifier.stop()  # first, for leaving hands its channels to other nodes
                 with suppress(Unavailable):
+                    await self._executor.report_unsent()
                     await self.sealer.seal()
                 await self._sinks.stop()
             finally:
