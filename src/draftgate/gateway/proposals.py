@@ -11,7 +11,6 @@
 """
 
 from collections.abc import Awaitable
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -59,9 +58,9 @@ from draftgate.tools.catalog import Catalog, Served
 
 class _Arrival(NamedTuple):
     actor: Actor
-    earlier: Action | None = None
+    earlier: Action | None
     """The action that answers this very input."""
-    found: str | None = None
+    found: str | None
     """The id that the input stands for, whether or not that still answers it."""
 
 
@@ -101,9 +100,21 @@ class Proposals:
 
     async def propose(self, call: Proposed, is_awaited: bool) -> Answer:
         caller, key = call.caller, self._call_key(call)
-        if candidate := await self._draft_unseen(call, key):
-            return await self._submit(candidate)
-        actor, earlier, found = await self._look_up(call, key)
+        # The look-up only spares a replay its draft, for `_admit` checks all of it again. A plain
+        # write costs less to draft than to look up, and a read is seldom a replay.
+        served = self._catalog.find(caller.tenant, call.tool)
+        is_read = served is not None and served.tool.spec.effect == "read"
+        if served and not is_read and is_plain(served.tool) and not call.until_delivered:
+            try:
+                candidate = await self.draft(call, presumed(caller), key)
+            except Problem:
+                pass  # which a stranger or a replay must not be given
+            else:
+                return await self._submit(candidate)
+        if is_read and isinstance(caller, Identified):
+            actor, earlier, found = caller.actor, None, None
+        else:
+            actor, earlier, found = await self._look_up(call, key)
         if earlier is None:
             candidate = await self.draft(call, actor, key, found)
             spec = candidate.served.tool.spec
@@ -149,15 +160,6 @@ class Proposals:
         purpose = "undelivered call" if call.until_delivered else "call"
         return self._store.key.tag(purpose, *who, call.run_id if call.names_run else "", *parts)
 
-    async def _draft_unseen(self, call: Proposed, key: str) -> Candidate | None:
-        """A plain write costs less to draft than to look up, and `_admit` checks all the rest."""
-        served = self._catalog.find(call.caller.tenant, call.tool)
-        is_write = served and served.tool.spec.effect != "read"
-        if served and is_write and is_plain(served.tool) and not call.until_delivered:
-            with suppress(Problem):  # which a stranger or a replay must not be given
-                return await self.draft(call, presumed(call.caller), key)
-        return None
-
     def _submit(self, candidate: Candidate) -> Awaitable[Answer]:
         people = principal_keys(caller := candidate.call.caller)
         return self._store.write(
@@ -172,9 +174,6 @@ class Proposals:
 
     async def _look_up(self, call: Proposed, key: str) -> _Arrival:
         caller, store = call.caller, self._store
-        served = self._catalog.find(caller.tenant, call.tool)
-        if isinstance(caller, Identified) and served and served.tool.spec.effect == "read":
-            return _Arrival(caller.actor)  # a read is seldom a replay, and `_admit` finds one
 
         def look(batch: Batch) -> _Arrival:
             actor = actor_of(batch, caller)
