@@ -24,6 +24,7 @@ from world import AUDITOR, FINANCE_1, RULES
 from draftgate.audit.exports import verify_export
 from draftgate.audit.leaves import Leaf, may_follow, phase_of
 from draftgate.audit.reports import Trust
+from draftgate.audit.sealing import Sealer
 from draftgate.core.transitions import TABLE
 from draftgate.errors import RecordAltered, Unproven
 from draftgate.store import entries
@@ -346,3 +347,43 @@ async def test_sealing_that_has_stopped_has_an_exit_code_of_its_own(world):
     assert await verify(world) == (3, [("sealing_stopped", size + 1)])
     await run(world, "audit", "checkpoint")
     assert await verify(world) == (0, [])
+
+
+@pytest.mark.parametrize("tile", ["0/0", "0/1", "0/2", "1/0"])
+async def test_damaged_hashes_fail_an_export_until_they_are_repaired(world, tile):
+    await world.restart(BY_HAND + RULES)
+    action = await world.approve(await world.refund())
+    await record(world, 600)
+    await world.gateway.seal()
+    [(hashes,)] = world.sql("SELECT hashes FROM tiles WHERE key = :tile", tile=tile)
+    damaged = hashes[:-1] + bytes([hashes[-1] ^ 1])
+    world.sql("UPDATE tiles SET hashes = :damaged WHERE key = :tile", tile=tile, damaged=damaged)
+    with pytest.raises(Unproven, match="stored hashes"):
+        await run(world, "audit", "export")
+
+    sealer = Sealer(world.gateway.store)
+    assert [await sealer.repair("default") for _ in range(2)] == [1, 0]
+    assert await verify(world) == (0, [])
+    export, key = await saved(world, "log", "audit", "export"), str((await keys(world))[0])
+    assert await verify(world, export, "--key", key) == (0, [])
+    assert await world.gateway.receipt(AUDITOR, action.id)
+
+
+async def test_hashes_are_never_repaired_to_fit_a_changed_event(world):
+    await world.gateway.seal()
+    before = world.sql("SELECT hashes FROM tiles")
+    world.sql("UPDATE events SET actor = 'intern' WHERE seq = 2")
+    with pytest.raises(Unproven, match="nothing was repaired"):
+        await Sealer(world.gateway.store).repair("default")
+    assert world.sql("SELECT hashes FROM tiles") == before
+
+
+async def test_a_file_of_a_later_release_is_not_called_false(world):
+    action, key = await world.refund(), str((await keys(world))[0])
+    export = await saved(world, "log", "audit", "export")
+    receipt = await saved(world, "receipt", "receipt", "create", action.id)
+    for file, group in ((export, "audit"), (receipt, "receipt")):
+        file.write_text(file.read_text().replace('@v1"', '@v2","new":1', 1))
+        done = await run(world, group, "verify", file, "--key", key)
+        assert done.exit_code and "@v2, of a later release" in done.output
+    assert await verify(world, export, "--key", key) == (2, [])

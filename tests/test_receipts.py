@@ -12,7 +12,8 @@ from world import ADMIN, AGENT, AUDITOR, CLERK, FINANCE_1, FINANCE_2, INTERN, RU
 from draftgate import AsyncClient, Caller, errors, tool
 from draftgate.audit.answers import answer
 from draftgate.audit.assertions import verify_again
-from draftgate.audit.receipts import FORMAT, Checklist, read_receipt
+from draftgate.audit.formats import RECEIPT
+from draftgate.audit.receipts import Checklist, read_receipt
 from draftgate.audit.sealing import signer_of
 from draftgate.core.passkeys import Signature
 
@@ -112,7 +113,9 @@ async def test_what_is_true_of_another_action_is_refused_even_if_the_gateway_sig
 
     def step(**changes):
         forged = replace(ours, **changes)
-        return failing_step(replace(forged, statement=signer.vouch(FORMAT, forged.digest)), trusted)
+        return failing_step(
+            replace(forged, statement=signer.vouch(RECEIPT, forged.digest)), trusted
+        )
 
     assert step() is None
     for at, (mine, true) in enumerate(zip(ours.events, theirs.events, strict=True)):

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from hashlib import sha256
 
 from draftgate.audit import merkle, reading
-from draftgate.audit.exports import FORMAT, Closing, Opening, line_of
+from draftgate.audit.exports import Closing, Opening, line_of
+from draftgate.audit.formats import EXPORT
 from draftgate.audit.leaves import PROPOSED
+from draftgate.audit.merkle import Edge
 from draftgate.audit.reports import Progress
 from draftgate.audit.sealing import sealed_head, signer_of
 from draftgate.canonical import encode
@@ -33,11 +35,13 @@ class Export:
     def lines(self) -> Iterator[bytes]:
         """Several at a time, with their ends."""
         head, leaves = self._head, sha256()
-        opening = Opening(FORMAT, self._wanted.stated, head.checkpoint)
+        opening = Opening(EXPORT, self._wanted.stated, head.checkpoint)
         yield encode(opening) + b"\n"
         tree = reading.tree_of(self._history, self._tenant)
         prove = merkle.rising_proofs(tree.hash_of, head.size)
         for page in self._pages(self._wanted):
+            if not tree.is_sound(Edge(head.size, head.peaks), (row.seq - 1 for row, _ in page)):
+                self._damage = self._damage or "The stored hashes that give proofs are damaged"
             lines = []
             for row, leaf in page:
                 leaves.update(merkle.leaf_hash(leaf))
@@ -45,7 +49,7 @@ class Export:
             self.count += len(lines)
             yield b"\n".join([*lines, b""])
         self._require_no_damage()
-        yield encode(Closing(self._signer.vouch(FORMAT, opening.digest_with(leaves.digest()))))
+        yield encode(Closing(self._signer.vouch(EXPORT, opening.digest_with(leaves.digest()))))
         yield b"\n"
 
     def actions(self) -> Iterator[Action]:

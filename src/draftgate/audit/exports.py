@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from draftgate.audit.checkpoints import is_vouched
+from draftgate.audit.formats import EXPORT, refuse_later
 from draftgate.audit.reports import Progress, Report, Trust
 from draftgate.audit.verifying import Broken, Verifier
 from draftgate.canonical import digest, encode
@@ -19,7 +20,7 @@ from draftgate.errors import InvalidInput
 
 T = TypeVar("T")
 
-FORMAT = "draftgate/export@v1"
+_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
 class Opening(Struct, frozen=True, forbid_unknown_fields=True):
@@ -58,9 +59,12 @@ def verify_export(lines: Iterable[bytes], trust: Trust, progress: Progress) -> R
 
 
 def _verify(lines: Iterator[bytes], trust: Trust, report: Report, progress: Progress) -> None:
-    opening = _read(next(lines, b""), Opening)
-    if opening is None or opening.format != FORMAT:
-        raise Broken("bad_export", f"Its first line is not that of a {FORMAT} file.")
+    first = next(lines, b"")
+    with suppress(*_UNREADABLE):
+        refuse_later(msgspec.json.decode(first), EXPORT)
+    opening = _read(first, Opening)
+    if opening is None or opening.format != EXPORT:
+        raise Broken("bad_export", f"Its first line is not that of a {EXPORT} file.")
     if opening.filter and trust.kept:
         raise InvalidInput("Only a whole log can be compared with a checkpoint. This is filtered.")
     verifier = Verifier(opening.checkpoint, trust, report, progress, is_whole=not opening.filter)
@@ -71,7 +75,7 @@ def _verify(lines: Iterator[bytes], trust: Trust, report: Report, progress: Prog
     if closing is None:
         raise Broken("bad_export", "Its last line is missing, so it has been cut short.")
     made = opening.digest_with(verifier.leaves.digest())
-    if not is_vouched(closing.statement, trust.keys, verifier.checkpoint.origin, FORMAT, made):
+    if not is_vouched(closing.statement, trust.keys, verifier.checkpoint.origin, EXPORT, made):
         raise Broken("bad_export", "Its filter, its choice of events or its last line was changed.")
     if opening.filter:
         wanted = ", ".join(f"{name} {value}" for name, value in opening.filter.items())
@@ -85,7 +89,7 @@ def _take_events(lines: Iterator[bytes], verifier: Verifier) -> Closing | None:
     for line in lines:
         try:
             found = _decode(line)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
+        except _UNREADABLE:
             found = None
         # A line that says more, such as a second `event`, might be read otherwise by other tools.
         if found is None or _encode(found) != line:
@@ -97,7 +101,7 @@ def _take_events(lines: Iterator[bytes], verifier: Verifier) -> Closing | None:
 
 
 def _read(line: bytes, kind: type[T]) -> T | None:
-    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+    with suppress(*_UNREADABLE):
         if encode(found := msgspec.json.decode(line, type=kind)) == line:
             return found
     return None

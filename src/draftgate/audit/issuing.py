@@ -9,8 +9,9 @@ from sqlalchemy import select
 
 from draftgate.audit import merkle
 from draftgate.audit.checkpoints import PublicKey
+from draftgate.audit.formats import RECEIPT
 from draftgate.audit.leaves import Leaf, Story, read_leaf
-from draftgate.audit.receipts import FORMAT, GLASS_BROKEN, Checklist, Proven, Receipt, tlog_proof
+from draftgate.audit.receipts import GLASS_BROKEN, Checklist, Proven, Receipt, tlog_proof
 from draftgate.audit.records import differences
 from draftgate.audit.sealing import Sealer, signer_of
 from draftgate.audit.tree import Tree
@@ -102,7 +103,7 @@ def _receipt(batch: Batch, moment: _Moment) -> Receipt:
         signatures=[signatures[one] for one in named if one in signatures],
         events=[*map(proven, leaves)],
     )
-    receipt = replace(receipt, statement=signer_of(batch, head).vouch(FORMAT, receipt.digest))
+    receipt = replace(receipt, statement=signer_of(batch, head).vouch(RECEIPT, receipt.digest))
     checklist = Checklist(receipt, [PublicKey.parse(head.keys[-1])])
     if not (last := [*checklist.steps()][-1]).holds:
         raise _damaged(last.says)

@@ -25,13 +25,13 @@ from msgspec.structs import replace
 
 from draftgate.audit import merkle
 from draftgate.audit.checkpoints import PublicKey, is_vouched, open_checkpoint
+from draftgate.audit.formats import RECEIPT, refuse_later
 from draftgate.audit.leaves import PROPOSED, VOTES, Leaf, Story, read_leaf
 from draftgate.canonical import JsonObject, digest, encode, parse
 from draftgate.core.outcomes import PARTS, salted
 from draftgate.core.passkeys import Signature
 from draftgate.errors import InvalidInput, Unproven
 
-FORMAT = "draftgate/receipt@v1"
 GLASS_BROKEN = "glass_broken"
 
 _PROOF_FORMAT = "c2sp.org/tlog-proof@v1"
@@ -50,7 +50,7 @@ class Proven(Struct, frozen=True, forbid_unknown_fields=True):
 class Receipt(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Whatever is hashed is a string, so that a program which rewrites JSON leaves it as it is."""
 
-    format: str = FORMAT
+    format: str = RECEIPT
     action_id: str
     as_of: datetime
     withheld: Literal["erased", "sensitive"] | None
@@ -79,14 +79,14 @@ def tlog_proof(index: int, hashes: Sequence[bytes], checkpoint: str) -> str:
 
 def read_receipt(file: bytes) -> Receipt:
     try:
-        document = parse(file)
+        refuse_later(document := parse(file), RECEIPT)
         receipt = msgspec.convert(document, Receipt)
     except InvalidInput as error:
         raise Unproven(f"This is not a receipt: {error.detail.removeprefix('body: ')}.") from None
     except msgspec.ValidationError as error:
         raise Unproven(f"This is not a receipt: {error}.") from None
-    if receipt.format != FORMAT or msgspec.to_builtins(receipt) != document:
-        raise Unproven(f"This is not a receipt in the format {FORMAT}.")
+    if receipt.format != RECEIPT or msgspec.to_builtins(receipt) != document:
+        raise Unproven(f"This is not a receipt in the format {RECEIPT}.")
     return receipt
 
 
@@ -202,7 +202,7 @@ class Checklist:
     def _whole(self) -> str:  # 8
         receipt, origin = self.receipt, self.checkpoint.origin
         _require(
-            is_vouched(receipt.statement, self._keys, origin, FORMAT, receipt.digest),
+            is_vouched(receipt.statement, self._keys, origin, RECEIPT, receipt.digest),
             "This is not the receipt that the gateway made: something is left out or changed.",
         )
         return "The gateway signed that these are all of the action's events so far."

@@ -8,6 +8,7 @@ import logging
 import math
 import secrets
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,8 +16,8 @@ from sqlalchemy import delete
 
 from draftgate.audit.checkpoints import Signer
 from draftgate.audit.leaves import DAMAGED, RESTORED
-from draftgate.audit.merkle import Edge, leaf_hash
-from draftgate.audit.tree import HEIGHT, place_of
+from draftgate.audit.merkle import Edge
+from draftgate.audit.tree import grow
 from draftgate.canonical import digest, encode
 from draftgate.core.action import Event
 from draftgate.errors import Unproven
@@ -28,6 +29,7 @@ from draftgate.store.seals import Head
 log = logging.getLogger(__name__)
 
 _AT_ONCE = 4096
+_TILES_AT_ONCE = 128
 
 
 class _Seal(NamedTuple):
@@ -56,6 +58,25 @@ class Sealer:
         await self._store.write(tenant, rekey)
         await self.seal()
         return await self._store.read(tenant, head_of)
+
+    async def repair(self, tenant: str) -> int:
+        """Make the stored hashes anew from the events. Returns how many tiles were damaged."""
+        store, edge, tiles = self._store, Edge(), dict[str, bytearray]()
+        head = await store.read(tenant, sealed_head)
+        for after in range(0, head.size, _AT_ONCE):
+            to = min(after + _AT_ONCE, head.size)
+            rows = await store.query(partial(entries.between, tenant=tenant, after=after, to=to))
+            grow(edge, map(Entry.leaf, rows), tiles, lambda name: None)
+        if (*edge.peaks,) != head.peaks:
+            raise Unproven(
+                "The events are not those that were sealed, so nothing was repaired. "
+                "`draftgate audit verify` names the first that is bad."
+            )
+        made, damaged = [*tiles.items()], 0
+        for start in range(0, len(made), _TILES_AT_ONCE):
+            some = dict(made[start : start + _TILES_AT_ONCE])
+            damaged += await store.write(tenant, partial(_mend, some))
+        return damaged
 
     async def _seal_some(self, tenant: str) -> float:
         """Returns by how many events it is further on, whoever has sealed them."""
@@ -120,13 +141,7 @@ def _prepare(batch: Batch) -> _Seal | None:
     head = before or _new_head(batch)
     edge, tiles = Edge(head.size, head.peaks), dict[str, bytearray]()
     stand_ins: list[Entry] = []
-    for leaf in _next_leaves(batch, head.size, stand_ins):
-        index = edge.size
-        for level, node in enumerate(edge.append(leaf_hash(leaf))[::HEIGHT]):
-            name, offset = place_of(level * HEIGHT, index >> level * HEIGHT)
-            if name not in tiles:
-                tiles[name] = bytearray((batch.tiles.get(name) or b"")[:offset].ljust(offset))
-            tiles[name] += node
+    grow(edge, _next_leaves(batch, head.size, stand_ins), tiles, batch.tiles.get)
     if len(stand_ins) == _AT_ONCE:  # one forged number must not have it fill the disk
         return None
     return _Seal(before, _signed(batch, head, edge), tiles, stand_ins)
@@ -161,3 +176,14 @@ def _keep(batch: Batch, seal: _Seal) -> int:
         batch.tiles.put(name, bytes(hashes))
     batch.heads.put(ACTIVE, seal.after)
     return seal.after.size
+
+
+def _mend(tiles: dict[str, bytearray], batch: Batch) -> int:
+    batch.tiles.expect(tiles)
+    damaged = 0
+    for name, hashes in tiles.items():
+        stored = batch.tiles.get(name) or b""
+        if not stored.startswith(hashes):
+            batch.tiles.put(name, bytes(hashes) + stored[len(hashes) :])  # it may have grown
+            damaged += 1
+    return damaged

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from hashlib import sha256
 
+from draftgate.audit import merkle
 from draftgate.audit.merkle import HASH_BYTES, Edge, Span, middle, node_hash, split
 
 HEIGHT = 8
@@ -17,6 +18,22 @@ def place_of(height: int, index: int) -> tuple[str, int]:
     """The tile of a node at a stored height, and where in it the node's hash begins."""
     tile, offset = divmod(index, _WIDTH)
     return f"{height // HEIGHT}/{tile}", offset * HASH_BYTES
+
+
+def grow(
+    edge: Edge,
+    leaves: Iterable[bytes],
+    tiles: dict[str, bytearray],
+    read_tile: Callable[[str], bytes | None],
+) -> None:
+    """Append leaves to the edge, and their hashes to `tiles`, each begun from its stored part."""
+    for leaf in leaves:
+        index = edge.size
+        for level, node in enumerate(edge.append(merkle.leaf_hash(leaf))[::HEIGHT]):
+            name, offset = place_of(level * HEIGHT, index >> level * HEIGHT)
+            if name not in tiles:
+                tiles[name] = bytearray((read_tile(name) or b"")[:offset].ljust(offset))
+            tiles[name] += node
 
 
 class Tree:
@@ -36,6 +53,15 @@ class Tree:
         tile, offset = place_of(height - above, start >> height - above)
         level, index = self._levels(tile)[above], offset // HASH_BYTES >> above
         return level[index] if index < len(level) else bytes(HASH_BYTES)
+
+    def is_sound(self, signed: Edge, indexes: Iterable[int]) -> bool:
+        """Whether these leaves' proofs will hold. One proof rests on all the hashes of its tile."""
+        root, size = signed.root, signed.size
+        for first in {index - index % _WIDTH for index in indexes}:
+            proof = merkle.inclusion_proof(self.hash_of, first, size)
+            if not merkle.includes(root, size, first, self.hash_of((first, first + 1)), proof):
+                return False
+        return True
 
     def _expand(self, tile: str) -> list[list[bytes]]:
         levels = [[*split(self._read_tile(tile) or b"")]]
