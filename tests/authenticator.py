@@ -29,8 +29,9 @@ class Authenticator:
             attestationObject=cbor2.dumps({"fmt": "none", "attStmt": {}, "authData": data}),
         )
 
-    def get(self, options, flags=PRESENT | VERIFIED, origin=None):
-        client, data = self._client_data("get", options, origin), _data(options["rpId"], flags)
+    def get(self, options, flags=PRESENT | VERIFIED, origin=None, **said):
+        client = self._client_data("get", options, origin, **said)
+        data = _data(options["rpId"], flags)
         signature = self._key.sign(data + sha256(client).digest(), ec.ECDSA(hashes.SHA256()))
         return self._answer(clientDataJSON=client, authenticatorData=data, signature=signature)
 
@@ -59,10 +60,10 @@ class Authenticator:
     async def remove(self):
         await self.world.gateway.passkeys.remove(self.caller.name, self.id, by=self.caller)
 
-    def _client_data(self, kind, options, origin):
+    def _client_data(self, kind, options, origin, **more):
         origin = origin or "{}://{}".format(*urlsplit(self.world.gateway.url))
         said = {"type": f"webauthn.{kind}", "challenge": options["challenge"], "origin": origin}
-        return json.dumps(said).encode()
+        return json.dumps(said | more).encode()
 
     def _answer(self, **response):
         response = {name: spelled(one) for name, one in response.items()}

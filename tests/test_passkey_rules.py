@@ -85,6 +85,7 @@ async def test_a_signature_stands_for_one_person_verb_action_site_and_moment(wor
         await key.sign(action, "break_glass"),
         await key.sign(action, flags=PRESENT),
         await key.sign(action, origin="http://localhost:1"),
+        await key.sign(action, crossOrigin=True),
         await colleague.sign(action),
         colleague.get(mine),
         key.get(await passkeys.options_to_sign_in()),

@@ -146,7 +146,10 @@ def _bounded(answer: str) -> str:
 
 
 def _challenge_in(client_data: bytes) -> bytes:
-    return helpers.parse_client_data_json(client_data).challenge
+    said = helpers.parse_client_data_json(client_data)
+    if said.cross_origin:  # the library reads this, and leaves the judging to its caller
+        raise ValueError("it was signed in another site's frame")
+    return said.challenge
 
 
 def _described(held: Sequence[Passkey]) -> list[structs.PublicKeyCredentialDescriptor]:
