@@ -92,3 +92,17 @@ async def test_spent_links_and_sessions_are_forgotten(world):
     await world.gateway._workers.tidy()
     assert world.sql("SELECT count(*) FROM tokens") == [(2,)]
     assert await tokens.authenticate(kept) == await tokens.authenticate(session, "session")
+
+
+async def test_enabling_someone_brings_back_no_session_or_link(world):
+    people, tokens = world.gateway.people, world.gateway.tokens
+    session, link = await tokens.sign_in(await tokens.link("clerk")), await tokens.link("clerk")
+    others = await tokens.sign_in(await tokens.link("intern"))
+    token = await tokens.for_person("clerk")
+    await people.disable("clerk")
+    await people.enable("clerk")
+    for attempt in (tokens.authenticate(session, "session"), tokens.sign_in(link)):
+        with pytest.raises(errors.Unauthenticated):
+            await attempt
+    assert await tokens.authenticate(token) == CLERK
+    assert await tokens.authenticate(others, "session") == Caller("intern")

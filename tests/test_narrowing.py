@@ -9,6 +9,7 @@ from undoable import with_undo
 from world import ADMIN, AGENT, CLERK, FINANCE_1
 
 from draftgate import Call, errors, tool
+from draftgate.gateway.pauses import NEW_TENANTS, Pauses
 from draftgate.states import ON_BEHALF_OF
 
 ALLOW = '[[rules]]\nname = "all"\ntools = ["*"]\ndecision = "allow"\n'
@@ -139,6 +140,18 @@ async def test_it_holds_one_tools_or_one_agents(world):
     world.clock.advance(minutes=30)
     assert await world.gateway.resume(ADMIN, agent="helpdesk") == []
     assert [(await swept(world, one)).state for one in actions[1:3]] == ["expired", "executed"]
+
+
+async def test_a_tenant_that_is_added_during_a_pause_of_all_begins_paused(world):
+    pauses, people = Pauses(world.gateway.store), world.gateway.people
+    await pauses.pause(tenant=NEW_TENANTS, note="Looking into it.")
+    await people.add("first", tenant="late")
+    assert [one.note for one in await pauses.all(tenant="late")] == ["Looking into it."]
+    await pauses.resume(tenant="late")
+    await people.add("second", tenant="late")
+    await pauses.resume(tenant=NEW_TENANTS)
+    await people.add("first", tenant="later")
+    assert await pauses.all(tenant="late") == await pauses.all(tenant="later") == []
 
 
 async def test_nothing_is_sent_again_during_a_pause(world):

@@ -19,8 +19,11 @@ from draftgate.identity import actor_of
 from draftgate.identity.people import checked, known
 from draftgate.states import State
 from draftgate.store import Store, searches
-from draftgate.store.batch import ACTIVE, Batch
+from draftgate.store.batch import ACTIVE, NO_TENANT, Batch
 from draftgate.views import PauseView
+
+NEW_TENANTS = "(new)"
+"""In place of a tenant: each that is added from now on, which begins with a copy of its pauses."""
 
 _AT_ONCE = 128
 
@@ -31,7 +34,7 @@ def is_held(batch: Batch, action: Action) -> bool:
 
 def views(batch: Batch) -> list[PauseView]:
     return [
-        PauseView(batch.tenant, one.tool, one.agent, one.by, one.note, one.at)
+        PauseView(batch.tenant or NEW_TENANTS, one.tool, one.agent, one.by, one.note, one.at)
         for one in batch.pauses.get(ACTIVE) or ()
     ]
 
@@ -47,7 +50,7 @@ class Pauses:
         return await self._store.query(searches.tenants)
 
     async def all(self, *, tenant: str = DEFAULT_TENANT) -> list[PauseView]:
-        return await self._store.read(checked("tenant", check_tenant, tenant), views)
+        return await self._store.read(_stored_under(tenant), views)
 
     async def pause(
         self,
@@ -66,10 +69,10 @@ class Pauses:
             pauses = batch.pauses.get(ACTIVE) or ()
             if not any((one.tool, one.agent) == (tool, named) for one in pauses):
                 batch.pauses.put(ACTIVE, (*pauses, Pause(tool, named, admin, note, batch.now)))
-                batch.record([Event("paused", admin, {"tool": tool, "agent": named})])
+                _record(batch, "paused", admin, tool, named)
             return views(batch)
 
-        return await self._store.write(checked("tenant", check_tenant, tenant), job)
+        return await self._store.write(_stored_under(tenant), job)
 
     async def resume(
         self,
@@ -87,13 +90,23 @@ class Pauses:
             left = tuple(one for one in pauses if (one.tool, one.agent) != (tool, named))
             if left != pauses:
                 batch.pauses.put(ACTIVE, left or None)
-                batch.record([Event("resumed", admin, {"tool": tool, "agent": named})])
+                _record(batch, "resumed", admin, tool, named)
             return views(batch)
 
-        left, after = await self._store.write(checked("tenant", check_tenant, tenant), job), ""
+        tenant = _stored_under(tenant)
+        left, after = await self._store.write(tenant, job), ""
         while freed := await self._store.write(tenant, partial(_free, after=after)):
             after = freed[-1]
         return left
+
+
+def _stored_under(tenant: str) -> str:
+    return NO_TENANT if tenant == NEW_TENANTS else checked("tenant", check_tenant, tenant)
+
+
+def _record(batch: Batch, type: str, by: str | None, tool: str | None, agent: str | None) -> None:
+    if batch.tenant != NO_TENANT:  # which has no log
+        batch.record([Event(type, by, {"tool": tool, "agent": agent})])
 
 
 def _free(batch: Batch, after: str) -> list[str]:

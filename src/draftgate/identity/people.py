@@ -20,7 +20,7 @@ from draftgate.core.people import (
 from draftgate.errors import Forbidden, InvalidInput, NotFound, Unauthenticated
 from draftgate.languages import N_
 from draftgate.store import Store
-from draftgate.store.batch import Batch
+from draftgate.store.batch import ACTIVE, NO_TENANT, Batch
 
 Given = TypeVar("Given")
 T = TypeVar("T")
@@ -69,6 +69,7 @@ def enrol(batch: Batch, new: Principal, by: str | None = None) -> Principal:
     new = replace(new, name=checked("name", check_name, new.name))
     existing = batch.principals.get(fold(new.name))
     if existing is None:
+        _inherit_pauses(batch)
         return _save(batch, new, f"{new.kind}_added", by)
     if existing != replace(
         new, email=new.email or existing.email, from_groups=existing.from_groups
@@ -104,6 +105,8 @@ def update(batch: Batch, before: Principal, after: Principal, by: str | None = N
         _save(batch, after, "email_changed", by)
     if after.active != before.active:
         _save(batch, after, f"{after.kind}_{'enabled' if after.active else 'disabled'}", by)
+    if after.active and not before.active:
+        _end_sessions(batch, after, by)
     return after
 
 
@@ -161,6 +164,25 @@ class People:
 def _require_person(principal: Principal, lack: str) -> None:
     if principal.kind == "agent":
         raise InvalidInput.at("name", f"{principal.name} is an agent, and agents {lack}.")
+
+
+def _inherit_pauses(batch: Batch) -> None:
+    """A tenant begins with its first person or agent, under any pause that was made for all."""
+    shared = Batch(batch.connection, batch.key, NO_TENANT, batch.now)
+    if pauses := shared.pauses.get(ACTIVE):
+        batch.flush()
+        if not batch.principals.all():
+            batch.pauses.put(ACTIVE, (*(batch.pauses.get(ACTIVE) or ()), *pauses))
+            batch.record(Event("paused", data={"tool": one.tool, "agent": None}) for one in pauses)
+
+
+def _end_sessions(batch: Batch, person: Principal, by: str | None) -> None:
+    """They may have been disabled for a stolen cookie or link, which must not come back too."""
+    batch.flush()
+    for key, token in batch.tokens.all().items():
+        if token.name == person.name and token.kind != "api" and token.works(batch.now):
+            batch.tokens.put(key, replace(token, revoked=True))
+            batch.record([Event("token_revoked", by, {"id": token.id, "name": token.name})])
 
 
 def _save(batch: Batch, principal: Principal, event: str, by: str | None) -> Principal:
