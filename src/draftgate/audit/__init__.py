@@ -1,1 +1,11 @@
-"""The sealed log: its formats, which need no database, and the sealer that writes it."""
+"""The sealed log.
+
+- **Formats,** which need no database: `merkle`, `checkpoints` and those that are `kept`, `leaves`,
+  `exports` and `receipts`. `formats` names their versions.
+- **Checking offline:** `verifying` a log gives `reports`. A receipt gives `answers`, and its
+  passkey `assertions` are verified again. `lines` reads the files.
+- **Writing the log:** `sealing` grows the `tree`, and `policies` keeps each version's text.
+- **From the database,** by `reading`: `exporting`, `spreadsheets`, `issuing` a receipt, and
+  `inspecting`, which also compares the stored `records` and people's `standing` with the log.
+- **For readers:** `events`, their `feed`, and the `tally` behind `insight`.
+"""

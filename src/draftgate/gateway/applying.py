@@ -21,9 +21,9 @@ from draftgate.core.commands import (
 from draftgate.core.people import Principal
 from draftgate.core.transitions import transition
 from draftgate.errors import NotFound
-from draftgate.gateway import grants, strikes, traces
+from draftgate.gateway import grants, remnants, strikes
 from draftgate.gateway.judging import twins_of
-from draftgate.gateway.signing import passkeys_behind
+from draftgate.gateway.signatures import passkeys_behind
 from draftgate.states import HAS_RUN, State
 from draftgate.store import searches
 from draftgate.store.batch import Batch
@@ -37,7 +37,7 @@ def apply(batch: Batch, action: Action, command: Command) -> Action:
         raise result.refusal
     after = result.action
     if after.erased_at and after is not action:
-        traces.drop(batch, action, after)
+        remnants.drop(batch, action, after)
     if after.has_made_grant and isinstance(command, Withdraw | Veto | Amend):
         grants.take_back(batch, after, command.by)
     is_unapproved = action.state is State.APPROVED and after.state is State.PENDING

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple, get_args
 from draftgate.config import Limits
 from draftgate.core.action import Action, Event
 from draftgate.core.calls import NEVER_RAN
-from draftgate.gateway import paging
+from draftgate.gateway import scans
 from draftgate.gateway.performing import look
 from draftgate.states import HAS_RUN, OPEN, State
 from draftgate.store import Store, sifting
@@ -77,8 +77,8 @@ class Books:
         self, tenant: str, since: datetime, tool: str | None
     ) -> AsyncIterator[Action]:
         query = partial(sifting.completed, since=since, tool=tool)
-        async for portion in paging.portions(self._store, tenant, query):
-            for action in await self._store.search(tenant, partial(paging.load, ids=[*portion])):
+        async for portion in scans.portions(self._store, tenant, query):
+            for action in await self._store.search(tenant, partial(scans.load, ids=[*portion])):
                 if action.altered or (not action.is_read and (action.ended_at or since) >= since):
                     yield action
 

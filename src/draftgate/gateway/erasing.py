@@ -1,6 +1,6 @@
 """Erasing the actions that an operator picks, or that retention no longer keeps.
 
-`core.erasing` says what is left of each, and `traces` what goes with it.
+`core.erasing` says what is left of each, and `remnants` what goes with it.
 """
 
 import logging
@@ -18,7 +18,7 @@ from draftgate.core.erasing import obstacle
 from draftgate.core.people import DEFAULT_TENANT
 from draftgate.core.transitions import as_of
 from draftgate.errors import InvalidInput, NotFound, Unavailable
-from draftgate.gateway import grants, paging
+from draftgate.gateway import grants, scans
 from draftgate.gateway.applying import apply, stored
 from draftgate.identity.people import known
 from draftgate.states import State
@@ -115,11 +115,11 @@ class Erasure:
         if by == "requester":
             names = await store.read(tenant, lambda batch: [known(batch, n).name for n in named])
             query = partial(sifting.requested_by, names=names)
-            async for portion in paging.portions(store, tenant, query):
+            async for portion in scans.portions(store, tenant, query):
                 picked += portion
             return picked
         query = partial(sifting.mentioning, texts=named)
-        async for portion in paging.portions(store, tenant, query):
+        async for portion in scans.portions(store, tenant, query):
             picked += await store.search(tenant, partial(_in_scope, [*portion], {*named}))
         return picked
 
@@ -165,13 +165,13 @@ class Erasure:
 
 def _in_scope(ids: list[str], scopes: set[str], batch: Batch) -> list[str]:
     """An altered record has no scope to trust, so that it mentions one must do."""
-    mentioning = (one for one in paging.load(batch, ids) if not one.erased_at)
+    mentioning = (one for one in scans.load(batch, ids) if not one.erased_at)
     return [one.id for one in mentioning if one.altered or scopes & {*one.terms.scope}]
 
 
 def _visit(ids: list[str], command: Erase | None, batch: Batch) -> list[_Seen]:
     batch.calls.load_naming(ids)
-    seen = [_look(batch, as_of(action, batch.now)) for action in paging.load(batch, ids)]
+    seen = [_look(batch, as_of(action, batch.now)) for action in scans.load(batch, ids)]
     if command:
         for one in seen:  # each is read afresh, for an undo that expires changes its original
             apply(batch, stored(batch, one.id), command)

@@ -23,15 +23,13 @@ from draftgate.errors import Problem
 from draftgate.gateway import intake
 from draftgate.gateway.applying import apply
 from draftgate.gateway.candidates import Proposed
-from draftgate.gateway.claiming import Claiming
-from draftgate.gateway.controls import Controls
 from draftgate.gateway.drafting import draft
-from draftgate.gateway.notices import Notices
-from draftgate.gateway.overseeing import Overseeing
+from draftgate.gateway.methods.claims import Claims
+from draftgate.gateway.methods.controls import Controls
+from draftgate.gateway.methods.oversight import Oversight
+from draftgate.gateway.methods.several import Several
 from draftgate.gateway.performing import call_of, look
 from draftgate.gateway.presenting import preview_view, tool_view
-from draftgate.gateway.receipts import Receipts
-from draftgate.gateway.several import Several
 from draftgate.states import ATTEMPTED, ExecuteMode, Resolution, State
 from draftgate.store.batch import Batch
 from draftgate.tools.line import Line
@@ -39,7 +37,7 @@ from draftgate.tools.undoing import undo_input, undo_name
 from draftgate.views import ActionView, Preview, ToolView
 
 
-class Gateway(Controls, Claiming, Several, Overseeing, Notices, Receipts):
+class Gateway(Controls, Claims, Several, Oversight):
     """Use it as `async with Gateway() as gateway`.
 
     Each method takes the `Caller` first, and raises a `Problem` when it refuses. With `wait`, it

@@ -12,6 +12,7 @@ from draftgate.errors import InvalidInput, NotFound, TooLarge
 from draftgate.identity.people import checked
 
 ACTION_ID = re.compile(r"act_[0-9a-f]{32}")
+SEQ = re.compile(r"[0-9]{1,18}")
 LONGEST_ID = 256
 LONGEST_NOTE = 10_000
 _SHORTEST_KEY = 16
@@ -92,6 +93,12 @@ def one_of(value: Any, field: str, choices: tuple[Any, ...]) -> None:
 def page_size(value: int, most: int) -> int:
     if not 1 <= value <= most:
         raise InvalidInput.at("limit", f"it must be from 1 to {most}")
+    return value
+
+
+def cursor(value: str | None, form: re.Pattern[str]) -> str | None:
+    if value is not None and not form.fullmatch(value):
+        raise InvalidInput.at("cursor", "pass the `next` of the previous page, unchanged")
     return value
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from draftgate.authoring import ToolDefinition
 from draftgate.config import Config
 from draftgate.errors import ConfigError, Unavailable
-from draftgate.gateway.amending import Amendments
+from draftgate.gateway.amendments import Amendments
 from draftgate.gateway.erasing import Erasure
 from draftgate.gateway.executor import Executor
 from draftgate.gateway.nodes import ThisNode, is_dead
@@ -22,8 +22,7 @@ from draftgate.gateway.reconciler import Reconciler
 from draftgate.gateway.sinks import Sinks
 from draftgate.gateway.waiters import Waiters
 from draftgate.gateway.workers import Workers
-from draftgate.identity import Passkeys, People, Tokens
-from draftgate.identity.roster import Roster
+from draftgate.identity import Administration, Passkeys, People, Tokens
 from draftgate.monitoring.monitor import Monitor
 from draftgate.notify import Notifier
 from draftgate.notify.routing import check_tools, enqueue
@@ -45,7 +44,7 @@ class Lifecycle:
     people: People
     tokens: Tokens
     passkeys: Passkeys
-    administration: Roster
+    administration: Administration
     single_sign_on: "SingleSignOn | None" = None
     store: Store
 
@@ -118,7 +117,7 @@ class Lifecycle:
     def _open_sign_in(self) -> None:
         store, settings = self.store, self.config.sign_in
         self.passkeys = Passkeys(store, lambda: self.url, settings)
-        self.administration = Roster(
+        self.administration = Administration(
             store,
             lambda: self.url,
             settings,

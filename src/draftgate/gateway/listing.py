@@ -1,10 +1,10 @@
 """Pages of actions and events, as one caller may see them."""
 
-import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 from draftgate.audit.events import event_of
@@ -14,8 +14,7 @@ from draftgate.core.action import Action
 from draftgate.core.calls import never_ran
 from draftgate.core.people import Actor
 from draftgate.core.transitions import as_of, open_to
-from draftgate.errors import InvalidInput
-from draftgate.gateway.intake import ACTION_ID
+from draftgate.gateway import intake
 from draftgate.gateway.presenting import action_view
 from draftgate.states import State
 from draftgate.store import finding, searches
@@ -25,7 +24,7 @@ from draftgate.views import ActionView, EventView, Page, Related
 
 MOST_ACTIONS = 200
 MOST_EVENTS = 1000
-RECENT = 5000  # of the tenant's actions, among which duplicates and rejections are sought
+_RECENT = 5000  # of the tenant's actions, among which duplicates and rejections are sought
 _MOST_BYTES = 16 * MIB  # of stored records in one page, which then ends early
 _MOST_PASSED_OVER = 2000  # by a search, whose page then ends early too
 _FEW, _MOST_LOCKS = 5, 8
@@ -34,7 +33,7 @@ _FEW, _MOST_LOCKS = 5, 8
 def actions(
     batch: Batch, actor: Actor, wanted: Filter, limit: int, cursor: str | None
 ) -> Page[Action]:
-    _check(cursor, ACTION_ID.pattern)
+    intake.cursor(cursor, intake.ACTION_ID)
     if (wanted.waiting_for_me or wanted.may_break_glass) and not wanted.state:
         wanted = replace(wanted, state=State.PENDING)
     found: list[Action] = []
@@ -66,7 +65,7 @@ def actions(
 
 def related(batch: Batch, actor: Actor, action: Action, with_similar: bool) -> Related[Action]:
     """What bears on deciding it, of what this person may see."""
-    terms, after = action.terms, finding.before_newest(batch, RECENT)
+    terms, after = action.terms, finding.before_newest(batch, _RECENT)
 
     def newest(limit: int, **wanted: Any) -> list[Action]:
         page = actions(batch, actor, Filter(**wanted, after=after), limit + 1, None)
@@ -84,11 +83,31 @@ def related(batch: Batch, actor: Actor, action: Action, with_similar: bool) -> R
     return Related(duplicates[:_FEW], [*rejections.values()][:_FEW], similar[:_FEW])
 
 
+def precedents(batch: Batch, actor: Actor, chosen: list[Action]) -> tuple[set[str], set[str]]:
+    """The ids of those with a duplicate, and of those that touch what a rejected action did.
+
+    `related` finds the same for one action, but would search three times for each.
+    """
+    writes = [one for one in chosen if one.terms.locks]
+    after = finding.before_newest(batch, _RECENT)
+    alike = Filter(locks=(*{one.terms.fingerprint for one in writes},), after=after)
+    copies = defaultdict[str, set[str]](set)
+    for one in chain(writes, _every(batch, actor, alike) if writes else ()):
+        if not never_ran(one, batch.now):
+            copies[one.terms.fingerprint].add(one.id)
+    denied = _every(batch, actor, Filter(state=State.DENIED, after=after))
+    rejected = {key for one in denied if one.rejection for key in _touched(one)}
+    return (
+        {one.id for one in writes if copies[one.terms.fingerprint] - {one.id}},
+        {one.id for one in chosen if not one.rejection and rejected & _touched(one)},
+    )
+
+
 def events(
     batch: Batch, actor: Actor, run_id: str, action_id: str | None, limit: int, cursor: str | None
 ) -> Page[EventView]:
-    _check(cursor, r"[0-9]{1,18}")
-    found = searches.run_events(batch, actor, run_id, action_id, int(cursor or 0), limit + 1)
+    after = int(intake.cursor(cursor, intake.SEQ) or 0)
+    found = searches.run_events(batch, actor, run_id, action_id, after, limit + 1)
     shown = [event_of(batch, entry) for entry in found[:limit]]
     return Page(shown, str(shown[-1].seq) if len(found) > limit else None)
 
@@ -97,6 +116,19 @@ def as_listed(action: Action, now: datetime) -> Action:
     """One that a worker has claimed is not yet called expired, for its intent may be committing."""
     is_claimed = action.lease_until is not None and now < action.lease_until
     return action if is_claimed else as_of(action, now)
+
+
+def _touched(action: Action) -> set[str]:
+    return {action.terms.fingerprint, *action.terms.locks}
+
+
+def _every(batch: Batch, actor: Actor, wanted: Filter) -> Iterator[Action]:
+    cursor = None
+    while True:
+        page = actions(batch, actor, wanted, MOST_ACTIONS, cursor)
+        yield from page.items
+        if (cursor := page.next) is None:
+            return
 
 
 def _matches(action: Action, actor: Actor, wanted: Filter, now: datetime) -> bool:
@@ -124,8 +156,3 @@ def _texts(value: Any) -> Iterator[str]:
             yield from _texts(member)
     elif value is not None:
         yield str(value)
-
-
-def _check(cursor: str | None, pattern: str) -> None:
-    if cursor is not None and not re.fullmatch(pattern, cursor):
-        raise InvalidInput.at("cursor", "pass the `next` of the previous page, unchanged")

@@ -1,6 +1,5 @@
 """A run's story: a chapter for each action and each refused proposal, in the order they began."""
 
-import re
 from collections.abc import Iterable
 from itertools import accumulate
 
@@ -8,7 +7,7 @@ from draftgate.audit.events import event_of
 from draftgate.config import MIB
 from draftgate.core.access import may_see, sees_everything
 from draftgate.core.people import AUDITOR, Actor, Principal
-from draftgate.errors import InvalidInput
+from draftgate.gateway import intake
 from draftgate.gateway.listing import as_listed
 from draftgate.gateway.presenting import action_view
 from draftgate.store import reports
@@ -27,9 +26,7 @@ OPERATOR = Actor(_OPERATOR, _OPERATOR)
 def story(
     batch: Batch, actor: Actor, run_id: str, limit: int, cursor: str | None, url: str
 ) -> Story:
-    if cursor is not None and not re.fullmatch("[0-9]{1,18}", cursor):
-        raise InvalidInput.at("cursor", "pass the `next` of the previous page, unchanged")
-    after = int(cursor or 0)
+    after = int(intake.cursor(cursor, intake.SEQ) or 0)
     found = reports.openings(batch, actor, run_id, after, limit + 1)
     fitting = sum(total <= _MOST_BYTES for total in accumulate(size for _, size in found[:limit]))
     openings = [entry for entry, _ in found[: max(fitting, 1)]]

@@ -1,4 +1,4 @@
-"""What an admin may do to people through a door, where a cookie may have been stolen.
+"""What an admin may see and change of people through a door, where a cookie may have been stolen.
 
 Disabling needs only the role. Wherever passkeys or a provider are in use, any other change needs
 the admin's own passkey as well, over that very change. No door makes a person's token, sign-in link
@@ -7,12 +7,13 @@ or enrolment, with which an admin could vote as anyone.
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from typing import NamedTuple
 
 from draftgate.canonical import JsonObject, digest, encode, plain
 from draftgate.config.sign_in import SignIn
 from draftgate.core.action import Event
-from draftgate.core.passkeys import Statement
-from draftgate.core.people import ADMIN, Caller, Principal
+from draftgate.core.passkeys import Passkey, Statement
+from draftgate.core.people import ADMIN, Caller, Principal, Token
 from draftgate.errors import Forbidden, PasskeyRequired, StateChanged
 from draftgate.identity import keyrings, people, tokens
 from draftgate.identity.passkeys import audited, statement_by
@@ -50,6 +51,11 @@ class AgentToken:
 Deed = Change | AgentToken
 
 
+class Member(NamedTuple):
+    principal: Principal
+    passkeys: list[Passkey]
+
+
 class Administration:
     def __init__(
         self,
@@ -60,6 +66,30 @@ class Administration:
     ) -> None:
         self._store, self._url, self._provider = store, url, provider
         self._rules_ask_for_passkeys = rules_ask_for_passkeys
+
+    async def members(self, caller: Caller) -> list[Member]:
+        """The tenant's people and agents, by name."""
+
+        def job(batch: Batch) -> list[Member]:
+            people.require_admin(batch, caller)
+            held = {ring.name: [*ring.passkeys] for ring in batch.keyrings.all().values()}
+            everyone = batch.principals.all()
+            return [Member(one, held.get(one.name, [])) for _, one in sorted(everyone.items())]
+
+        return await self._store.search(caller.tenant, job)
+
+    async def tokens(self, caller: Caller) -> list[Token]:
+        def job(batch: Batch) -> list[Token]:
+            people.require_admin(batch, caller)
+            return tokens.listed(batch)
+
+        return await self._store.search(caller.tenant, job)
+
+    async def revoke_token(self, caller: Caller, token_id: str) -> Token:
+        return await self._store.write(
+            caller.tenant,
+            lambda batch: tokens.revoke(batch, token_id, people.require_admin(batch, caller).name),
+        )
 
     async def options_to_confirm(self, caller: Caller, deed: Deed) -> JsonObject:
         """The browser's answer is the `passkey` of the method that does it."""

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any, NamedTuple
 
-from draftgate.gateway.several import MOST_AT_ONCE
+from draftgate.gateway.methods.several import MOST_AT_ONCE
 from draftgate.languages import N_
 from draftgate.states import State
 from draftgate.views import ActionView, Page

@@ -5,7 +5,7 @@ import asyncio
 from fastapi import APIRouter, Response
 
 from draftgate.errors import InvalidInput, NotFound, Problem
-from draftgate.gateway import several
+from draftgate.gateway.methods import several
 from draftgate.views import ActionView, Related
 from draftgate.web.actions import edits_in
 from draftgate.web.pages import NO_VERB, READ, InboxRoute, page

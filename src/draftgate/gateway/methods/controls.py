@@ -1,4 +1,4 @@
-"""The gateway's methods for correcting, hurrying, granting and stopping."""
+"""Amending, breaking the glass, taking decisions back, granting and pausing."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -9,16 +9,16 @@ from draftgate.core.people import Actor, Caller
 from draftgate.core.transitions import transition
 from draftgate.errors import AlreadyDecided, Forbidden
 from draftgate.gateway import grants, intake, pauses
-from draftgate.gateway.amending import Amendment
+from draftgate.gateway.amendments import Amendment
 from draftgate.gateway.applying import apply, stored
+from draftgate.gateway.methods.reads import Reads
 from draftgate.gateway.presenting import grant_view
-from draftgate.gateway.reading import Reading
 from draftgate.identity import actor_of
 from draftgate.store.batch import Batch
 from draftgate.views import ActionView, GrantView, PauseView
 
 
-class Controls(Reading):
+class Controls(Reads):
     async def amend(
         self,
         caller: Caller,

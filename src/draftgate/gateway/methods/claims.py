@@ -1,4 +1,4 @@
-"""The gateway's methods for an action that its agent runs: claim, renew and report."""
+"""For an action that its agent runs: claim, renew and report."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -17,10 +17,10 @@ from draftgate.errors import Forbidden, NotFinished, NotFound, Problem
 from draftgate.gateway import intake
 from draftgate.gateway.applying import apply, stored
 from draftgate.gateway.drafting import draft_again
+from draftgate.gateway.methods.reads import Reads
 from draftgate.gateway.performing import reported
 from draftgate.gateway.presenting import action_view
 from draftgate.gateway.proposals import Answer
-from draftgate.gateway.reading import Reading
 from draftgate.identity import actor_of, principal_keys
 from draftgate.states import Ending, State
 from draftgate.store.batch import Batch
@@ -28,7 +28,7 @@ from draftgate.tools.agents import described
 from draftgate.views import ActionView, ClaimView
 
 
-class Claiming(Reading):
+class Claims(Reads):
     async def claim(
         self,
         caller: Caller,

@@ -1,29 +1,23 @@
 """Deciding several actions at once. Each is its own decision, with its own result."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from contextlib import suppress
-from itertools import chain
 from typing import NamedTuple
 
 from draftgate.canonical import encode
 from draftgate.core.access import may_see
-from draftgate.core.action import Action, Event
-from draftgate.core.calls import never_ran
+from draftgate.core.action import Event
 from draftgate.core.commands import Approve, Reject
-from draftgate.core.people import Actor, Caller
+from draftgate.core.people import Caller
 from draftgate.errors import Forbidden, InvalidInput, Problem
 from draftgate.gateway import intake, listing
 from draftgate.gateway.applying import stored
+from draftgate.gateway.methods.reads import Reads
 from draftgate.gateway.presenting import action_view
-from draftgate.gateway.reading import Reading
 from draftgate.identity import actor_of
 from draftgate.languages import N_
-from draftgate.states import State
-from draftgate.store import finding
 from draftgate.store.batch import Batch
-from draftgate.store.finding import Filter
 from draftgate.views import ActionView
 
 MOST_AT_ONCE = 50
@@ -62,7 +56,7 @@ def _why_alone(action: ActionView, is_duplicate: bool, follows_rejection: bool) 
     return None
 
 
-class Several(Reading):
+class Several(Reads):
     async def why_alone(self, caller: Caller, action_ids: Collection[str]) -> dict[str, str]:
         """For each of these that the caller can approve only by itself, the reason."""
         check_number(action_ids)
@@ -73,7 +67,7 @@ class Several(Reading):
                 with suppress(Problem):  # deciding it says what is wrong
                     chosen.append(stored(batch, intake.action_id(action_id)))
             chosen = [one for one in chosen if may_see(actor, one)]
-            duplicates, after_rejection = _with_precedents(batch, actor, chosen)
+            duplicates, after_rejection = listing.precedents(batch, actor, chosen)
             views = (action_view(one, actor, batch.now, self.url) for one in chosen)
             return {
                 one.id: why
@@ -119,39 +113,6 @@ class Several(Reading):
             batch.record([event], stored(batch, action_id))
 
         await self.store.write(caller.tenant, job, actions=[action_id])
-
-
-def _with_precedents(batch: Batch, actor: Actor, chosen: list[Action]) -> tuple[set[str], set[str]]:
-    """The ids of those with a duplicate, and of those that touch what a rejected action did.
-
-    `listing.related` finds the same for one action, but would search three times for each.
-    """
-    writes = [one for one in chosen if one.terms.locks]
-    after = finding.before_newest(batch, listing.RECENT)
-    alike = Filter(locks=(*{one.terms.fingerprint for one in writes},), after=after)
-    copies = defaultdict[str, set[str]](set)
-    for one in chain(writes, _every(batch, actor, alike) if writes else ()):
-        if not never_ran(one, batch.now):
-            copies[one.terms.fingerprint].add(one.id)
-    denied = _every(batch, actor, Filter(state=State.DENIED, after=after))
-    rejected = {key for one in denied if one.rejection for key in _touched(one)}
-    return (
-        {one.id for one in writes if copies[one.terms.fingerprint] - {one.id}},
-        {one.id for one in chosen if not one.rejection and rejected & _touched(one)},
-    )
-
-
-def _touched(action: Action) -> set[str]:
-    return {action.terms.fingerprint, *action.terms.locks}
-
-
-def _every(batch: Batch, actor: Actor, wanted: Filter) -> Iterator[Action]:
-    cursor = None
-    while True:
-        page = listing.actions(batch, actor, wanted, listing.MOST_ACTIONS, cursor)
-        yield from page.items
-        if (cursor := page.next) is None:
-            return
 
 
 def check_number(action_ids: Collection[str]) -> None:

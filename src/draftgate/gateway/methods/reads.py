@@ -1,18 +1,16 @@
-"""The gateway's methods for looking at actions."""
+"""Looking at actions and their events."""
 
 from dataclasses import replace
 from typing import get_args
 
 from draftgate.canonical import fold
 from draftgate.core.action import Action
-from draftgate.core.commands import (
-    Reveal,
-)
+from draftgate.core.commands import Reveal
 from draftgate.core.people import Actor, Caller
 from draftgate.errors import Forbidden
 from draftgate.gateway import intake, listing
-from draftgate.gateway.answering import Answering
 from draftgate.gateway.applying import apply, stored
+from draftgate.gateway.methods.base import Base
 from draftgate.gateway.presenting import action_view, revealed_view
 from draftgate.identity import actor_of, principal_keys
 from draftgate.states import Risk, State
@@ -21,7 +19,7 @@ from draftgate.store.finding import Filter
 from draftgate.views import ActionView, EventView, Page, Related
 
 
-class Reading(Answering):
+class Reads(Base):
     async def identify(self, caller: Caller) -> Actor:
         """The caller with the roles that they hold now."""
         return await self.store.read(

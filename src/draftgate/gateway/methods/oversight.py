@@ -1,4 +1,4 @@
-"""The gateway's methods for those who look back: a run's story, the feed, and insight."""
+"""For those who look back: a run's story, a receipt, the feed, insight and failed notices."""
 
 import asyncio
 import time
@@ -7,21 +7,26 @@ from functools import cached_property
 
 from draftgate.audit.feed import Cursor, Feed
 from draftgate.audit.insight import PERIODS, Counting, Insight
-from draftgate.core.access import sees_everything
-from draftgate.core.people import COLLECTOR, Caller
-from draftgate.errors import CursorLost, Forbidden
-from draftgate.gateway import intake, stories
+from draftgate.audit.issuing import issue
+from draftgate.core.access import may_see, sees_everything
+from draftgate.core.action import Action
+from draftgate.core.commands import Look
+from draftgate.core.people import ADMIN, COLLECTOR, Caller
+from draftgate.errors import CursorLost, Forbidden, NotFound
+from draftgate.gateway import intake, notices, stories
+from draftgate.gateway.applying import apply, stored
 from draftgate.gateway.listing import MOST_EVENTS
-from draftgate.gateway.reading import Reading
+from draftgate.gateway.methods.reads import Reads
 from draftgate.gateway.tallies import Tallies
 from draftgate.identity import actor_of
 from draftgate.store.batch import Batch
-from draftgate.views import EventView, Page, Story
+from draftgate.views import EventView, FailedNoticeView, Page, Story
 
 _POLL_EVERY = 0.25  # seconds
+_MOST_NOTICES = 1000
 
 
-class Overseeing(Reading):
+class Oversight(Reads):
     async def story(
         self, caller: Caller, run_id: str, *, limit: int = 25, cursor: str | None = None
     ) -> Story:
@@ -34,6 +39,20 @@ class Overseeing(Reading):
                 batch, actor_of(batch, caller), run_id, limit, cursor, self.url
             ),
         )
+
+    async def receipt(self, caller: Caller, action_id: str) -> bytes:
+        """A JSON file for `draftgate receipt verify`. It withholds terms with sensitive values."""
+        action_id = intake.action_id(action_id)
+
+        def find(batch: Batch) -> Action:
+            actor, action = actor_of(batch, caller), stored(batch, action_id)
+            if not may_see(actor, action):
+                raise NotFound
+            if actor.agent:  # the terms hold the draft's facts
+                raise Forbidden("Only a person may have a receipt.")
+            return apply(batch, action, Look())  # which records its expiry
+
+        return (await issue(self.store, caller.tenant, find)).file()
 
     async def feed(
         self, caller: Caller, *, cursor: str | None = None, limit: int = 200, wait: float = 0
@@ -83,6 +102,17 @@ class Overseeing(Reading):
         return await self._tallies.figures(
             self.store, caller.tenant, PERIODS[period], tool, rule, wait
         )
+
+    async def failed_notices(self, caller: Caller, *, limit: int = 100) -> list[FailedNoticeView]:
+        """The tenant's notices that are being tried again or were given up, the latest first."""
+        intake.page_size(limit, _MOST_NOTICES)
+
+        def job(batch: Batch) -> list[FailedNoticeView]:
+            if ADMIN not in actor_of(batch, caller).roles:
+                raise Forbidden("Only an admin may see failed notices.")
+            return notices.failures(batch, limit)
+
+        return await self.store.search(caller.tenant, job)
 
     @cached_property
     def _tallies(self) -> Tallies:

@@ -30,7 +30,7 @@ from draftgate.gateway.executor import HEAD_START
 from draftgate.gateway.lifecycle import Lifecycle
 from draftgate.gateway.presenting import action_view
 from draftgate.gateway.proposals import Answer
-from draftgate.gateway.signing import signed
+from draftgate.gateway.signatures import signed
 from draftgate.gateway.waiters import Watch
 from draftgate.identity import actor_of, principal_keys
 from draftgate.states import State
@@ -43,7 +43,7 @@ _QUEUED_PER_BACKLOG = 10
 _WITHOUT_A_TRACE = (UnknownTool, ToolDisabled, Forbidden, InvalidInput, DraftRefused, RateLimited)
 
 
-class Answering(Lifecycle):
+class Base(Lifecycle):
     async def _taken_in(self, input: Any) -> JsonObject:
         return await aside_if_many(input, intake.tool_input, input, self.config.limits)
 
