@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 
 import httpx2
 import pytest
@@ -138,6 +139,53 @@ async def test_openapi_describes_every_route_with_its_errors(api):
         for operation in description["paths"][path].values():
             assert "application/problem+json" in operation["responses"]["4XX"]["content"]
             assert "422" not in operation["responses"]
+
+
+async def test_openapi_has_the_words_for_the_reference(api):
+    document = (await api.http.get("/openapi.json")).json()
+    schemas, lacking = document["components"]["schemas"], []
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            if not re.fullmatch(r"[^.\n]+\.", operation.get("description", "")):
+                lacking.append(f"{method} {path}: one sentence")
+            parameters = operation.get("parameters", ())
+            fields = {one["name"]: one for one in parameters if one["in"] == "query"}
+            if body := operation.get("requestBody"):
+                name = body["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
+                fields |= schemas[name]["properties"]
+            lacking += [
+                f"{path}: {name}" for name, one in fields.items() if "description" not in one
+            ]
+    assert lacking == []
+
+
+async def test_a_stray_or_repeated_query_parameter_is_refused(api, world):
+    for method, target, field in (
+        ("POST", "/v1/pause?tool=refund", "tool"),  # which belongs in the body
+        ("POST", "/v1/pause?body=", "body"),
+        ("GET", "/v1/actions?status=pending", "status"),
+        ("GET", "/v1/actions?state=unknown&state=pending", "state"),
+    ):
+        response = await api.send("admin", method, target)
+        assert (refusal(response), response.json()["field"]) == ((422, "invalid_input"), field)
+    assert (await api.send("admin", "GET", "/v1/pauses?limit=5&wait=1")).json()["items"] == []
+
+
+@pytest.mark.parametrize("path", ["/v1/actions", "/preferences"])
+async def test_a_caller_that_hangs_up_is_not_logged_as_a_fault(api, world, caplog, path):
+    received, sent = asyncio.Queue(), asyncio.Queue()
+    received.put_nowait({"type": "http.request", "body": b"{", "more_body": True})
+    received.put_nowait({"type": "http.disconnect"})
+    headers = [
+        (b"host", b"localhost"),
+        (b"authorization", f"Bearer {api.tokens['agent']}".encode()),
+    ]
+    scope = {"type": "http", "method": "POST", "scheme": "http", "query_string": b""}
+    await create_app(world.gateway)(
+        scope | {"path": path, "headers": headers}, received.get, sent.put
+    )
+    assert sent.get_nowait()["status"] == 422
+    assert "ClientDisconnect" not in caplog.text
 
 
 async def test_the_app_can_be_mounted_in_another(api, world):

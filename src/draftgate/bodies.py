@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from urllib.parse import unquote
 
 from starlette.datastructures import Headers
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
 from draftgate.errors import InvalidInput, TooLarge, Unauthenticated
 from draftgate.states import ON_BEHALF_OF
@@ -30,10 +30,13 @@ async def read_body(request: Request, limit: int, refusal: str | None = None) ->
     if declared.isdecimal() and int(declared) > limit:
         raise _too_large(limit, refusal)
     body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise _too_large(limit, refusal)
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > limit:
+                raise _too_large(limit, refusal)
+    except ClientDisconnect:  # nobody hears the refusal, but this is no fault of the gateway's
+        raise InvalidInput.at("body", "the connection closed before its end") from None
     return bytes(body)
 
 

@@ -19,18 +19,24 @@ class KeyBody(Body):
 
 class ClaimBody(KeyBody):
     state: dict[str, Any] | None = Field(None, description="The description's `state`, read again.")
-    renews: bool = Field(True, description="If not, the lease covers the tool's time limit.")
+    renews: bool = Field(
+        True,
+        description="Whether the caller will renew. If not, the lease covers the tool's timeout.",
+    )
 
 
 class ReportBody(KeyBody):
-    ending: Ending
-    result: Any = None
-    message: str | None = None
+    ending: Ending = Field(
+        description="The tool `returned`, answered with an error (`erred`), did nothing "
+        "(`refused`), or `raised`, so that the outcome is unknown."
+    )
+    result: Any = Field(None, description="What the tool answered.")
+    message: str | None = Field(None, description="What went wrong, or why there is no result.")
 
 
 @router.post("/actions/{id}/claim")
 async def claim(request: ApiRequest, id: str, body: ClaimBody) -> ClaimView:
-    """Take an approved action, to run it in the caller's own process. One key gets it."""
+    """Take an approved action, which only one key gets, to run it in the caller's process."""
     return await request.gateway.claim(request.caller, id, **vars(body))
 
 

@@ -16,30 +16,30 @@ class AmendBody(ApproveBody):
 
 
 class BreakGlassBody(DigestBody):
-    reason: str
+    reason: str = Field(description="Why this cannot wait for its approvers.")
 
 
 class FindingBody(Body):
-    note: str
+    note: str = Field(description="What the reviewer found.")
 
 
 class GrantBody(ApproveBody):
     uses: int = Field(strict=True, description="How many more actions it may authorize.")
-    lasts: str = Field(examples=["1h"])
+    lasts: str = Field(description="How long it lasts, as in `30m` or `1h`.", examples=["1h"])
     vary: list[str] = Field([], description="Parameters that may differ. All others are pinned.")
     dry_run: bool = Field(False, description="Say what would be granted, and change nothing.")
 
 
 class ResumeBody(Body):
-    tool: str | None = None
-    agent: str | None = None
+    tool: str | None = Field(None, description="The tool that the pause is limited to.")
+    agent: str | None = Field(None, description="The agent that the pause is limited to.")
 
 
 class PauseBody(ResumeBody, NoteBody):
     pass
 
 
-EVERYTHING = PauseBody()
+PAUSE_ALL, RESUME_ALL = PauseBody(), ResumeBody()
 
 
 @router.post(
@@ -48,7 +48,7 @@ EVERYTHING = PauseBody()
     responses={200: {"model": ActionView, "description": "What this request has already made."}},
 )
 async def amend(request: ApiRequest, id: str, body: AmendBody, wait: Wait = 0) -> ActionView:
-    """Cancel it, and get its replacement, drafted from other input. People only."""
+    """As a person, cancel an action and get its replacement, drafted from other input."""
     return await request.gateway.amend(request.caller, id, **vars(body), wait=wait)
 
 
@@ -56,7 +56,7 @@ async def amend(request: ApiRequest, id: str, body: AmendBody, wait: Wait = 0) -
 async def break_glass(
     request: ApiRequest, id: str, body: BreakGlassBody, wait: Wait = 0
 ) -> ActionView:
-    """Skip its approvers, and open a review that someone else must close."""
+    """Skip an action's approvers, and open a review that someone else must close."""
     return await request.gateway.break_glass(request.caller, id, **vars(body), wait=wait)
 
 
@@ -92,7 +92,7 @@ async def mark_done(
 
 @router.post("/actions/{id}/grant")
 async def grant(request: ApiRequest, id: str, body: GrantBody) -> GrantView:
-    """Approve it, and allow ones like it."""
+    """Approve an action, and make a standing grant for ones like it."""
     return await request.gateway.grant(request.caller, id, **vars(body))
 
 
@@ -104,7 +104,7 @@ async def list_grants(request: ApiRequest) -> Page[GrantView]:
 
 @router.post("/grants/{id}/revoke")
 async def revoke_grant(request: ApiRequest, id: str) -> GrantView:
-    """End a grant. What it authorized, and has not started, will not run."""
+    """End a grant, so that what it authorized, and has not started, will not run."""
     return await request.gateway.revoke_grant(request.caller, id)
 
 
@@ -115,14 +115,12 @@ async def list_pauses(request: ApiRequest) -> Page[PauseView]:
 
 
 @router.post("/pause")
-async def pause(request: ApiRequest, body: PauseBody = EVERYTHING) -> Page[PauseView]:
-    """Hold the tenant's writes, or one tool's or agent's, on all nodes. Admins only."""
+async def pause(request: ApiRequest, body: PauseBody = PAUSE_ALL) -> Page[PauseView]:
+    """As an admin, hold the tenant's writes, or one tool's or agent's, on all nodes."""
     return Page(await request.gateway.pause(request.caller, **vars(body)), None)
 
 
 @router.post("/resume")
-async def resume(request: ApiRequest, body: ResumeBody = EVERYTHING) -> Page[PauseView]:
-    """Lift the pause with just this tool and agent, and get those that still stand."""
-    return Page(
-        await request.gateway.resume(request.caller, tool=body.tool, agent=body.agent), None
-    )
+async def resume(request: ApiRequest, body: ResumeBody = RESUME_ALL) -> Page[PauseView]:
+    """As an admin, lift the pause with just this tool and agent, and get those that remain."""
+    return Page(await request.gateway.resume(request.caller, **vars(body)), None)

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from functools import cached_property
 from http import HTTPStatus
 from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
 
 import msgspec
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic import TypeAdapter, ValidationError
-from starlette.datastructures import QueryParams
 from starlette.types import Receive, Scope, Send
 
 from draftgate import traceparent
@@ -26,6 +26,8 @@ from draftgate.errors import InvalidInput
 from draftgate.gateway import Gateway
 
 _BODY = "body"
+# A caller may send these with every request. Where a route has no use for one, nothing is lost.
+_COMMON = ("wait", "limit", "cursor")
 
 
 class ApiRequest(Request):
@@ -79,7 +81,7 @@ class ApiRoute(APIRoute):
     def _arguments(self, request: Request, document: Any) -> dict[str, Any]:
         arguments = dict(request.path_params)
         query = request.scope["query_string"]  # `query_params` would stay for as long as it waits
-        given: dict[str, Any] = dict(QueryParams(query)) if query else {}
+        given: dict[str, Any] = self._read_query(query) if query else {}
         given[_BODY] = document
         for name, validate, is_required in self._parameters:
             if (value := given.get(name)) is None and is_required:
@@ -92,6 +94,21 @@ class ApiRoute(APIRoute):
                     place = ".".join(map(str, fault["loc"])) or name
                     raise InvalidInput.at(place, fault["msg"]) from None
         return arguments
+
+    def _read_query(self, query: bytes) -> dict[str, str]:
+        """Were a stray name ignored, `/grant?dry_run=true` would make the grant."""
+        given: dict[str, str] = {}
+        for name, value in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
+            if name not in self._query_names:
+                raise InvalidInput.at(name, "this route has no such query parameter")
+            if name in given:
+                raise InvalidInput.at(name, "send it once")
+            given[name] = value
+        return given
+
+    @cached_property
+    def _query_names(self) -> set[str]:
+        return {*_COMMON, *(one.name for one in self._parameters)} - {_BODY}
 
     @cached_property
     def _parameters(self) -> list[_Parameter]:

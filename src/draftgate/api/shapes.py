@@ -1,4 +1,4 @@
-"""What the routes share: their router, `?wait`, and closed bodies."""
+"""What the routes share: their router, common query parameters, and closed bodies."""
 
 from typing import Annotated
 
@@ -12,6 +12,8 @@ Wait = Annotated[
     float,
     Query(description="Seconds to hold the answer while the action is pending or running."),
 ]
+Limit = Annotated[int, Query(description="The most items in a page.")]
+Cursor = Annotated[str | None, Query(description="The `next` of the previous page.")]
 
 
 def new_router() -> APIRouter:
@@ -28,7 +30,7 @@ class Body(BaseModel):
 
 
 class NoteBody(Body):
-    note: str | None = None
+    note: str | None = Field(None, description="A remark, which others who see this can read.")
 
 
 class DigestBody(Body):

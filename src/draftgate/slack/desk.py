@@ -65,9 +65,9 @@ class Desk:
             await asyncio.gather(*self._working, return_exceptions=True)
 
     def _is_new(self, delivery: payloads.Delivery) -> bool:
-        if (key := delivery[:2]) in self._seen:
+        if delivery.key in self._seen:
             return False
-        self._seen[key] = None
+        self._seen[delivery.key] = None
         if len(self._seen) > _REMEMBERED:
             self._seen.popitem(last=False)
         return True
@@ -88,7 +88,7 @@ class Desk:
             why = Unavailable.code
         decided.set_result(None)
         if why == Unavailable.code:
-            self._seen.pop(delivery[:2], None)
+            self._seen.pop(delivery.key, None)
         if why == "elsewhere":
             log.warning("A click from %s in %s was for another channel.", click.room, click.team)
         if why:

@@ -18,6 +18,11 @@ class Delivery(NamedTuple):
     clicked_at: str
     response_url: str
 
+    @property
+    def key(self) -> tuple[Click, str]:
+        """The same if Slack delivers one click twice."""
+        return self.click, self.clicked_at
+
 
 class _Team(msgspec.Struct):
     id: _Id

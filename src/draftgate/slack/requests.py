@@ -6,11 +6,11 @@ from urllib.parse import parse_qs
 import msgspec
 from starlette.background import BackgroundTask
 from starlette.datastructures import Headers
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from draftgate.bodies import read_body
-from draftgate.errors import TooLarge, Unauthenticated
+from draftgate.errors import Problem, Unauthenticated
 from draftgate.gateway import Gateway
 from draftgate.slack.desk import Apps, Desk
 
@@ -25,10 +25,8 @@ class Requests:
     async def answer(self, request: Request) -> Response:
         try:
             body = await read_body(request, LARGEST_BODY)
-        except TooLarge as refusal:
+        except Problem as refusal:
             return PlainTextResponse(refusal.detail, refusal.status)
-        except ClientDisconnect:
-            return Response(status_code=400)
         if (apps := self._signed_for(body, request.headers)) is None:
             self._gateway.monitor.refused("slack", Unauthenticated.code)
             return PlainTextResponse("Slack's signature is missing, wrong or too old.", 401)

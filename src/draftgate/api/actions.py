@@ -1,4 +1,4 @@
-"""The routes under /v1. Each names its body and calls one method of the gateway."""
+"""The routes for proposing, finding and deciding actions."""
 
 from typing import Annotated, Any
 
@@ -6,10 +6,19 @@ from fastapi import Query, Response
 from pydantic import Field, TypeAdapter
 
 from draftgate.api.requests import ApiRequest
-from draftgate.api.shapes import NO_NOTE, ApproveBody, Body, NoteBody, Wait, new_router
+from draftgate.api.shapes import (
+    NO_NOTE,
+    ApproveBody,
+    Body,
+    Cursor,
+    Limit,
+    NoteBody,
+    Wait,
+    new_router,
+)
 from draftgate.authoring import Description
 from draftgate.states import ExecuteMode, Resolution, State
-from draftgate.views import ActionView, EventView, Page, Preview, ToolView
+from draftgate.views import ActionView, Page, Preview, ToolView
 
 router = new_router()
 
@@ -17,27 +26,39 @@ _PREVIEW = TypeAdapter(Preview)
 
 
 class PreviewBody(Body):
-    tool: str
-    input: dict[str, Any]
+    tool: str = Field(description="The tool's name.")
+    input: dict[str, Any] = Field(description="The call's arguments, by the tool's input schema.")
 
 
 class ProposeBody(PreviewBody):
     run_id: str = Field(description="The conversation or job that this call belongs to.")
     call_id: str | None = Field(None, description="Tells two equal calls in one run apart.")
     rationale: str | None = Field(None, description="Shown as the agent's unverified words.")
-    execute: ExecuteMode = "auto"
-    description: Description | None = Field(None, description='Only with `execute: "agent"`.')
+    execute: ExecuteMode = Field(
+        "auto",
+        description="Once it is approved, the gateway runs it (`auto`), waits for `/execute` "
+        "(`manual`), or lets its agent claim it (`agent`).",
+    )
+    description: Description | None = Field(
+        None,
+        description='With `execute: "agent"`, what approvers are shown: a `summary`, and `changes` '
+        "of a `field` from `before` to `after`. Its `state` must be the same at the claim.",
+    )
 
 
 class ExecuteBody(Body):
-    input: dict[str, Any]
-    run_id: str
+    input: dict[str, Any] = Field(description="The input that was proposed.")
+    run_id: str = Field(description="The run that it was proposed in.")
 
 
 class ResolveBody(Body):
-    outcome: Resolution
-    note: str
-    attempt: int | None = Field(None, description="The `attempt` that the person looked into.")
+    outcome: Resolution = Field(description="Whether the write had its effect.")
+    note: str = Field(description="What the person found in the target.")
+    attempt: int | None = Field(
+        None,
+        description="The `attempt` that the person looked into. If there has been another since, "
+        "the request is refused.",
+    )
 
 
 @router.get("/tools")
@@ -60,24 +81,31 @@ async def preview(request: ApiRequest, body: PreviewBody) -> Response:
     responses={200: {"model": ActionView, "description": "The action that answers this call."}},
 )
 async def propose(request: ApiRequest, body: ProposeBody, wait: Wait = 0) -> ActionView:
-    """Propose an action. A denial is an action too, and the same call again is harmless."""
+    """Propose an action, or get the one that already answers the same call."""
     return await request.gateway.propose(request.caller, **vars(body), wait=wait)
 
 
 @router.get("/actions")
 async def list_actions(
     request: ApiRequest,
-    state: Annotated[str | None, Query(json_schema_extra={"enum": [*State]})] = None,
-    tool: str | None = None,
-    run_id: str | None = None,
-    requester: str | None = None,
-    search: Annotated[
-        str | None, Query(description="Words that it must show. People only.")
+    state: Annotated[
+        str | None,
+        Query(description="Only those in this state.", json_schema_extra={"enum": [*State]}),
     ] = None,
-    waiting_for_me: bool = False,
-    under_review: bool = False,
-    limit: int = 50,
-    cursor: str | None = None,
+    tool: Annotated[str | None, Query(description="Only this tool's.")] = None,
+    run_id: Annotated[str | None, Query(description="Only this run's.")] = None,
+    requester: Annotated[str | None, Query(description="Only this requester's.")] = None,
+    search: Annotated[
+        str | None, Query(description="Only those that show each of these words. People only.")
+    ] = None,
+    waiting_for_me: Annotated[
+        bool, Query(description="Only those that the caller can approve.")
+    ] = False,
+    under_review: Annotated[
+        bool, Query(description="Only those whose break-glass nobody has reviewed yet.")
+    ] = False,
+    limit: Limit = 50,
+    cursor: Cursor = None,
 ) -> Page[ActionView]:
     """The actions that the caller may see, newest first."""
     return await request.gateway.actions(
@@ -96,13 +124,13 @@ async def list_actions(
 
 @router.get("/actions/{id}")
 async def get_action(request: ApiRequest, id: str, wait: Wait = 0) -> ActionView:
-    """One action."""
+    """One action, as it stands."""
     return await request.gateway.get(request.caller, id, wait=wait)
 
 
 @router.post("/actions/{id}/approve")
 async def approve(request: ApiRequest, id: str, body: ApproveBody, wait: Wait = 0) -> ActionView:
-    """Vote for exactly this action. A person's repeated vote changes nothing."""
+    """Vote for exactly this action, which counts once however often it is sent."""
     return await request.gateway.approve(request.caller, id, **vars(body), wait=wait)
 
 
@@ -110,7 +138,7 @@ async def approve(request: ApiRequest, id: str, body: ApproveBody, wait: Wait = 
 async def reject(
     request: ApiRequest, id: str, body: NoteBody = NO_NOTE, wait: Wait = 0
 ) -> ActionView:
-    """Reject it. The same request is not put to people again."""
+    """Reject an action, so that the same request is not put to people again."""
     return await request.gateway.reject(request.caller, id, note=body.note, wait=wait)
 
 
@@ -118,7 +146,7 @@ async def reject(
 async def cancel(
     request: ApiRequest, id: str, body: NoteBody = NO_NOTE, wait: Wait = 0
 ) -> ActionView:
-    """Withdraw an action that has not run."""
+    """Call off an action that has not run."""
     return await request.gateway.cancel(request.caller, id, note=body.note, wait=wait)
 
 
@@ -158,19 +186,5 @@ async def resolve(request: ApiRequest, id: str, body: ResolveBody, wait: Wait = 
 async def undo(
     request: ApiRequest, id: str, body: NoteBody = NO_NOTE, wait: Wait = 0
 ) -> ActionView:
-    """Propose the write that undoes it, as a new action under its own rules. People only."""
+    """As a person, propose the write that undoes an action, which its own rules then judge."""
     return await request.gateway.undo(request.caller, id, note=body.note, wait=wait)
-
-
-@router.get("/runs/{run_id:path}/events")
-async def list_events(
-    request: ApiRequest,
-    run_id: str,
-    action_id: str | None = None,
-    limit: int = 200,
-    cursor: str | None = None,
-) -> Page[EventView]:
-    """The events of the run's actions that the caller may see, oldest first."""
-    return await request.gateway.events(
-        request.caller, run_id, action_id=action_id or None, limit=limit, cursor=cursor or None
-    )
