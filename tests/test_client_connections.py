@@ -5,6 +5,7 @@ import gc
 import ssl
 import sys
 import weakref
+from base64 import b64encode
 from contextlib import asynccontextmanager, closing, suppress
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
@@ -18,21 +19,27 @@ from draftgate import AsyncClient, Client, errors
 from draftgate.client import AsyncGate
 from draftgate.client.connections import Route
 
-NO_TOOLS = b'{"items":[],"next":null}'
+HOSTS = ("127.0.0.1", "127.0.0.2")  # only the second is reached through a proxy
+NOTHING = b'{"items":[],"next":null}'
 
 
 class Listener:
-    """Answers every request with no tools, and notes each connection's requests."""
+    """Answers every request with an empty list, and notes each connection's requests."""
 
     def __init__(self):
-        self.connections, self.hung_up = [], asyncio.Event()
+        self.connections, self.writers, self.hung_up = [], [], asyncio.Event()
+        self.drops = 0
 
     async def answer(self, reader, writer):
         self.connections.append(requests := [])
+        self.writers.append(writer)
         with closing(writer), suppress(asyncio.IncompleteReadError, OSError):
             while True:
                 requests.append((await reader.readuntil(b"\r\n\r\n")).decode())
-                writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 24\r\n\r\n" + NO_TOOLS)
+                if self.drops:
+                    self.drops -= 1
+                    break
+                writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 24\r\n\r\n" + NOTHING)
         self.hung_up.set()
 
 
@@ -48,7 +55,7 @@ async def test_gated_calls_on_one_loop_share_a_connection_until_the_client_close
     async with listening() as gateway:
         with Client(f"http://{gateway.address}", "token") as client:
             for _ in range(3):
-                assert await AsyncGate(client).tools() == []
+                assert await AsyncGate(client).actions("run") == []
         await asyncio.wait_for(gateway.hung_up.wait(), 30)
     assert [len(requests) for requests in gateway.connections] == [3]
 
@@ -129,32 +136,126 @@ async def test_a_proxy_is_used_with_its_login_unless_the_gateway_is_exempt(monke
 
 
 def self_signed(file):
+    """A server's context, and that of a client that trusts it."""
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name = x509.Name.from_rfc4514_string("CN=gateway")
-    address = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+    address = x509.SubjectAlternativeName([x509.IPAddress(ip_address(one)) for one in HOSTS])
     day = timedelta(days=1)
     draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
     certificate = draft.add_extension(address, critical=False).sign(key, hashes.SHA256())
     pem = serialization.Encoding.PEM
     secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     file.write_bytes(certificate.public_bytes(pem) + secret)
-    return file
-
-
-@pytest.mark.parametrize("blocking", [True, False])
-async def test_a_token_goes_only_to_a_certificate_that_is_trusted(tmp_path, blocking):
-    async def tools(**options):
-        with Client(f"https://{gateway.address}", "token", retry_for=0, **options) as client:
-            return await (
-                asyncio.to_thread(client.tools) if blocking else AsyncGate(client).tools()
-            )
-
-    file = self_signed(tmp_path / "gateway.pem")
-    serving, trusting = (ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.create_default_context())
+    serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     serving.load_cert_chain(file)
-    trusting.load_verify_locations(file)
+    return serving, ssl.create_default_context(cafile=file)
+
+
+@pytest.fixture(params=["blocking", "async"])
+def ask(request):
+    """Makes one request over a client's connections of either kind."""
+
+    async def blocking(client):
+        return (await asyncio.to_thread(client.actions)).items
+
+    return blocking if request.param == "blocking" else lambda one: AsyncGate(one).actions("run")
+
+
+async def test_a_token_goes_only_to_a_certificate_that_is_trusted(tmp_path, ask):
+    serving, trusting = self_signed(tmp_path / "gateway.pem")
     async with listening(ssl=serving) as gateway:
-        with pytest.raises(errors.Unavailable, match="CERTIFICATE_VERIFY_FAILED"):
-            await tools()
+        url = f"https://{gateway.address}"
+        with (
+            Client(url, "token", retry_for=0) as client,
+            pytest.raises(errors.Unavailable, match="CERTIFICATE_VERIFY_FAILED"),
+        ):
+            await ask(client)
         assert not any(gateway.connections)
-        assert await tools(verify=trusting) == []
+        with Client(url, "token", verify=trusting) as client:
+            assert await ask(client) == []
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+async def test_a_kept_connection_that_has_died_costs_no_request(tmp_path, ask, scheme):
+    serving, trusting = self_signed(tmp_path / "gateway.pem")
+    async with listening(ssl=serving if scheme == "https" else None) as gateway:
+        url = f"{scheme}://{gateway.address}"
+        with Client(url, "token", retry_for=0, verify=trusting) as client:
+            await ask(client)
+            gateway.writers[0].transport.abort()
+            await asyncio.wait_for(gateway.hung_up.wait(), 30)
+            assert await ask(client) == []
+    assert [len(requests) for requests in gateway.connections] == [1, 1]
+
+
+async def test_a_request_whose_kept_connection_dies_under_it_is_sent_again(ask):
+    async with listening() as gateway:
+        with Client(f"http://{gateway.address}", "token") as client:
+            await ask(client)
+            gateway.drops = 1
+            assert await ask(client) == []
+    assert [len(requests) for requests in gateway.connections] == [2, 1]
+
+
+class Tunnel:
+    """A proxy that leads only to one listener, and notes all that a client says to it."""
+
+    def __init__(self, gateway, scheme):
+        self.heard, self._target = b"", gateway.address.split(":")
+        self._greet = self._socks if scheme == "socks5" else self._connect
+
+    async def answer(self, reader, writer):
+        with closing(writer):
+            await self._greet(reader, writer)
+            far_reader, far_writer = await asyncio.open_connection(*self._target)
+            await asyncio.gather(self._pass(reader, far_writer), self._pass(far_reader, writer))
+
+    async def _connect(self, reader, writer):
+        self.heard += await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+
+    async def _socks(self, reader, writer):
+        for reply in (b"\5\2", b"\1\0", b"\5\0\0\1" + bytes(6)):  # method, login, connection
+            self.heard += await reader.read(4096)
+            writer.write(reply)
+
+    async def _pass(self, reader, writer):
+        with closing(writer), suppress(OSError):
+            while data := await reader.read(4096):
+                self.heard += data
+                writer.write(data)
+
+
+@pytest.mark.parametrize("scheme", ["http", "https", "socks5"])
+async def test_a_proxy_gets_its_login_and_never_the_token(tmp_path, monkeypatch, ask, scheme):
+    login = "pässword".encode()
+    if scheme == "socks5":
+        pytest.importorskip("socksio")
+    else:
+        login = b64encode(b"me:" + login)
+    serving, _ = self_signed(file := tmp_path / "gateway.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(file))
+    monkeypatch.setenv("no_proxy", "localhost")
+    async with listening("127.0.0.2", ssl=serving) as gateway:
+        tunnel, tls = Tunnel(gateway, scheme), serving if scheme == "https" else None
+        async with await asyncio.start_server(tunnel.answer, "127.0.0.1", 0, ssl=tls) as proxy:
+            port = proxy.sockets[0].getsockname()[1]
+            monkeypatch.setenv("https_proxy", f"{scheme}://me:p%C3%A4ssword@127.0.0.1:{port}")
+            with Client(f"https://{gateway.address}", "the-token", retry_for=0) as client:
+                assert await ask(client) == await ask(client) == []
+            await asyncio.wait_for(gateway.hung_up.wait(), 30)
+    [[request, _]] = gateway.connections
+    assert "Bearer the-token" in request and "Proxy" not in request
+    assert login in tunnel.heard and b"the-token" not in tunnel.heard
+
+
+@pytest.mark.parametrize(
+    "proxy",
+    ["socks5://127.0.0.1:1", "ftp://127.0.0.1:1", "http://me:se/cret@127.0.0.1:1", "http://"],
+)
+def test_a_proxy_that_cannot_be_used_is_refused_before_any_request(monkeypatch, proxy):
+    monkeypatch.setitem(sys.modules, "socksio", None)
+    monkeypatch.setenv("https_proxy", proxy)
+    monkeypatch.setenv("no_proxy", "localhost")
+    with pytest.raises(errors.ConfigError, match="HTTPS_PROXY"):
+        Client("https://127.0.0.2", "token")

@@ -359,11 +359,8 @@ async def test_a_gateway_in_trouble_blocks_the_write(trouble):
     assert writes + more == []
 
 
-async def test_the_gateways_own_tools_are_offered_and_answered_too(lone_site):
+async def test_the_gateways_own_tools_are_answered_too(lone_site):
     gate = AsyncGate(lone_site.client, wait=0)
-    names = [tool.name for tool in await gate.tools()]
-    assert "refund" in names and "credit" not in names
-
     small = ToolCall("refund", lone_site.world.shop.order(100), "run", "1", by_agent=False)
     assert (await gate.ask(small)).has_result
     large = ToolCall("refund", lone_site.world.shop.order(5000), "run", "2", by_agent=False)

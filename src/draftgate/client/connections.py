@@ -8,8 +8,9 @@ import re
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
-from urllib.parse import SplitResult, quote, unquote, urlsplit
+from urllib.parse import SplitResult, quote, unquote_to_bytes, urlsplit
 
 import httpcore2
 
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 DEFAULT_URL = f"http://localhost:{DEFAULT_PORT}"
+UNFIT_PROXY = (
+    "The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY must look like http://HOST:PORT. It may "
+    "also be https or, after `pip install socksio`, socks5."
+)
 
 _IDLE_SECONDS, _MOST_IDLE = 5, 64
 _PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
@@ -105,15 +110,24 @@ def _proxy_for(gateway: SplitResult) -> httpcore2.Proxy | None:
     named = proxies.get(gateway.scheme) or proxies.get("all")
     if not named or proxy_bypass(gateway.netloc):
         return None
-    if any(
-        _covers(one.strip(), gateway.hostname or "") for one in proxies.get("no", "").split(",")
-    ):
-        return None
-    proxy = urlsplit(named if "://" in named else f"http://{named}")
-    if proxy.scheme not in _PROXY_SCHEMES:
-        raise ConfigError(f"A proxy's scheme must be one of {', '.join(_PROXY_SCHEMES)}.")
-    login = (unquote(proxy.username), unquote(proxy.password or "")) if proxy.username else None
-    return httpcore2.Proxy(f"{proxy.scheme}://{proxy.netloc.rpartition('@')[2]}", login)
+    exemptions = proxies.get("no", "").split(",")
+    is_exempt = any(_covers(one.strip(), gateway.hostname or "") for one in exemptions)
+    return None if is_exempt else _proxy(named.strip())
+
+
+def _proxy(url: str) -> httpcore2.Proxy:
+    try:
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        if parts.scheme not in _PROXY_SCHEMES or not parts.hostname:
+            raise ValueError
+        user, password = (unquote_to_bytes(one or "") for one in (parts.username, parts.password))
+        address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        proxy = httpcore2.Proxy(address, (user, password) if user else None)
+    except (ValueError, TypeError):  # whose text may quote a part of the password
+        raise ConfigError(UNFIT_PROXY) from None
+    if parts.scheme.startswith("socks") and not find_spec("socksio"):
+        raise ConfigError(UNFIT_PROXY)  # now, for the library would fail only in a request
+    return proxy
 
 
 def _covers(exemption: str, host: str) -> bool:

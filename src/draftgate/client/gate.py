@@ -20,7 +20,7 @@ from draftgate.client.passage import Passage, ToolCall, finished, withdraw
 from draftgate.client.reading import seconds_of
 from draftgate.errors import Problem
 from draftgate.states import HAS_RUN, Code, State
-from draftgate.views import ActionView, ToolView
+from draftgate.views import ActionView
 
 Function = Callable[[Call], Any]
 ReportOf = Callable[[Any], Report]
@@ -56,10 +56,6 @@ class AsyncGate:
     ) -> None:
         self._channel, self._withdraws = client._channel.twin(self._kind), withdraws
         self._wait = seconds_of(wait, "wait")
-
-    async def tools(self) -> list[ToolView]:
-        """The gateway's own, to offer to a model. This may raise a `Problem`."""
-        return [one for one in await Operations(self._channel).tools() if not one.by_agent]
 
     async def ask(self, call: ToolCall) -> Answer:
         """Propose and wait, but claim nothing. One of the gateway's tools runs once approved."""
@@ -140,9 +136,6 @@ class Gate:
         self, client: Connected, *, wait: float | None = None, withdraws: bool = False
     ) -> None:
         self._gate = NeverSuspending(client, wait=wait, withdraws=withdraws)
-
-    def tools(self) -> list[ToolView]:
-        return run_blocking(self._gate.tools())
 
     def ask(self, call: ToolCall) -> Answer:
         return run_blocking(self._gate.ask(call))
