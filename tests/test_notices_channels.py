@@ -12,10 +12,11 @@ from aiohttp import web
 from notified import channel, deliver, failures, give_addresses
 from receivers import PASSWORD, PATH, SIGNING, http_receiver, smtp_server
 from standardwebhooks import Webhook, WebhookVerificationError
-from world import FINANCE_1, RULES
+from world import ADMIN, FINANCE_1, RULES
 
 from draftgate import Change, Draft, Sensitive, tool
-from draftgate.notify.channels.posting import retry_after
+from draftgate.errors import ConfigError
+from draftgate.notify.channels.posting import Endpoint, retry_after
 from draftgate.states import MASK
 from support.postgres import free_port
 from support.slack import HOOK, Slack, shown, texts
@@ -99,12 +100,41 @@ async def test_the_reference_verifier_takes_a_webhook_under_each_secret(world, r
 async def test_a_webhook_is_retried_under_one_id_and_follows_no_redirect(world, receiver):
     await world.restart(RULES + channel("webhook", url=receiver.url, secret=SIGNING))
     moved = web.Response(status=307, headers={"Location": f"{receiver.url}/elsewhere"})
-    receiver.answers = [web.Response(status=500), moved, web.Response(status=410)]
+    receiver.answers = [web.Response(status=500), moved]
     await world.refund()
     for tries in (1, 2, 3, 3):
         await deliver(world, minutes=1)
         assert len(receiver.got) == tries
     assert len({headers["webhook-id"] for _, headers in receiver.got}) == 1
+
+
+async def test_a_webhook_that_is_gone_is_left_alone_and_loses_nothing(lone, receiver):
+    config = RULES + channel("webhook", url=receiver.url, secret=SIGNING)
+    await lone.restart(config)
+    receiver.answers = [web.Response(status=410)]
+    ids = set()
+    for _ in range(2):
+        ids.add((await lone.refund()).id)
+        await deliver(lone, minutes=2)
+    assert len(receiver.got) == 1
+    assert {one.action_id for one in await lone.gateway.failed_notices(ADMIN)} == ids
+    await lone.restart(config)
+    await deliver(lone, minutes=2)
+    assert {json.loads(body)["data"]["id"] for body, _ in receiver.got[1:]} == ids
+
+
+async def test_a_secret_that_receivers_would_read_otherwise_is_refused(lone, receiver):
+    with pytest.raises(ConfigError, match="in base64"):
+        await lone.restart(
+            RULES + channel("webhook", url=receiver.url, secret="whsec_" + "abcd-_" * 8)
+        )
+
+
+def test_an_unfit_proxy_is_named_as_the_cause(monkeypatch):
+    monkeypatch.setenv("all_proxy", "socks://127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", "localhost")
+    with pytest.raises(ConfigError, match="ALL_PROXY"):
+        Endpoint("https://127.0.0.2/hook", bool)  # which connects to nothing
 
 
 async def test_a_webhook_gets_every_notice_unless_it_sets_burst(lone, receiver):

@@ -7,6 +7,7 @@ from email.utils import parsedate_to_datetime
 
 import httpx2
 
+from draftgate.client.connections import UNFIT_PROXY
 from draftgate.errors import ConfigError
 from draftgate.notify.channel import Undelivered
 from draftgate.states import LOOPBACK
@@ -25,8 +26,11 @@ class Endpoint:
         if self._url.scheme not in ("http", "https") or not self._url.host:
             raise ConfigError("url must be a URL that starts with https:// or http://.")
         self._is_final = is_final
-        # It follows no redirect. `guarded` limits the time of the whole exchange.
-        self._http = httpx2.AsyncClient(timeout=None, trust_env=self._url.host not in LOOPBACK)
+        try:
+            # It follows no redirect. `guarded` limits the time of the whole exchange.
+            self._http = httpx2.AsyncClient(timeout=None, trust_env=self._url.host not in LOOPBACK)
+        except (ImportError, ValueError, httpx2.InvalidURL):
+            raise ConfigError(UNFIT_PROXY) from None
 
     async def post(self, body: bytes, headers: Mapping[str, str] | None = None) -> None:
         sent = {"Content-Type": "application/json", "User-Agent": "draftgate", **(headers or {})}

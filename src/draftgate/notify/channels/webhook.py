@@ -4,6 +4,7 @@ import base64
 import hmac
 import json
 import time
+from http import HTTPStatus
 from typing import Any
 
 import msgspec
@@ -11,10 +12,10 @@ import msgspec
 from draftgate.display import visible
 from draftgate.errors import ConfigError
 from draftgate.notify import wording
-from draftgate.notify.channel import Channel, Message
+from draftgate.notify.channel import Channel, Message, Undelivered
 from draftgate.notify.channels.posting import Endpoint
 
-_GONE = 410
+_GONE = "The receiver answered HTTP 410, so it gets nothing more until the gateway restarts."
 _TEXT, _SUMMARY = 4000, 1000  # characters. The specification asks for small payloads.
 _FIELDS = (
     *("id", "url", "state", "code", "digest", "tenant", "requester", "agent", "run_id", "call_id"),
@@ -28,12 +29,20 @@ class Webhook(Channel):
     def __init__(self, url: str, secrets: str) -> None:
         """With several secrets, each signs, so that a receiver can move from one to the next."""
         self._keys = [_key(secret) for secret in secrets.split() or [""]]
-        self._endpoint = Endpoint(url, lambda status: status == _GONE)
+        self._endpoint = Endpoint(url, lambda status: status == HTTPStatus.GONE)
+        self._is_gone = False
 
     async def send(self, message: Message) -> None:
         # In ASCII, so that every control and direction-changing character is an escape.
         body = json.dumps(msgspec.to_builtins(_event(message)), separators=(",", ":")).encode()
-        await self.post(message.id, body)
+        if not self._is_gone:
+            try:
+                return await self.post(message.id, body)
+            except Undelivered as failure:
+                if not failure.is_final:
+                    raise
+                self._is_gone = True
+        raise Undelivered(_GONE, is_outage=True)  # it stays owed, for a mended or another URL
 
     async def post(self, message_id: str, body: bytes) -> None:
         now = str(int(time.time()))  # the receiver compares it with its own clock
@@ -67,8 +76,9 @@ def _event(message: Message) -> dict[str, Any]:
 
 
 def _key(secret: str) -> bytes:
-    try:
-        key = base64.b64decode(secret.removeprefix("whsec_") + "==")
+    digits = secret.removeprefix("whsec_").rstrip("=")
+    try:  # strictly, or a stray character would be dropped, and the receiver have another key
+        key = base64.b64decode(digits + "=" * (-len(digits) % 4), validate=True)
     except ValueError:
         key = b""
     if not (secret.startswith("whsec_") and 24 <= len(key) <= 64):
