@@ -8,7 +8,13 @@ import signal
 import socket
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
+from contextlib import (
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from importlib.metadata import version
 from typing import Any, TypeVar
 
@@ -23,8 +29,9 @@ from draftgate import api, mcp, slack, web
 from draftgate.api import metrics
 from draftgate.api.heads import LimitedProtocol
 from draftgate.api.problems import DOCUMENTED
-from draftgate.errors import ConfigError, DraftgateError, Unavailable
+from draftgate.errors import DraftgateError, Unavailable
 from draftgate.gateway import Gateway
+from draftgate.listening import listening
 from draftgate.store import URL_SETTING
 from draftgate.store.sole import sole_server
 from draftgate.tools.faults import report
@@ -103,9 +110,9 @@ async def serve(
     with (
         _reloading_on_hangup(gateway) if reloads and os.name == "posix" else nullcontext(),
         sole_server(gateway.config, _ONE_SERVER),
-        _listen(host, port) as listener,
+        listening(gateway.config.server, host, port) as listeners,
     ):
-        gateway.port = bound = listener.getsockname()[1]
+        gateway.port = bound = listeners[0].getsockname()[1]
         gateway.url = gateway.config.server.url_on(bound)
         # No access log: a URL can hold a sign-in link.
         config = uvicorn.Config(
@@ -129,7 +136,7 @@ async def serve(
                     await gateway.store.set(URL_SETTING, gateway.url)
                     await opened.enter_async_context(slack.listening(gateway))
                 if not server.should_exit:
-                    await server.serve([listener])
+                    await server.serve(listeners)
 
 
 @contextmanager
@@ -278,13 +285,3 @@ class _Server(uvicorn.Server):
     def _give_up_starting(self) -> None:
         if self._starting and not self._starting.expired():
             self._starting.reschedule(0)
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        raise ConfigError(
-            f"Cannot listen on {host}:{port}: {error}. Choose another --port."
-        ) from None

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -57,15 +56,6 @@ def detach() -> Callable[[], None]:
     pipe = os.dup(1)
     os.dup2(2, 1)
     return lambda: os.close(pipe)
-
-
-def free_port(host: str, wanted: list[int]) -> int:
-    """The first of these that nothing listens on, or else 0, for any."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    for port in wanted:
-        with suppress(OSError), socket.create_server((host, port), family=family):
-            return port
-    return 0
 
 
 def _settled(presence: Presence) -> Running | None:

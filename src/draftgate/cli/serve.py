@@ -15,13 +15,22 @@ from draftgate.errors import ConfigError
 if TYPE_CHECKING:
     from draftgate.cli.presence import Running
 
-_PORT = typer.Option(min=0, max=65535, help="The port to listen on. 0 takes a free one.")
-
 
 def serve(
-    port: Annotated[int | None, _PORT] = None,
-    host: Annotated[str | None, typer.Option(help="The address to listen on.")] = None,
-    in_background: Annotated[bool, typer.Option("--background", hidden=True)] = False,
+    port: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            max=65535,
+            help="The port to listen on, or 0 for a free one. By default, the config's.",
+        ),
+    ] = None,
+    host: Annotated[
+        str | None, typer.Option(help="The address to listen on. By default, the config's.")
+    ] = None,
+    in_background: Annotated[
+        bool, typer.Option("--background", hidden=True, help="As commands start it for themselves.")
+    ] = False,
     config: ConfigPath = None,
 ) -> None:
     """Run the API, the inbox, MCP and the workers, on loopback unless told otherwise."""
@@ -41,6 +50,7 @@ def serve(
         from draftgate import server
         from draftgate.config import Config
         from draftgate.gateway import Gateway
+        from draftgate.listening import free_port
         from draftgate.monitoring import logs
 
     settings = Config.load(config)
@@ -64,7 +74,7 @@ def serve(
             _refuse_a_taken_port(presence.last(), port)
     if in_background:  # the port that it had before keeps links and sign-ins working
         last = presence.last()
-        port = background.free_port(address, [port, last.port] if last else [port])
+        port = free_port(settings.server, address, [port, last.port] if last else [port])
 
     def on_ready() -> None:
         server.tune_process()
@@ -116,7 +126,9 @@ def demo(
     check: Annotated[
         bool, typer.Option("--check", help="Play every part, and count what the target holds.")
     ] = False,
-    port: Annotated[int, _PORT] = 0,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port to listen on, or 0 for a free one.")
+    ] = 0,
 ) -> None:
     """Try it on a simulated shop, with no account, key or config."""
     from draftgate.demo import main
