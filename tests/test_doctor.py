@@ -17,6 +17,10 @@ from draftgate.vetting.doctor import examine
 from support.postgres import Postgres, find_binaries, free_port
 
 TOOL = "[agent_tools.send]\n"
+CHANNEL = '[channels.chat]\ntype = "slack_webhook"\nurl = "http://127.0.0.1:9"\n'
+SIGN_IN = '[sign_in]\nissuer = "http://127.0.0.1:9"\nclient_id = "a"\nclient_secret = "${UNSET}"'
+SINK = '[audit]\ncheckpoint_url = "http://127.0.0.1:9"\ncheckpoint_secret = "plain"'
+BUDGET = '[[budgets]]\ntools = ["send"]\nwindow = "1d"\n'
 
 
 @pytest.fixture
@@ -83,8 +87,26 @@ async def test_a_postgresql_that_is_away_or_does_not_sync_is_an_error(file, monk
             "channel chat",
             "UNSET",
         ),
+        (TOOL + CHANNEL + 'tools = ["sned"]', "tools", "sned"),
+        ('monitoring.metrics_token = "short"\n' + TOOL, "monitoring.metrics_token", "at least"),
+        ('monitoring.otlp_endpoint = "${UNSET}"\n' + TOOL, "monitoring.otlp_endpoint", "UNSET"),
+        (TOOL + SIGN_IN, "sign_in", "UNSET"),
+        (TOOL + SINK, "audit.checkpoint_url", "whsec_"),
     ],
-    ids=["key", "no tools", "module", "address", "command", "url", "credential"],
+    ids=[
+        "key",
+        "no tools",
+        "module",
+        "address",
+        "command",
+        "url",
+        "credential",
+        "routing",
+        "metrics",
+        "spans",
+        "sign-in",
+        "sink",
+    ],
 )
 async def test_each_fault_names_its_place(file, text, subject, advice):
     file.write_text(text)
@@ -115,7 +137,13 @@ def test_the_schema_admits_every_config_in_the_docs():
 
 @pytest.mark.parametrize(
     "text",
-    ["tols = []", 'limits.wait = "PT5S"', "limits.nesting = 999", '[[rules]]\nname = "alone"'],
+    [
+        "tols = []",
+        'limits.wait = "PT5S"',
+        "limits.nesting = 999",
+        '[[rules]]\nname = "alone"',
+        BUDGET + 'name = "a"\nmax = "5"',
+    ],
 )
 def test_the_schema_refuses_what_the_gateway_does(text):
     with pytest.raises(ConfigError):
@@ -123,11 +151,28 @@ def test_the_schema_refuses_what_the_gateway_does(text):
     assert not jsonschema_rs.is_valid(config_schema(), tomllib.loads(text))
 
 
+def test_the_schema_admits_a_budget_with_no_name():
+    Config.parse(text := BUDGET + "max = 5")
+    assert jsonschema_rs.is_valid(config_schema(), tomllib.loads(text))
+
+
+def test_the_schema_describes_every_key_in_one_sentence():
+    schema = config_schema()
+    described = {
+        f"{name}.{key}": one.get("description", "")
+        for name, table in {"": schema, **schema["$defs"]}.items()
+        for key, one in table.get("properties", {}).items()
+    }
+    assert {".rules", "Rule.quorum", "MailSettings.type", "VerifySettings.url"} < {*described}
+    assert [key for key, text in described.items() if not text.endswith(".") or ". " in text] == []
+
+
 def test_the_schemas_defaults_are_as_a_config_spells_them():
     printed = json.loads(subprocess.check_output(["draftgate", "schema"]))
     stated = {
         key: one["default"] for key, one in printed["$defs"]["Execution"]["properties"].items()
     }
+    assert stated["sweep_every"] == "500ms"
     assert Config.model_validate({"execution": stated}).execution == Config().execution
 
 

@@ -1,4 +1,4 @@
-"""`draftgate.toml`: reading it."""
+"""The whole of `draftgate.toml`, and reading it."""
 
 import os
 import tomllib
@@ -8,18 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
-from pydantic import (
-    PrivateAttr,
-    ValidationError,
-    model_validator,
-)
+from pydantic import PrivateAttr, ValidationError, model_validator
 
 from draftgate.canonical import digest, encode, text_of
 from draftgate.config.auditing import Audit
 from draftgate.config.explaining import explain
 from draftgate.config.http import ApiSettings, HttpToolSettings
 from draftgate.config.monitoring import Monitoring
-from draftgate.config.notifying import AnyChannel, ChannelName, check_rules
+from draftgate.config.notifying import AnyChannel, check_rules
 from draftgate.config.sections import (
     AgentToolSettings,
     Defaults,
@@ -28,12 +24,13 @@ from draftgate.config.sections import (
     Mcp,
     Section,
     Server,
+    ShortName,
     ToolName,
     ToolSettings,
-    UpstreamName,
     UpstreamSettings,
 )
 from draftgate.config.sign_in import SignIn
+from draftgate.core.people import DEFAULT_TENANT
 from draftgate.core.rules import Budget, Rule
 from draftgate.errors import ConfigError
 from draftgate.locating import FILE_NAME, find
@@ -43,22 +40,39 @@ _DECIDING = {"rules", "budgets", "defaults", "tool"}
 
 class Config(Section):
     tools: list[str] = []
+    """The modules that hold Python tools: installed ones, or else from this file's folder."""
     defaults: Defaults = Defaults()
+    """What holds where no rule says otherwise."""
     limits: Limits = Limits()
+    """The most that a caller may send, ask for or wait."""
     execution: Execution = Execution()
+    """The timing of the workers."""
     server: Server = Server()
+    """Where the gateway listens, and where people reach it."""
     mcp: Mcp = Mcp()
+    """How MCP clients are served."""
     audit: Audit = Audit()
+    """Sealing the log, keeping its checkpoints elsewhere, and erasing old content."""
     monitoring: Monitoring = Monitoring()
+    """Logs, metrics and spans."""
     sign_in: SignIn | None = None
-    upstreams: dict[UpstreamName, UpstreamSettings] = {}
+    """An OpenID Connect provider through which people sign in."""
+    upstreams: dict[ShortName, UpstreamSettings] = {}
+    """The MCP servers behind the gateway, by name, which need the `mcp` extra."""
     agent_tools: dict[ToolName, AgentToolSettings] = {}
-    http_apis: dict[UpstreamName, ApiSettings] = {}
+    """The tools that agents run themselves once they are approved, by name."""
+    http_apis: dict[ShortName, ApiSettings] = {}
+    """The address and credentials that the requests to one API share, by name."""
     http_tools: dict[ToolName, HttpToolSettings] = {}
+    """The tools that are HTTP requests, by name."""
     tool: dict[str, ToolSettings] = {}
-    channels: dict[ChannelName, AnyChannel] = {}
+    """Settings for a tool of any kind, by name, which replace its own."""
+    channels: dict[ShortName, AnyChannel] = {}
+    """Where notices go, by name."""
     rules: list[Rule] = []
+    """What is allowed, reviewed or denied, where the strictest matching rule wins."""
     budgets: list[Budget] = []
+    """Caps on what calls add up to within a window."""
 
     _path: Path = PrivateAttr(default_factory=lambda: Path.cwd() / FILE_NAME)
     _environ: Mapping[str, str] = PrivateAttr(default_factory=lambda: os.environ)
@@ -94,7 +108,7 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _rules_are_told_apart(self) -> Self:
-        for name, count in Counter(one.name for one in (*self.rules, *self.budgets)).items():
+        for name, count in Counter(self._rule_names).items():
             if count > 1:
                 kinds = "rules or budgets" if self.budgets else "rules"
                 raise ValueError(f'{count} {kinds} are named "{name}". Give each its own name')
@@ -121,6 +135,15 @@ class Config(Section):
     @property
     def names_tools(self) -> bool:
         return bool(self.tools or self.upstreams or self.agent_tools or self.http_tools)
+
+    @property
+    def tenants(self) -> set[str]:
+        """Every one that a tool may serve."""
+        stated: list[ToolSettings | UpstreamSettings] = [
+            *self.tool.values(),
+            *self.upstreams.values(),
+        ]
+        return {DEFAULT_TENANT}.union(*(one.tenants or () for one in stated))
 
     @property
     def rules_digest(self) -> str:

@@ -29,14 +29,22 @@ class ChannelSettings(Section):
     """Whether its messages are brought up to date when votes or the state change."""
 
     type: str
+    """The kind of channel, which decides its other keys."""
     rules: Names | None = None
+    """Only actions that one of these rules or budgets decided, by default any."""
     tools: Names | None = None
+    """Only actions of these tools, as names or globs, by default any."""
     tenants: Tenants = [DEFAULT_TENANT]
+    """The tenants that it serves."""
     notices: list[Topic] = list(get_args(Topic))
+    """The kinds of notice that it sends."""
     language: Language = "en"
+    """The language of its messages."""
     remind_before: Duration = parse_duration("10m")
+    """How long before an action expires its reminder is due."""
     burst: int = Field(default=10, ge=0)
-    """How many notices of one kind go out in a minute before the rest are summarised. 0: all."""
+    """How many notices of one kind go out in a minute before the rest are summarised, or 0 for no
+    limit."""
 
     @model_validator(mode="after")
     def _has_no_stray_variable(self) -> Self:
@@ -50,6 +58,7 @@ class ChannelSettings(Section):
 class SlackWebhookSettings(ChannelSettings):
     type: Literal["slack_webhook"]
     url: Credential
+    """The URL of Slack's incoming webhook, usually as `${NAME}`."""
 
 
 class SlackAppSettings(ChannelSettings):
@@ -57,12 +66,19 @@ class SlackAppSettings(ChannelSettings):
 
     type: Literal["slack_app"]
     team: str
+    """The workspace's id, as in `T0123ABCD`."""
     channel: str
+    """The Slack channel's id, as in `C0123ABCD`."""
     bot_token: Credential
+    """The `xoxb-` token, usually as `${NAME}`."""
     app_token: str | None = Field(default=None, repr=False)
+    """The `xapp-` token, with which clicks come over Socket Mode, usually as `${NAME}`."""
     signing_secret: str | None = Field(default=None, repr=False)
+    """In place of `app_token`, the secret with which clicks come over HTTP."""
     api_url: str = "https://slack.com/api/"
+    """Where Slack's Web API is."""
     hooks_url: str = "https://hooks.slack.com"
+    """The only host to which the reply to a click may go."""
     # The request's own message shows the outcome.
     notices: list[Topic] = [one for one in get_args(Topic) if one != "outcome"]
 
@@ -84,19 +100,28 @@ class SlackAppSettings(ChannelSettings):
 class WebhookSettings(ChannelSettings):
     type: Literal["webhook"]
     url: Credential
+    """Where to post each notice, in which `${NAME}` is filled in."""
     secret: Credential
+    """The `whsec_` secret that signs each, or two with a space between, usually as `${NAME}`."""
     burst: int = Field(default=0, ge=0)  # a program wants every notice
 
 
 class MailSettings(ChannelSettings):
     type: Literal["mail"]
     host: str = Field(min_length=1)
+    """The SMTP server."""
     port: int | None = Field(default=None, ge=1, le=65535)
+    """Its port, by default 587 for `starttls`, 465 for `tls` and 25 for `none`."""
     security: Literal["starttls", "tls", "none"] = "starttls"
+    """How the connection is encrypted, where `none` is only for a relay on localhost."""
     ca_file: str | None = None
+    """The certificates to trust, relative to the config's folder, by default the system's."""
     sender: str
+    """The address that letters come from, with or without a name."""
     username: str | None = Field(default=None, repr=False)
+    """The name to log in with, if the server needs one."""
     password: str | None = Field(default=None, repr=False)
+    """Its password, usually as `${NAME}`."""
 
     @model_validator(mode="after")
     def _is_safe(self) -> Self:
@@ -114,6 +139,7 @@ class MailSettings(ChannelSettings):
 class AppriseSettings(ChannelSettings):
     type: Literal["apprise"]
     url: Credential
+    """One of Apprise's URLs, in which `${NAME}` is filled in."""
 
 
 AnyChannel = Annotated[
@@ -124,7 +150,6 @@ TYPES: dict[str, type[ChannelSettings]] = {
     get_args(one.model_fields["type"].annotation)[0]: one
     for one in get_args(get_args(AnyChannel)[0])
 }
-ChannelName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
 
 
 def check_rules(channels: Mapping[str, ChannelSettings], rules: Collection[str]) -> None:

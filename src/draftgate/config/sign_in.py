@@ -32,16 +32,25 @@ def _check_variable(secret: str) -> str:
 
 class SignIn(Section):
     issuer: Annotated[str, AfterValidator(_check_issuer)]
+    """The provider, exactly as its tokens name it."""
     client_id: str = Field(min_length=1)
+    """The gateway's id at the provider."""
     client_secret: Annotated[str, AfterValidator(_check_variable)] | None = None
+    """Its secret, always as `${NAME}`, and left out for a public client."""
     label: str | None = Field(default=None, min_length=1, max_length=40)
+    """The provider's name, on the button."""
     scopes: list[str] = ["email"]
+    """The scopes to ask for besides `openid`."""
     tenant: Annotated[str, AfterValidator(check_tenant)] = DEFAULT_TENANT
+    """The one tenant that it serves."""
     groups_claim: str = Field(default="groups", min_length=1)
+    """The claim that lists a person's groups, or a path such as `realm_access.roles`."""
     groups: dict[str, list[Annotated[str, AfterValidator(check_held_role)]]] = {}
-    """The roles that each gives."""
+    """The roles that each group gives."""
     adds_people: bool = False
+    """Whether a member of a listed group is added on signing in."""
     enrols_passkeys: bool = True
+    """Whether a fresh authentication at the provider lets a person add a passkey."""
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:

@@ -18,4 +18,6 @@ def spell_duration(length: timedelta) -> str:
     for name, unit in _UNITS.items():
         if not length % unit:
             return f"{length // unit}{name}"
+    if length < timedelta(seconds=1):
+        return f"{length / timedelta(milliseconds=1):g}ms"
     return f"{length.total_seconds():f}".rstrip("0").rstrip(".") + "s"

@@ -1,4 +1,4 @@
-"""Whether a gateway could serve here: its config, key, database, tools, upstreams and channels.
+"""Whether a gateway could serve here: its config, key, database, tools, and all that it talks to.
 
 Nothing is migrated, written or sent. Upstreams are started, and stopped again.
 """
@@ -8,14 +8,19 @@ import shlex
 import sqlite3
 import stat
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from draftgate.config import Config
+from draftgate.config.variables import Variables
 from draftgate.errors import ConfigError, DraftgateError
 from draftgate.gateway import Gateway
+from draftgate.monitoring.monitor import checked_token, exporting_to
 from draftgate.notify.channel import guarded
 from draftgate.notify.channels import open_channel
+from draftgate.notify.channels.webhook import Webhook
+from draftgate.notify.routing import check_tools
 from draftgate.states import LOOPBACK
 from draftgate.store.batch import NO_TENANT
 from draftgate.store.database import sqlite_file
@@ -42,6 +47,7 @@ async def examine(file: Path | None) -> list[Check]:
         *_permissions(config),
         _database(config),
         *await _tools(config),
+        *await _services(config),
         *[await _channel(config, name) for name in config.channels],
     ]
 
@@ -111,6 +117,7 @@ async def _tools(config: Config) -> list[Check]:
         gateway = Gateway(config)
         async with gateway.inspected() as catalog:
             catalog.http.require_credentials()
+            check_tools(config, catalog.versions())
             found = f"{len(catalog.every())} load, and the rules fit them."
             more = "`draftgate policy check` looks further."
             return [Check("tools", "ok", f"{found} {more}"), *_upstreams(gateway)]
@@ -126,6 +133,40 @@ def _upstreams(gateway: Gateway) -> Iterator[Check]:
         why = link.fault or "it has not answered"
         fix = "Check its command." if link.folder else "Check its URL and headers."
         yield Check(f"upstream {name}", "error", f"It is down: {why.rstrip('.')}. {fix}")
+
+
+async def _services(config: Config) -> list[Check]:
+    """The credentials and extras of the tables that a gateway reads only as it opens."""
+    monitoring, sign_in, audit = config.monitoring, config.sign_in, config.audit
+
+    def fill(text: str) -> str:
+        return Variables(config).fill(text)
+
+    checks: list[Check] = []
+
+    @contextmanager
+    def checking(subject: str) -> Iterator[None]:
+        try:
+            yield
+        except ConfigError as error:
+            checks.append(Check(subject, "error", str(error)))
+        else:
+            checks.append(Check(subject, "ok", "Its settings are complete."))
+
+    if monitoring.metrics_token:
+        with checking("monitoring.metrics_token"):
+            checked_token(fill(monitoring.metrics_token))
+    if monitoring.otlp_endpoint:
+        with checking("monitoring.otlp_endpoint"):
+            await exporting_to(fill(monitoring.otlp_endpoint)).close()
+    if sign_in:
+        with checking("sign_in"):
+            fill(sign_in.client_id)
+            fill(sign_in.client_secret or "")
+    if audit.checkpoint_url and audit.checkpoint_secret:
+        with checking("audit.checkpoint_url"):
+            await Webhook(fill(audit.checkpoint_url), fill(audit.checkpoint_secret)).close()
+    return checks
 
 
 async def _channel(config: Config, name: str) -> Check:
