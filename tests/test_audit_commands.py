@@ -16,6 +16,7 @@ from world import AGENT, FINANCE_2
 from draftgate import errors, tool
 from draftgate.audit import merkle
 from draftgate.audit.checkpoints import read_checkpoint
+from draftgate.cli.proving import write
 
 
 async def exported(world, *words):
@@ -203,6 +204,16 @@ async def test_a_damaged_log_is_exported_as_it_is_and_not_vouched_for(world):
         1,
         [("bad_event", 3)],
     )
+
+
+def test_a_file_that_is_cut_short_is_not_left(tmp_path):
+    def rows():
+        yield b"id,state\r\n"
+        raise errors.Unavailable
+
+    with pytest.raises(errors.Unavailable):
+        write(rows(), file := tmp_path / "actions.csv")
+    assert not file.exists()
 
 
 async def test_a_terminal_gets_a_bar_and_no_tricks_and_a_pipe_may_close(lone, monkeypatch):

@@ -4,12 +4,15 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
 
+import httpx2
 import pytest
 from acceptance.harness import eventually
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from draftgate import Client, errors
@@ -54,6 +57,32 @@ def test_help_loads_no_server_library():
     assert not {"fastapi", "sqlalchemy", "uvicorn", "httpx2", "cel_expr_python"} & set(printed)
     assert not {"mcp_types", "tomlkit", "websockets"} & set(printed)
     assert not {"opentelemetry", "prometheus_client"} & set(printed)
+
+
+def test_every_command_argument_and_option_has_help():
+    def lacking(command, words):
+        yield from [] if command.help else [words]
+        yield from (f"{words}: {one.name}" for one in command.params if not one.help)
+        for name, inner in getattr(command, "commands", {}).items():
+            yield from lacking(inner, f"{words} {name}")
+
+    assert [*lacking(get_command(app), "draftgate")] == []
+
+
+def test_nothing_else_can_answer_at_the_gateways_localhost():
+    cli("init")
+    try:
+        other = socket.create_server(("::1", 0), family=socket.AF_INET6)
+    except OSError:
+        pytest.skip("There is no IPv6 here.")
+    with other:
+        command = ["draftgate", "serve", "--port", str(other.getsockname()[1])]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 1 and "::1" in done.stderr
+    with serving() as server:
+        for address in ("[::1]", "127.0.0.1"):
+            url = server.url.replace("localhost", address)
+            assert httpx2.get(f"{url}/healthz", trust_env=False).status_code == 200
 
 
 def test_what_init_prints_works(tmp_path):

@@ -11,7 +11,7 @@ from terminal import HIDDEN, TRICKS, cli, process
 from test_mcp_stdio import HELLO, line, pipes
 from world import CLERK
 
-from draftgate import AsyncClient, Caller, errors
+from draftgate import AsyncClient, Caller, Config, errors
 
 ELSEWHERE = Caller("helpdesk", tenant="other")
 CONFIG = f'{rules()}\n[tool.refund]\ntenants = ["default", "other"]'
@@ -61,6 +61,18 @@ async def test_a_bare_pause_stops_every_tenant(site):
     assert await process("resume") == (0, "Resumed.\n")
     await let_time_pass(site)
     assert (paid(site), await pauses()) == ([2, 1], [])
+
+
+async def test_a_pause_holds_for_a_tenant_that_has_nobody_yet(site):
+    (site.folder / "draftgate.toml").write_text(config := CONFIG.replace('"other"', '"new"'))
+    await site.gateway.reload(Config.parse(config, site.gateway.config.path))
+    await cli("pause")
+    await site.gateway.people.add_agent("helpdesk", tenant="new")
+    await propose(site, 1, Caller("helpdesk", tenant="new"))
+    assert paid(site) == []
+    await cli("resume")
+    await let_time_pass(site)
+    assert paid(site) == [1]
 
 
 async def test_a_narrow_pause_outlasts_a_bare_resume_which_says_so(site):

@@ -1,18 +1,16 @@
 """`draftgate audit reconcile`."""
 
-import json
 import sys
 from collections import Counter
-from collections.abc import Callable
 from contextlib import redirect_stdout
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, TextIO
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from draftgate.cli.local import with_store
-from draftgate.cli.options import AsJson, ConfigPath
-from draftgate.cli.output import say
+from draftgate.cli.options import AsJson, ConfigPath, OnlyTenant
+from draftgate.cli.output import JsonStream, say
 from draftgate.display import counted, moment, visible
 from draftgate.errors import InvalidInput
 
@@ -35,7 +33,7 @@ _TOTALS = {
 def reconcile(
     since: Annotated[str, typer.Option(metavar="DURATION", help="How far back, as in 30d.")],
     tool: Annotated[str | None, typer.Option(help="Only this tool's actions.")] = None,
-    tenant: Annotated[str | None, typer.Option(help="Only this tenant. By default, all.")] = None,
+    tenant: OnlyTenant = None,
     at_once: Annotated[
         int, typer.Option(min=1, max=256, help="How many verify steps may run together.")
     ] = 8,
@@ -54,8 +52,17 @@ def reconcile(
     from draftgate.store import searches
 
     back = checked("since", parse_duration, since)
-    lines = _JsonLines(sys.stdout) if as_json else None
-    tell = lines.add if lines else _printing_to(sys.stdout)
+    out, stream = sys.stdout, JsonStream("items")
+
+    def tell(one: "Checked") -> None:
+        if one.standing == "shown":
+            return
+        if as_json:
+            stream.add(one._asdict())
+        elif one.standing != "erased":  # only counted: under retention they may be most
+            when = moment(one.completed_at) if one.completed_at else ""
+            fields = (one.id, f"{one.standing:<9}", one.tenant, one.tool, when, one.code or "")
+            print(visible("  ".join(fields).rstrip()), file=out, flush=True)
 
     async def work(store: "Store") -> tuple[datetime, Counter["Standing"]]:
         start, counts = store.clock() - back, Counter["Standing"]()
@@ -73,8 +80,10 @@ def reconcile(
     with redirect_stdout(sys.stderr):  # a module of tools may print
         gateway = Gateway(config)
         start, counts = with_store(gateway.config, work)
-    if lines:
-        lines.close({"since": start.isoformat()} | {name: counts[name] for name in STANDINGS})
+    if as_json:
+        stream.close(
+            summary={"since": start.isoformat()} | {name: counts[name] for name in STANDINGS}
+        )
     else:
         say(f"{counted(counts.total(), 'write')} completed since {moment(start)}.")
         for name in (name for name in STANDINGS if counts[name]):
@@ -82,37 +91,3 @@ def reconcile(
     if counts["missing"] or counts["different"]:
         raise typer.Exit(DISAGREES)
     raise typer.Exit(INCOMPLETE if counts["unchecked"] else 0)
-
-
-def _printing_to(out: TextIO) -> Callable[["Checked"], None]:
-    """Erased ones are only counted: under retention they may be most."""
-
-    def tell(one: "Checked") -> None:
-        if one.standing not in ("shown", "erased"):
-            when = moment(one.completed_at) if one.completed_at else ""
-            fields = (one.id, f"{one.standing:<9}", one.tenant, one.tool, when, one.code or "")
-            print(visible("  ".join(fields).rstrip()), file=out, flush=True)
-
-    return tell
-
-
-class _JsonLines:
-    """One document, with a line for each item so that none need be kept."""
-
-    def __init__(self, out: TextIO) -> None:
-        self._out, self._has_begun = out, False
-
-    def add(self, one: "Checked") -> None:
-        from pydantic_core import to_jsonable_python
-
-        if one.standing != "shown":
-            lead = "," if self._has_begun else '{"items": ['
-            self._write(f"{lead}\n{json.dumps(to_jsonable_python(one._asdict()))}")
-            self._has_begun = True
-
-    def close(self, summary: dict[str, object]) -> None:
-        lead = "" if self._has_begun else '{"items": ['
-        self._write(f'{lead}\n], "summary": {json.dumps(summary)}}}\n')
-
-    def _write(self, text: str) -> None:
-        print(text, end="", file=self._out, flush=True)

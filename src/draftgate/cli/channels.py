@@ -6,7 +6,7 @@ import typer
 
 from draftgate.cli.local import with_store
 from draftgate.cli.options import AsJson, ConfigPath, Tenant, takes_config
-from draftgate.cli.output import print_json, print_table, say
+from draftgate.cli.output import print_items, print_table, say
 from draftgate.display import moment
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def failures(
         config, lambda store: store.search(tenant, lambda batch: notices.failures(batch, limit))
     )
     if as_json:
-        print_json({"items": found, "next": None})
+        print_items(found)
         return
     rows = (
         (

@@ -15,11 +15,12 @@ app = typer.Typer(
     no_args_is_help=True,
 )
 
-File = Annotated[Path, typer.Argument(metavar="FILE")]
-
 
 @app.command()
-def backup(file: File, config: ConfigPath = None) -> None:
+def backup(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A new file to write.")],
+    config: ConfigPath = None,
+) -> None:
     """Write the database to a new file, as it is at one moment. The gateway may be serving."""
     from draftgate.config import Config
     from draftgate.store.backups import back_up
@@ -32,7 +33,7 @@ def backup(file: File, config: ConfigPath = None) -> None:
 
 @app.command()
 def restore(
-    file: File,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A file from `db backup`.")],
     replace: Annotated[
         bool, typer.Option("--replace", help="Discard all that the database holds.")
     ] = False,

@@ -1,10 +1,8 @@
 """`draftgate doctor` and `draftgate schema`."""
 
-import sys
-from contextlib import redirect_stdout
-
 import typer
 
+from draftgate.cli.local import with_tools
 from draftgate.cli.options import AsJson, ConfigPath
 from draftgate.cli.output import print_json, print_table
 
@@ -14,12 +12,9 @@ def doctor(as_json: AsJson = False, config: ConfigPath = None) -> None:
 
     Exits with 1 if there is an error.
     """
-    import asyncio
-
     from draftgate.vetting.doctor import examine
 
-    with redirect_stdout(sys.stderr):  # a tool's module may print
-        checks = asyncio.run(examine(config))
+    checks = with_tools(examine(config))
     is_well = all(check.status != "error" for check in checks)
     if as_json:
         print_json({"ok": is_well, "checks": [check._asdict() for check in checks]})

@@ -21,13 +21,13 @@ SOME_LEFT = 3  # the exit status
 
 def erase(
     action: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="This action. Repeatable.")
+        list[str] | None, typer.Option(metavar="ID", help="This action. Repeat for more.")
     ] = None,
     scope: Annotated[
-        list[str] | None, typer.Option(help="All that have exactly this scope. Repeatable.")
+        list[str] | None, typer.Option(help="All that have exactly this scope. Repeat for more.")
     ] = None,
     requester: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="All of theirs. Repeatable.")
+        list[str] | None, typer.Option(metavar="NAME", help="All of theirs. Repeat for more.")
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")] = False,

@@ -66,8 +66,8 @@ def export(
         if format == "csv":  # without the mark, Excel takes a file for a local encoding
             mark = [codecs.BOM_UTF8] if output else []
             write(chain(mark, spreadsheets.rows(found.actions())), output)
-        else:
-            write(found.lines(), output)
+        else:  # a damaged log is evidence, and cannot verify without its last line
+            write(found.lines(), output, keeps_part=True)
     if output or not found.count:
         count = counted(found.count, "action" if format == "csv" else "event")
         say(f"Wrote {output}, with {count}." if output else f"That gives {count}.")

@@ -18,7 +18,7 @@ from draftgate.cli.options import (
     takes_config,
 )
 from draftgate.cli.outcomes import raise_if_it_went_wrong
-from draftgate.cli.output import print_json, print_table
+from draftgate.cli.output import print_items, print_json, print_table
 from draftgate.cli.remote import connect
 from draftgate.display import moment
 from draftgate.errors import NotFound
@@ -91,7 +91,7 @@ def list_grants(
     with connect(url, token, config) as client:
         grants = client.grants()
     if as_json:
-        print_json({"items": grants, "next": None})
+        print_items(grants)
         return
     rows = (
         (

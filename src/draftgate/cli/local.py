@@ -1,9 +1,10 @@
-"""Working on the database directly, whether or not a server runs."""
+"""Working on the database or the tools directly, whether or not a server runs."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+import sys
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from draftgate.cli.starting import lasting
 from draftgate.errors import Unavailable
@@ -34,3 +35,11 @@ def with_store(config: "Config | Path | None", work: Callable[["Store"], Awaitab
             await store.close()
 
     return asyncio.run(run())
+
+
+def with_tools(work: Coroutine[Any, Any, T]) -> T:
+    """Run what imports the tools. Whatever they print is kept out of the command's result."""
+    import asyncio
+
+    with redirect_stdout(sys.stderr):
+        return asyncio.run(work)

@@ -6,7 +6,7 @@ import typer
 
 from draftgate.cli.local import with_store
 from draftgate.cli.options import AsJson, ConfigPath, takes_config
-from draftgate.cli.output import print_json, print_table, say
+from draftgate.cli.output import print_items, print_table, say
 from draftgate.display import moment
 
 app = typer.Typer(
@@ -23,7 +23,7 @@ def list_nodes(as_json: AsJson = False, config: ConfigPath = None) -> None:
 
     nodes = with_store(config, lambda store: Nodes(store).all())
     if as_json:
-        print_json({"items": nodes, "next": None})
+        print_items(nodes)
         return
     rows = (
         (

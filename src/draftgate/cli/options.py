@@ -16,9 +16,14 @@ def _nearest_config(context: typer.Context, path: Path | None) -> Path | None:
 
 ConfigPath = Annotated[
     Path | None,
-    typer.Option("--config", callback=_nearest_config, help="The draftgate.toml to use."),
+    typer.Option(
+        "--config",
+        callback=_nearest_config,
+        help="The config. By default DRAFTGATE_CONFIG, else the working folder's, else your own.",
+    ),
 ]
 Tenant = Annotated[str, typer.Option(help="The tenant to work in.")]
+OnlyTenant = Annotated[str | None, typer.Option(help="Only this tenant. By default, all.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 Url = Annotated[
     str | None,

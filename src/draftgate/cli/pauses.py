@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from draftgate.cli.local import with_store
-from draftgate.cli.options import AsJson, ConfigPath
-from draftgate.cli.output import print_json, print_table, say
+from draftgate.cli.options import AsJson, ConfigPath, OnlyTenant
+from draftgate.cli.output import print_items, print_table, say
 from draftgate.display import moment
 from draftgate.errors import NotFound
 from draftgate.views import PauseView
@@ -28,7 +28,7 @@ OneTenant = Annotated[
 def pause(
     tool: Tool = None,
     agent: Agent = None,
-    note: Annotated[str | None, typer.Option(help="Why.")] = None,
+    note: Annotated[str | None, typer.Option(help="Why, for whoever lists the pauses.")] = None,
     as_json: AsJson = False,
     tenant: OneTenant = None,
     config: ConfigPath = None,
@@ -70,7 +70,7 @@ def resume(
 
 def list_pauses(
     as_json: AsJson = False,
-    tenant: Annotated[str | None, typer.Option(help="Only this tenant's.")] = None,
+    tenant: OnlyTenant = None,
     config: ConfigPath = None,
 ) -> None:
     """List the pauses that stand."""
@@ -91,14 +91,17 @@ def _in_tenants(
 ) -> list[PauseView]:
     import asyncio
 
-    from draftgate.core.people import DEFAULT_TENANT
+    from draftgate.config import Config
     from draftgate.gateway.pauses import Pauses
+
+    loaded = Config.load(config)
 
     async def run(store: "Store") -> list[PauseView]:
         pauses = Pauses(store)
-        tenants = sorted({DEFAULT_TENANT, *await pauses.tenants()})
+        # The config's too: one that has nobody yet must not start writing once it has.
+        tenants = sorted({*loaded.tenants, *await pauses.tenants()})
         if only is not None and only not in tenants:  # a misspelt name would stop nothing
-            raise NotFound(f"Nobody is in tenant {only!r}. The tenants are {', '.join(tenants)}.")
+            raise NotFound(f"There is no tenant {only!r}. The tenants are {', '.join(tenants)}.")
         each = (work(pauses, tenant) for tenant in tenants if only in (None, tenant))
         standing = []
         # A fault in one tenant must not leave the others writing.
@@ -108,12 +111,12 @@ def _in_tenants(
             standing += outcome
         return standing
 
-    return with_store(config, run)
+    return with_store(loaded, run)
 
 
 def _print(pauses: list[PauseView], as_json: bool) -> None:
     if as_json:
-        print_json({"items": pauses, "next": None})
+        print_items(pauses)
         return
     rows = (
         (

@@ -1,24 +1,18 @@
 """`draftgate policy`."""
 
-import json
 import os
 import sys
-from collections.abc import Coroutine, Iterable
-from contextlib import redirect_stdout
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
-from draftgate.cli.options import AsJson, ConfigPath, Tenant, takes_config
-from draftgate.cli.output import print_json, say
+from draftgate.cli.local import with_tools
+from draftgate.cli.options import AsJson, ConfigPath, OnlyTenant, Tenant, takes_config
+from draftgate.cli.output import JsonStream, print_json, say
 from draftgate.display import visible
 from draftgate.errors import ConfigError, InvalidInput
-
-if TYPE_CHECKING:
-    from draftgate.vetting.differences import Comparison, Difference
-
-T = TypeVar("T")
 
 app = typer.Typer(
     help="Check, explain and try out rules. Nothing is written.",
@@ -32,7 +26,7 @@ def check(
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     accept: Annotated[
         list[str] | None,
-        typer.Option(metavar="RULE", help="Turn this rule's warnings into notes. Repeatable."),
+        typer.Option(metavar="RULE", help="Turn this rule's warnings into notes. Repeat for more."),
     ] = None,
     people: Annotated[bool, typer.Option(help="Check quorums against the database.")] = True,
     as_json: AsJson = False,
@@ -52,7 +46,7 @@ def check(
     except ConfigError as error:
         findings = checking.unloadable(error)
     else:
-        findings = accepting(_run(checking.check(loaded, people)), accept or ())
+        findings = accepting(with_tools(checking.check(loaded, people)), accept or ())
     failing = ("error", "warning") if strict else ("error",)
     has_failed = any(finding.level in failing for finding in findings)
     if as_json:
@@ -100,7 +94,7 @@ def explain(
         caller = Caller(name, agent and requester, tenant)
         return await explain_call(Gateway(config), caller, bool(agent), what, given)
 
-    found = _run(explained())
+    found = with_tools(explained())
     if as_json:
         print_json(found)
     else:
@@ -114,7 +108,7 @@ def replay(
         str | None, typer.Option(metavar="DURATION", help="List only this far back, as in 30d.")
     ] = None,
     tool: Annotated[str | None, typer.Option(help="List only this tool's actions.")] = None,
-    tenant: Annotated[str | None, typer.Option(help="Only this tenant. By default, all.")] = None,
+    tenant: OnlyTenant = None,
     summary: Annotated[bool, typer.Option("--summary", help="Print only the totals.")] = False,
     exit_code: Annotated[
         bool, typer.Option("--exit-code", help="Exit with 1 if anything would differ.")
@@ -129,10 +123,11 @@ def replay(
     from draftgate.store import system_clock
     from draftgate.store.history import open_history
     from draftgate.vetting.differences import Comparison, in_place_of
+    from draftgate.vetting.pages import difference_line, summary_page
     from draftgate.vetting.replay import Replay
 
     start = system_clock() - checked("since", parse_duration, since) if since else None
-    changed, catalog = _run(in_place_of(config, file))
+    changed, catalog = with_tools(in_place_of(config, file))
     with open_history(changed) as history:
         if history is None:
             raise ConfigError(
@@ -146,37 +141,18 @@ def replay(
             say(f"Replaying {history.name} under {file}.")
         comparison = Comparison(Replay(catalog, history))
         found = comparison.differences([tenant] if tenant else tenants, tool, start)
-        shown = (one for one in found if not summary)
-        (_stream_json if as_json else _stream_text)(shown, comparison)
+        shown = (one.as_json() for one in found if not summary)
+        if as_json:
+            stream = JsonStream("items")
+            for one in shown:
+                stream.add(one)
+            stream.close(summary=comparison.summary())
+        else:
+            _print(map(difference_line, shown))
+            _print(summary_page(comparison.summary()))
     raise typer.Exit(int(exit_code and comparison.summary()["different"] > 0))
-
-
-def _stream_text(differences: Iterable["Difference"], comparison: "Comparison") -> None:
-    from draftgate.vetting.pages import difference_line, summary_page
-
-    _print(difference_line(one.as_json()) for one in differences)
-    _print(summary_page(comparison.summary()))
-
-
-def _stream_json(differences: Iterable["Difference"], comparison: "Comparison") -> None:
-    """One document, with a line for each item so that none need be kept."""
-    from pydantic_core import to_jsonable_python
-
-    sys.stdout.write('{"items": [')
-    for place, one in enumerate(differences):
-        sys.stdout.write(
-            ("," if place else "") + "\n" + json.dumps(to_jsonable_python(one.as_json()))
-        )
-    sys.stdout.write(f'\n], "summary": {json.dumps(comparison.summary())}}}\n')
 
 
 def _print(lines: Iterable[str]) -> None:
     for line in lines:
         sys.stdout.write(visible(line) + "\n")
-
-
-def _run(work: Coroutine[Any, Any, T]) -> T:
-    import asyncio
-
-    with redirect_stdout(sys.stderr):  # a module of tools may print
-        return asyncio.run(work)

@@ -117,15 +117,23 @@ def progress_bar(title: str, is_wanted: bool = True) -> Iterator["Progress"]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def write(parts: Iterable[bytes], output: Path | None) -> None:
-    """To a new file for its owner alone, or else to standard output."""
+def write(parts: Iterable[bytes], output: Path | None, keeps_part: bool = False) -> None:
+    """To a new file for its owner alone, or else to standard output.
+
+    A file that is cut short could pass for the whole, so it is removed unless this `keeps_part`.
+    """
     if output:
         try:
             output.touch(mode=0o600, exist_ok=False)
         except FileExistsError:
             raise ConfigError(f"{output} already exists. Name a new file.") from None
-        with output.open("wb") as file:
-            file.writelines(parts)
+        try:
+            with output.open("wb") as file:
+                file.writelines(parts)
+        except BaseException:
+            if not keeps_part:
+                output.unlink()
+            raise
         return
     if sys.stdout.isatty():  # a run's id is an agent's text
         texts = (part.decode(errors="replace").replace("\r\n", "\n") for part in parts)

@@ -77,7 +77,7 @@ def fetch(
 
 @app.command()
 def verify(
-    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The receipt. It needs --key.")],
     keys: Keys = None,
     as_json: AsJson = False,
 ) -> None:

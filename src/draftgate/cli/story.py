@@ -1,6 +1,5 @@
 """`draftgate audit show`."""
 
-import json
 from collections.abc import AsyncIterator, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +8,7 @@ import typer
 
 from draftgate.cli.local import with_store
 from draftgate.cli.options import AsJson, ConfigPath, Tenant
+from draftgate.cli.output import JsonStream
 from draftgate.display import moment
 from draftgate.errors import NotFound
 from draftgate.views import Chapter, Story
@@ -102,14 +102,11 @@ def _steps(chapter: Chapter, part: Story) -> Iterator[str]:
 
 
 async def _print_json(parts: Parts) -> None:
-    """One document, written a chapter at a time. It is ASCII, as `print_json`'s is."""
-    from pydantic_core import to_jsonable_python
-
-    policies, before = dict[str, str](), '{"chapters": [\n'
+    policies, stream = dict[str, str](), JsonStream("chapters")
     async for part in parts:
         for chapter in part.chapters:
-            typer.echo(before + json.dumps(to_jsonable_python(chapter)), nl=False)
-            before = ",\n"
+            stream.add(chapter)
         policies |= part.policies
-    rest = {name: getattr(part, name) for name in ("run_id", "sealed", "sealed_at")}
-    typer.echo(f"\n], {json.dumps(to_jsonable_python(rest | {'policies': policies}))[1:]}")
+    stream.close(
+        run_id=part.run_id, sealed=part.sealed, sealed_at=part.sealed_at, policies=policies
+    )

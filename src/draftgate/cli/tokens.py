@@ -7,7 +7,7 @@ import typer
 
 from draftgate.cli.local import with_store
 from draftgate.cli.options import AsJson, ConfigPath, Tenant, takes_config
-from draftgate.cli.output import print_json, print_table, say
+from draftgate.cli.output import print_items, print_table, say
 from draftgate.display import moment
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def list_tokens(
 
     tokens, now = with_store(config, read)
     if as_json:
-        print_json({"items": tokens, "next": None})
+        print_items(tokens)
         return
     rows = (
         (

@@ -8,7 +8,7 @@ import typer
 
 from draftgate.cli.local import with_store
 from draftgate.cli.options import AsJson, ConfigPath, Tenant, Url, takes_config
-from draftgate.cli.output import print_json, print_table, say
+from draftgate.cli.output import print_items, print_table, say
 from draftgate.cli.remote import gateway_url
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ app = typer.Typer(
     help="Manage people. Changes take effect at once.", callback=takes_config, no_args_is_help=True
 )
 
-Name = Annotated[str, typer.Argument(metavar="NAME")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="Their name, in any letter case.")]
 Roles = Annotated[list[str] | None, typer.Option("--role", help="A role to hold. Repeat for more.")]
 
 
@@ -59,8 +59,10 @@ def set_roles(
 @app.command("email")
 def set_email(
     name: Name,
-    address: Annotated[str | None, typer.Argument(metavar="[ADDRESS]")] = None,
-    none: Annotated[bool, typer.Option("--none", help="Remove it.")] = False,
+    address: Annotated[
+        str | None, typer.Argument(metavar="[ADDRESS]", help="The new address.")
+    ] = None,
+    none: Annotated[bool, typer.Option("--none", help="Remove their address.")] = False,
     tenant: Tenant = "default",
     config: ConfigPath = None,
 ) -> None:
@@ -77,9 +79,14 @@ def set_email(
 def account(
     name: Name,
     subject: Annotated[
-        str | None, typer.Option(metavar="SUB", help="Link this one, in place of any other.")
+        str | None,
+        typer.Option(
+            metavar="SUB", help="Link the provider's account with this `sub`, and no other."
+        ),
     ] = None,
-    none: Annotated[bool, typer.Option("--none", help="Unlink it.")] = False,
+    none: Annotated[
+        bool, typer.Option("--none", help="Unlink their account at the provider.")
+    ] = False,
     tenant: Tenant = "default",
     config: ConfigPath = None,
 ) -> None:
@@ -126,7 +133,7 @@ def list_users(
     found = with_store(config, lambda store: People(store).all(tenant=tenant))
     found.sort(key=lambda one: one.name)
     if as_json:
-        print_json({"items": found, "next": None})
+        print_items(found)
         return
     rows = (
         (one.name, one.kind, _status(one), ", ".join(one.roles), one.email or "") for one in found
@@ -162,7 +169,8 @@ def enrol(
 def passkeys(
     name: Name,
     remove: Annotated[
-        str | None, typer.Option(metavar="ID", help="What it signed, and has not run, will not.")
+        str | None,
+        typer.Option(metavar="ID", help="Remove this one. What it signed and has not run is void."),
     ] = None,
     as_json: AsJson = False,
     tenant: Tenant = "default",
@@ -178,10 +186,10 @@ def passkeys(
         say(f"{gone.id} is removed.")
     found = with_store(config, lambda store: Keyrings(store).all(name, tenant=tenant))
     if as_json:
-        print_json({"items": to_builtins(found), "next": None})
+        print_items(to_builtins(found))
         return
     print_table(
-        ("Id", "Name", "Added", "Last used"),
+        ("ID", "Name", "Added", "Last used"),
         ((one.id, one.label, _day(one.created_at), _day(one.used_at)) for one in found),
         empty=f"{name} has no passkey. `draftgate user enrol` prints a link that adds one.",
     )

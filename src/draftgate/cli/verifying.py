@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from draftgate.cli.options import AsJson, ConfigPath
+from draftgate.cli.options import AsJson, ConfigPath, OnlyTenant
 from draftgate.cli.output import print_json, say
 from draftgate.cli.proving import (
     FAILS,
@@ -40,9 +40,13 @@ def verify(
     ] = None,
     accepted: Annotated[
         list[str] | None,
-        typer.Option("--accept", metavar="INCIDENT", help="One that has been looked into."),
+        typer.Option(
+            "--accept",
+            metavar="INCIDENT",
+            help="An incident that has been looked into. Repeat for more.",
+        ),
     ] = None,
-    tenant: Annotated[str | None, typer.Option(help="Only this tenant. By default, all.")] = None,
+    tenant: OnlyTenant = None,
     as_json: AsJson = False,
     config: ConfigPath = None,
 ) -> None:

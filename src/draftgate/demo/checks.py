@@ -13,8 +13,9 @@ from rich.text import Text
 
 from draftgate.client import AsyncClient
 from draftgate.demo import cast
-from draftgate.demo.shop import Shop, Written, counted
+from draftgate.demo.shop import Shop, Written
 from draftgate.demo.stage import Stage
+from draftgate.display import counted
 from draftgate.errors import Problem
 from draftgate.views import ActionView
 

@@ -65,7 +65,3 @@ async def open_shop() -> AsyncIterator[Shop]:
         if process.stdin:
             process.stdin.close()
         await process.wait()
-
-
-def counted(number: int, kind: Written) -> str:
-    return f"{number} {kind}{'' if number == 1 else 's'}"

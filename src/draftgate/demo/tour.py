@@ -12,9 +12,8 @@ from draftgate.core.people import REQUESTER
 from draftgate.core.quorum import Requirement
 from draftgate.demo import cast
 from draftgate.demo.links import Links
-from draftgate.demo.shop import counted
 from draftgate.demo.stage import Stage
-from draftgate.display import visible
+from draftgate.display import counted, visible
 from draftgate.states import State
 from draftgate.views import ActionView
 
