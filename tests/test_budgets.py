@@ -266,3 +266,25 @@ async def test_an_action_from_before_a_longer_window_erases_nothing(world):
     for _ in range(4):
         await refund(world, 100)
     assert paid(world) == [100] * 4
+
+
+async def test_an_idle_account_is_dropped_a_month_after_its_window(world):
+    await world.restart(rules(more=budget()))
+    await refund(world, 90, owner="intern")
+    world.clock.advance(days=20)
+    await refund(world, 90)
+    await world.gateway._workers.tidy()
+    assert len(world.sql("SELECT key FROM ledgers")) == 2
+    world.clock.advance(days=13)
+    await world.gateway._workers.tidy()
+    assert len(world.sql("SELECT key FROM ledgers")) == 1
+    await world.restart(rules(more=budget(100, "deny").replace('"1d"', '"30d"')))
+    assert await states(world, 11, 10) == ["denied", "completed"]
+
+
+async def test_a_separate_accent_opens_no_second_account(world):
+    await world.restart(
+        rules(more=budget(100, "deny").replace("facts.owner", "'c:' + facts.owner"))
+    )
+    assert await states(world, 90, owner="Zoë") == ["completed"]
+    assert await states(world, 90, owner="Zoe\u0308") == ["denied"]

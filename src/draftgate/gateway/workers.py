@@ -78,7 +78,7 @@ class Workers:
 
     async def tidy(self) -> None:
         for tenant in await self._store.query(searches.tenants):
-            for chore in (tokens.forget_spent, grants.forget_expired):
+            for chore in (tokens.forget_spent, grants.forget_expired, Batch.drop_idle_ledgers):
                 await self._store.write(tenant, chore)
 
     async def drain(self) -> None:
