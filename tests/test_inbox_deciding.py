@@ -111,6 +111,17 @@ async def test_the_page_speaks_chinese_and_leaves_values_alone(world, visit):
     assert paid(world) == [5000]
 
 
+async def test_the_page_gives_the_gateways_reasons_in_chinese(world, visit):
+    action, person = await world.refund(), await visit("finance-1")
+    person.http.headers["Accept-Language"] = "zh-CN"
+    world.shop.faults["reply"] = OSError()
+    await person.decide(action, "approve")
+    await at_rest(world, action)
+    assert "请填写在目标系统中的核实结果" in words(await person.decide(action, "did_not_happen"))
+    page = await person.decide(action, "did_not_happen", note="Not in the ledger.")
+    assert "finance-1 核实该操作并未发生" in words(page)
+
+
 # Sensitive values
 
 

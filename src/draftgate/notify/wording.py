@@ -8,7 +8,7 @@ from draftgate.core.people import DEFAULT_TENANT
 from draftgate.display import moment, visible
 from draftgate.languages import N_
 from draftgate.languages import gettext as _
-from draftgate.sheet import Line, Section, brief
+from draftgate.sheet import Line, Section, brief, reasons
 from draftgate.sheet.lines import Fields, sections
 from draftgate.states import Code, State
 from draftgate.views import ActionView
@@ -180,11 +180,12 @@ def _story(action: ActionView) -> Fields:
         return [_joined(vote.by, vote.note) if vote.note else vote.by for vote in cast]
 
     glass = action.break_glass
+    error = None if action.erred else action.error  # which is a warning then
     is_open = glass is not None and glass.closed_by is None
     return {
         _("Glass broken by"): [_joined(glass.by, glass.reason) if glass else None],
         _("Review due"): [moment(glass.review_by) if glass and is_open else None],
         _("Approved by"): votes("approve"),
         _("Rejected by"): votes("reject"),
-        _("What went wrong"): [None if action.erred else action.error],  # or it is a warning
+        _("What went wrong"): [error and reasons.translated(error)],
     }

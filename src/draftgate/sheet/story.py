@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from draftgate.display import moment, result_parts, visible
 from draftgate.languages import gettext as _
-from draftgate.sheet import events
+from draftgate.sheet import events, reasons
 from draftgate.sheet.essentials import amendment_lines
 from draftgate.sheet.lines import Fields, Line, as_json, member_lines, quoted_lines, value_lines
 from draftgate.states import ATTEMPTED, State
@@ -48,7 +48,7 @@ def answers(chapter: Chapter) -> Fields:
         _("Tool"): _tool(action, happened),
         _("Result"): result_lines(action),
         _("Target held"): _target(action, happened),
-        _("Error"): [action.error if not action.replaced_by else None],
+        _("Error"): [None if action.replaced_by else reasons.translated(action.error or "")],
     }
 
 

@@ -8,6 +8,7 @@ from draftgate.core.people import REQUESTER
 from draftgate.display import visible
 from draftgate.languages import N_, ngettext
 from draftgate.languages import gettext as _
+from draftgate.sheet import reasons
 from draftgate.states import OPEN, Code, Effect, State
 from draftgate.views import ActionView, RequirementView
 from draftgate.web.wording import Notice, span, time_left
@@ -49,17 +50,6 @@ _INVALIDATIONS: dict[Code | None, str] = {
     Code.AUTHORITY_LOST: N_("Someone behind it is disabled or has lost a role."),
     Code.RECORD_ALTERED: N_("Its record was changed outside the gateway. Tell an admin."),
 }
-
-# The gateway records its errors in English. These are the common ones that a person acts on.
-_REASONS = (
-    N_("The tool did not answer in time."),
-    N_("The gateway stopped while the tool was running."),
-    N_("Its agent claimed it, and has not said what came of it."),
-    N_("The agent's tool raised an exception."),
-    N_("The tool returned, but the target does not show it."),
-    N_("The target shows another effect than the approved one."),
-    N_("The target does not show it, and the request can no longer land."),
-)
 
 # `display.result_parts` labels in English. This gets its labels into the catalog.
 _RESULT_LABELS = (
@@ -144,7 +134,7 @@ def reason(action: ActionView) -> str:
     )
     if is_said or re.search(rf"{re.escape(action.tool)} raised \w+\.", error):
         return ""
-    return _(error) if error in _REASONS else error
+    return reasons.translated(error)
 
 
 def hold(action: ActionView, now: datetime) -> Notice | None:

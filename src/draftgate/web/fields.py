@@ -16,6 +16,7 @@ from draftgate.display import SPELLED, exact_json, visible
 from draftgate.errors import InvalidInput, Problem
 from draftgate.languages import N_
 from draftgate.languages import gettext as _
+from draftgate.sheet import reasons
 
 ROOM = 200_000
 """How many characters a form's fields hold between them. What does not fit is not editable."""
@@ -211,7 +212,7 @@ def _plainly(why: str) -> str:
     for pattern, words in _PLAINLY.items():
         if found := re.fullmatch(pattern, why):
             return _(words) % found.groupdict()
-    return why
+    return reasons.translated(why)
 
 
 def _fingerprint(text: str) -> str:

@@ -1,6 +1,5 @@
 """Words that many pages share. The gateway's own refusals are written for agents."""
 
-import re
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
@@ -8,6 +7,7 @@ from draftgate import errors
 from draftgate.errors import Problem
 from draftgate.languages import N_, spoken
 from draftgate.languages import gettext as _
+from draftgate.sheet import reasons
 from draftgate.views import ActionView, PauseView
 
 
@@ -79,31 +79,10 @@ _INTRODUCED: dict[type[Problem], tuple[str, str]] = {
     errors.OverBudget: (_NOT_DONE, N_("The budget has no room for it.")),
     errors.RateLimited: (_NOT_DONE, N_("There have been too many requests. Try again later.")),
 }
-# The gateway's commonest refusals, which it words in English with the particulars filled in.
-_COMMON = (
-    N_("Only an admin may manage other people."),
-    N_("Only an admin may pause or resume writes."),
-    N_("Only an admin may see failed notices."),
-    N_("Only an auditor or an admin may see these figures."),
-    N_("%(name)s has rejected this action."),
-    N_("%(name)s is not a name: use up to 128 letters, digits and . @ + - _"),
-    N_("roles are in lower case: write %(role)s"),
-    N_("%(word)s is a word for rules, not a role to hold"),
-    N_("%(email)s is not a mail address: write one, as in name@example.com"),
-    N_(
-        "%(name)s already exists (%(traits)s). Choose another name, or use "
-        "`draftgate user roles`, `draftgate user email` or `draftgate user enable`."
-    ),
-    N_("choose from 1 to %(most)s"),
-)
 
 
 def _translated(detail: str) -> str:
-    for words in _COMMON:
-        pattern = re.sub(r"%\\\((\w+)\\\)s", r"(?P<\1>.{1,300})", re.escape(words))
-        if found := re.fullmatch(pattern, detail):
-            return _(words) % found.groupdict()
-    return _(detail)
+    return _(reasons.translated(detail))
 
 
 def refusal(problem: Problem) -> Notice:
