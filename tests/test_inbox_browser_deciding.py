@@ -240,3 +240,24 @@ async def test_a_right_to_left_name_does_not_turn_a_summary_around(world, page):
     for summary, direction in (("דנה: 500 → 90000 EUR", "ltr"), ("שלום, דנה!", "rtl")):
         await page.goto((await world.propose("pay", {"summary": summary, "accounts": []})).url)
         await expect(page.locator("h1 > .text")).to_have_css("direction", direction)
+
+
+# Puts each link just under the bar's edge, gives it the focus, and names those that stay covered.
+COVERED = """() => [...document.querySelectorAll(".columns :is(a, summary)")].filter(link => {
+  const bar = document.querySelector("#decide");
+  const overlap = () => link.getBoundingClientRect().bottom - bar.getBoundingClientRect().top;
+  scrollTo(0, 0);
+  scrollBy(0, overlap() - 30);
+  link.focus();
+  return overlap() > 1;
+}).map(link => link.textContent)"""
+
+
+@pytest.mark.parametrize("has_scripts", [True, False])
+async def test_the_bar_covers_nothing_that_has_the_focus(world, device, has_scripts):
+    page = await device(java_script_enabled=has_scripts)
+    await world.gateway.people.add("lead", ["finance", "sre"])
+    await open_as(page, world, "lead", await world.refund())
+    await page.locator("#note").fill("A long note makes the bar taller.\n" * 8)
+    await page.screenshot()  # which waits for a frame, in which the bar is measured
+    assert await page.evaluate(COVERED) == []

@@ -1,4 +1,4 @@
-// What every page gains from JavaScript: local times, and a menu that closes by itself.
+// What every page gains from JavaScript: local times, the height of its bar, and a menu that closes.
 
 const format = new Intl.DateTimeFormat(locale(), {
   year: "numeric", month: "short", day: "numeric",
@@ -20,6 +20,12 @@ function localise() {
 
 localise();
 new MutationObserver(localise).observe(document.body, { childList: true, subtree: true });
+
+const bar = document.querySelector(".decide");
+if (bar) {
+  const measure = () => document.documentElement.style.setProperty("--bar", `${bar.offsetHeight}px`);
+  new ResizeObserver(measure).observe(bar);
+}
 
 const menu = document.querySelector(".menu");
 if (menu) {
