@@ -23,7 +23,7 @@ NPM := PATH="$(CURDIR)/.outside/node/bin:$$PATH" npm --loglevel=error --no-audit
 export DO_NOT_TRACK := 1
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: help demo test test-all lint bench frameworks torture pins
+.PHONY: help demo test test-all lint docs bench frameworks torture pins
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -32,6 +32,7 @@ help:
 	@echo "make test      Run the tests, with PostgreSQL and Chromium if they are installed"
 	@echo "make test-all  Also those with outside programs and frameworks (needs Node 22 or micromamba)"
 	@echo "make lint      Check style, types and the direction of imports"
+	@echo "make docs      Write docs/reference from the code"
 	@echo "make bench     Measure cycles a second beside the peers, and then each feature"
 	@echo "make frameworks  Count the writes of agents that are replayed, raced and killed"
 	@echo "make torture   Kill, pause and starve real servers, and check every write"
@@ -44,7 +45,8 @@ test: .venv/installed-dev
 	$(PYTEST) --ignore tests/outside $(ARGS)
 
 test-all: .venv/installed-dev .outside/installed-npm .outside/installed-pypi \
-		.outside/installed-crewai .outside/installed-adk .outside/temporal/bin/temporal
+		.outside/installed-crewai .outside/installed-adk .outside/temporal/bin/temporal \
+		.outside/python3.11/bin/python .outside/python3.14/bin/python
 	$(PYTEST) $(ARGS)
 
 lint: .venv/installed-dev
@@ -52,6 +54,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-dev
+	$(BIN)/python -m support.reference
 
 bench: .venv/installed-dev .venv-peers/installed .outside/installed-npm
 	@$(BIN)/python -m bench $(ARGS)
@@ -155,6 +160,19 @@ pins: .outside/node/bin/node
 	echo "CrewAI needs Python 3.11 to 3.13, and found none among: $(PYTHON)" >&2; \
 	echo "Install one, or name it: make $(MAKECMDGOALS) PYTHON=/path/to/python" >&2; \
 	exit 1
+
+# The oldest and the newest Python, for the tests that install draftgate.
+.outside/python%/bin/python:
+	@rm -rf .outside/python$*
+	@if python$* -c '' 2>/dev/null; then \
+		mkdir -p $(@D) && ln -s "$$(python$* -c 'import sys; print(sys.executable)')" $@; \
+	elif command -v micromamba >/dev/null; then \
+		echo "Installing Python $* from conda-forge" >&2; \
+		micromamba create --quiet --yes --prefix "$(CURDIR)/.outside/python$*" \
+			--override-channels --channel conda-forge python=$* >&2; \
+	else \
+		echo "Found neither python$* nor micromamba, so installing on it is left out." >&2; \
+	fi
 
 .outside/temporal/bin/temporal:
 	@rm -rf .outside/temporal
