@@ -147,6 +147,9 @@ async def test_a_tenant_that_is_added_during_a_pause_of_all_begins_paused(world)
     await pauses.pause(tenant=NEW_TENANTS, note="Looking into it.")
     await people.add("first", tenant="late")
     assert [one.note for one in await pauses.all(tenant="late")] == ["Looking into it."]
+    await pauses.pause(tenant="listed")
+    await people.add("first", tenant="listed")
+    assert len(await pauses.all(tenant="listed")) == 1
     await pauses.resume(tenant="late")
     await people.add("second", tenant="late")
     await pauses.resume(tenant=NEW_TENANTS)

@@ -172,8 +172,10 @@ def _inherit_pauses(batch: Batch) -> None:
     if pauses := shared.pauses.get(ACTIVE):
         batch.flush()
         if not batch.principals.all():
-            batch.pauses.put(ACTIVE, (*(batch.pauses.get(ACTIVE) or ()), *pauses))
-            batch.record(Event("paused", data={"tool": one.tool, "agent": None}) for one in pauses)
+            own = batch.pauses.get(ACTIVE) or ()
+            new = [one for one in pauses if one.tool not in {each.tool for each in own}]
+            batch.pauses.put(ACTIVE, (*own, *new))
+            batch.record(Event("paused", data={"tool": one.tool, "agent": None}) for one in new)
 
 
 def _end_sessions(batch: Batch, person: Principal, by: str | None) -> None:
