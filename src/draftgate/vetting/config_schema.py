@@ -3,7 +3,6 @@
 import ast
 import inspect
 from datetime import timedelta
-from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -53,7 +52,6 @@ class _AsInToml(GenerateJsonSchema):
         return spell_duration(default) if is_duration else super().encode_default(default)
 
 
-@cache
 def _descriptions(model: type) -> dict[str, str]:
     """The docstring under each key. Pydantic could read them, but then on every start."""
     if model is BaseModel:
