@@ -358,3 +358,9 @@ async def test_a_rule_that_turns_on_how_an_accent_is_encoded_denies(when, decisi
 async def test_a_separate_accent_that_decides_nothing_is_let_be():
     text = rule("params.to.endsWith('@example.com')", "allow")
     assert (await judge(text, {"amount": 1, "to": "Zoe\u0308@example.com"})).decision == "allow"
+
+
+async def test_a_budget_counts_the_longer_spelling():
+    text = '[[budgets]]\ntools = ["pay"]\nsum = "size(params.to)"\nmax = 9\nwindow = "1d"'
+    [charge] = (await judge(text, {"amount": 1, "to": "Zoe\u0308"})).charges
+    assert charge.amount == 4

@@ -1,23 +1,22 @@
 """The CEL expressions of rules and budgets. Each gives what is asked of it, or fails.
 
 CEL compares text exactly, and a target may take `ë` and `e` with a separate accent for one letter
-or for two. So an expression must come out the same for the text as it is, and composed.
+or for two. So a condition must come out the same for the text as it is and composed, and an amount
+is the larger of the two.
 """
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_strings
 
 from draftgate.canonical import by_meaning, composed, is_composed, plain
 from draftgate.errors import InvalidInput
-
-T = TypeVar("T")
 
 
 class _TwoSpellings(NamedTuple):
@@ -68,7 +67,9 @@ class Expression:
 
     def holds(self, values: Values) -> bool:
         if type(values) is _TwoSpellings:
-            return self._in_both(Expression.holds, values)
+            if (holds := self.holds(values.given)) != self._composed.holds(values.composed):
+                raise ConditionError("it turns on how an accent is encoded: write text in NFC")
+            return holds
         # The result object is truthy even for false.
         result, kind = self._evaluate(values)
         if kind != _BOOL:
@@ -77,7 +78,7 @@ class Expression:
 
     def amount(self, values: Values) -> Decimal:
         if type(values) is _TwoSpellings:
-            return self._in_both(Expression.amount, values)
+            return max(self.amount(values.given), self._composed.amount(values.composed))
         result, kind = self._evaluate(values)
         if kind not in _NUMBERS:
             raise ConditionError(f"it gave a {kind.name().lower()}, not a number")
@@ -92,13 +93,6 @@ class Expression:
             return plain(self._evaluate(given)[0].plain_value(), "it", spell=by_meaning)
         except (InvalidInput, RuntimeError):
             raise ConditionError("it gave no plain value") from None
-
-    def _in_both(self, read: "Callable[[Expression, Values], T]", values: _TwoSpellings) -> T:
-        if (found := read(self, values.given)) != read(self._composed, values.composed):
-            raise ConditionError(
-                "it turns on how an accent is encoded: write text composed, in NFC"
-            )
-        return found
 
     @cached_property
     def _composed(self) -> "Expression":
