@@ -151,6 +151,20 @@ async def test_a_second_tap_does_not_decide_the_next_action(world, device, has_s
     assert ((await at_rest(world, following)).state, paid(world)) == ("denied", [900])
 
 
+async def test_an_early_tap_that_a_busy_browser_handles_late_decides_nothing(world, page):
+    action = await world.refund()
+    await open_as(page, world, "finance-1", action)
+    approve = page.get_by_role("button", name="Approve")
+    await approve.click(trial=True)  # which waits for the shield to go
+    box, opened = await approve.bounding_box(), await page.evaluate("performance.timeOrigin / 1000")
+    tap = {"x": box["x"] + 20, "y": box["y"] + 20, "button": "left", "clickCount": 1}
+    for kind in ("mousePressed", "mouseReleased"):
+        event = tap | {"type": kind, "timestamp": opened + 0.1}
+        await page.devtools.send("Input.dispatchMouseEvent", event)
+    await press(page, "Reject")
+    assert ((await at_rest(world, action)).state, paid(world)) == ("denied", [])
+
+
 async def test_keys_decide_and_enter_on_the_checkbox_does_not(world, page):
     following, action = await world.refund(700), await world.refund(900)
     await open_as(page, world, "finance-1", action)

@@ -1,4 +1,4 @@
-// What every page gains from JavaScript: local times, the height of its bar, and a menu that closes.
+// What every page gains from JavaScript: local times, care around its buttons, and a menu that closes.
 
 const format = new Intl.DateTimeFormat(locale(), {
   year: "numeric", month: "short", day: "numeric",
@@ -26,6 +26,14 @@ if (bar) {
   const measure = () => document.documentElement.style.setProperty("--bar", `${bar.offsetHeight}px`);
   new ResizeObserver(measure).observe(bar);
 }
+
+// A busy browser may get to an early tap only after the buttons' shield has gone. Its own time tells.
+document.addEventListener("click", (event) => {
+  const animations = event.target.closest(".buttons")?.getAnimations({ subtree: true }) ?? [];
+  const shield = animations.find(({ animationName }) => animationName === "shield");
+  if (!shield || !event.detail) return; // a key's click has no detail
+  if (event.timeStamp < shield.startTime + shield.effect.getComputedTiming().endTime) event.preventDefault();
+});
 
 const menu = document.querySelector(".menu");
 if (menu) {
