@@ -120,6 +120,15 @@ async def test_an_upstream_by_url_survives_its_restart(lone, bank, upstream, mon
     assert "sk_live" not in caplog.text and "amount" not in caplog.text
 
 
+async def test_a_plain_request_is_not_handed_to_the_environment_s_proxy(lone, bank, monkeypatch):
+    port = free_port()
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("no_proxy", "")
+    async with over_http(bank, port):
+        await lone.restart(by_url(port))
+        assert "pay" in await tools(lone)
+
+
 @pytest.mark.parametrize(
     ("status", "state"),
     [(502, "unknown"), (499, "unknown"), (200, "unknown"), (401, "failed"), (413, "failed")],

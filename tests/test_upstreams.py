@@ -24,6 +24,7 @@ from world import ADMIN, AGENT
 
 from draftgate import Caller, Config
 from draftgate.errors import ConfigError, InvalidInput, Unavailable, UnknownTool
+from draftgate.upstreams.secrets import Secrets
 
 
 async def kill(world):
@@ -229,6 +230,36 @@ async def test_secrets_reach_the_server_and_not_the_agent(lone, bank, monkeypatc
     hidden = "[hidden by draftgate]"
     assert [seen[name] for name in "ABC"] == [hidden, f"x-{hidden}", "$x${y}"]
     assert (seen["API_KEY"], "UNRELATED" in seen) == (hidden, False)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        'command = ["x"]\nenv.DB_PASSWORD = "pw-42"',
+        'command = ["x"]\nenv.DSN = "postgresql://me:pw-42@localhost/db"',
+        'command = ["x", "${BANK_PIN}"]',
+        'command = ["x", "--api-key", "pw-42"]',
+        'command = ["x", "--token=pw-42"]',
+        'url = "http://localhost/mcp?access_token=pw%2D42"',
+        'url = "http://localhost/mcp"\nheaders.Authorization = "Bearer pw-42"',
+        'url = "http://localhost/mcp"\nheaders.Authorization = "Basic bWU6cHctNDI="',
+    ],
+)
+def test_a_short_credential_is_hidden_as_a_word(tmp_path, setting):
+    secrets = secrets_of(setting, tmp_path)
+    assert secrets.hide(["bad pw-42.", "pw-420"]) == ["bad [hidden by draftgate].", "pw-420"]
+
+
+def test_a_short_setting_is_not_taken_for_a_credential(tmp_path):
+    env = '{ MAX_TOKENS = "4096", PROJECT_KEY = "SHOP", USE_TOKEN = "true" }'
+    secrets = secrets_of(f'command = ["x", "--no-token", "main"]\nenv = {env}', tmp_path)
+    assert secrets.hide("4096 SHOP true main") == "4096 SHOP true main"
+
+
+def secrets_of(setting, folder):
+    text = f"[upstreams.one]\n{setting}"
+    config = Config.parse(text, folder / "draftgate.toml", {"BANK_PIN": "pw-42"})
+    return Secrets(config, config.upstreams["one"])
 
 
 PACK = """

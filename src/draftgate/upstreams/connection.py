@@ -152,7 +152,7 @@ class Connection:
         upstream = f"Upstream {self._name}"
         # A GET that fails was resuming a stream, whose request the server had already taken.
         if isinstance(cause, httpx2.RequestError) and cause.request.method == "POST":
-            if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+            if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
                 self.ended.set()
                 return NotSent(f"{upstream} cannot be reached.")
             if isinstance(cause, Bounced):

@@ -1,42 +1,70 @@
 """Credentials for an upstream: filled in from the environment, and hidden in what it answers."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from urllib.parse import unquote
 
 from draftgate.config import Config, UpstreamSettings
 from draftgate.config.variables import Variables
-from draftgate.tools.secrets import SOUNDS_SECRET, Hider, passwords_in, without_scheme
+from draftgate.tools.secrets import SOUNDS_SECRET, Hider
 
 _NOT_SECRET = {"LANG", "LOGNAME", "PATH", "TERM", "USER", "USERNAME"}
+# By its last word, or the short values of MAX_TOKENS and PROJECT_KEY would garble answers.
+_NAMES_A_CREDENTIAL = re.compile(
+    r"(authorization|cookie|(api|access|auth|secret)[-_]?key|passw(or)?d|secret|token"
+    r"|(\b|_)(pass|pat|pin|pwd))_*$",
+    re.IGNORECASE,
+)
+_SWITCHES = ("true", "false", "none", "null", "auto")
+_ASSIGNED = re.compile(r"(?<![\w.-])([\w.-]+)=([^&;\s]+)")
 
 
 class Secrets(Hider):
     def __init__(self, config: Config, settings: UpstreamSettings) -> None:
+        super().__init__()
         variables = Variables(config)
-        self._fill = variables.fill
-        self._values: set[str] = set()
-        self.filled = settings.model_copy(
+        fill = variables.fill
+        self.filled = filled = settings.model_copy(
             update={
-                "command": settings.command and [self._fill(word) for word in settings.command],
-                "url": settings.url and self._fill(settings.url),
-                "env": self._fill_table(settings.env),
-                "headers": self._fill_table(settings.headers),
+                "command": settings.command and [fill(word) for word in settings.command],
+                "url": settings.url and fill(settings.url),
+                "env": {key: fill(text) for key, text in settings.env.items()},
+                "headers": {key: fill(text) for key, text in settings.headers.items()},
             }
         )
         """The settings, with every `${NAME}` replaced."""
-        self._values |= {one for name, one in variables.used.items() if name not in _NOT_SECRET}
-        filled = self.filled
-        for text in (*(filled.command or ()), *filled.env.values(), filled.url or ""):
-            self._values |= passwords_in(text)
-        super().__init__(
-            value
-            for value in self._values
-            if not (os.path.isabs(value) and os.path.exists(value))  # noqa: PTH110, PTH117
-        )
+        command = filled.command or []
+        texts = [*command, *filled.env.values(), filled.url or ""]
+        for text in texts:
+            self.keep_passwords_in(text)
+        for name, value in variables.used.items():
+            self._keep_named(name, value, is_secret=name not in _NOT_SECRET)
+        # What follows is hidden even if it was written into the config.
+        for name, value in (*filled.env.items(), *filled.headers.items()):
+            self._keep_named(name, value, is_secret=bool(SOUNDS_SECRET.search(name)))
+        for name, value in (*_options(command), *_assignments(texts)):
+            self._keep_named(name, value, is_secret=False)
 
-    def _fill_table(self, table: Mapping[str, str]) -> dict[str, str]:
-        filled = {key: self._fill(text) for key, text in table.items()}
-        for key, text in filled.items():
-            if SOUNDS_SECRET.search(key):  # even if it was written into the config
-                self._values.add(without_scheme(text))
-        return filled
+    def _keep_named(self, name: str, value: str, is_secret: bool) -> None:
+        is_a_file = os.path.isabs(value) and os.path.exists(value)  # noqa: PTH110, PTH117
+        if is_a_file or value.lower() in _SWITCHES:
+            return
+        if _NAMES_A_CREDENTIAL.search(name):
+            self.keep_header(value)
+        elif is_secret:
+            self.keep_header(value, is_sure=False)
+
+
+def _options(command: list[str]) -> Iterator[tuple[str, str]]:
+    """As in `--token VALUE`."""
+    for option, value in pairwise(command):
+        if re.fullmatch(r"--?(?!-?no-)[\w-]+", option) and not value.startswith("-"):
+            yield option, value
+
+
+def _assignments(texts: list[str]) -> Iterator[tuple[str, str]]:
+    """As in `--token=VALUE`, a URL's query or a connection string."""
+    for name, value in (found for text in texts for found in _ASSIGNED.findall(text)):
+        yield from ((name, value), (name, unquote(value)))

@@ -61,7 +61,10 @@ async def by_url(settings: UpstreamSettings, on_end: Callable[[], None]) -> Asyn
     http = httpx2.AsyncClient(
         headers=settings.headers,
         timeout=httpx2.Timeout(None, connect=_CONNECTING),  # each request has a limit of its own
-        limits=httpx2.Limits(max_connections=None),  # no write waits after its last check
+        # No write waits after its last check, or meets a server's closing of an idle connection.
+        limits=httpx2.Limits(max_connections=None, keepalive_expiry=1),
+        # A proxy only tunnels HTTPS. It would read a plain request, credentials and all.
+        trust_env=str(settings.url).startswith("https:"),
         event_hooks={"response": [_bounce]},
     )
     # One request's network error must not take the others' answers with it.
