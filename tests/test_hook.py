@@ -134,6 +134,49 @@ async def test_a_hook_that_is_stopped_denies_its_call_and_withdraws_it(lone, tmp
         assert [one.state for one in await gateway.actions()] == ["cancelled"]
 
 
+async def test_a_hook_whose_claude_code_has_gone_withdraws_its_call(lone, tmp_path):
+    async with gated(lone, "[agent_tools.Bash]") as gateway:
+        reading, writing = os.pipe()
+        hook = await asyncio.create_subprocess_exec(
+            *("draftgate", "hook", "run", "--url", gateway.url),
+            env={"PATH": os.environ["PATH"], "HOME": tmp_path, "DRAFTGATE_TOKEN": gateway.token},
+            stdin=subprocess.PIPE,
+            stdout=writing,
+        )
+        os.close(writing)
+        ended = asyncio.create_task(hook.communicate(json.dumps(BEFORE).encode()))
+        await gateway.pending()
+        os.close(reading)
+        await ended
+        assert [one.state for one in await gateway.actions()] == ["cancelled"]
+
+
+def hanging(last_resort, is_deaf):
+    """The hook's program with short limits, and with work that never ends."""
+    code = f"""
+import signal, sys, threading
+from draftgate.cli.hook import running
+
+def hang(*_):
+    if {is_deaf}:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Event().wait()
+
+running.GRACE, running.LAST_RESORT, running._answer = 0.5, {last_resort}, hang
+sys.exit(running.main(sys.argv[3:]))
+"""
+    return sys.executable, "-c", code
+
+
+@pytest.mark.parametrize(("last_resort", "is_deaf"), [(3600, False), (1, True)])
+@pytest.mark.parametrize(("event", "wait", "status"), [(BEFORE, 0, 2), (AFTER, 3600, 1)])
+def test_a_hook_that_hangs_ends_itself_and_blocks_only_a_call_to_come(
+    hook, event, wait, status, last_resort, is_deaf
+):
+    done = hook(event, f"--wait={wait}", program=hanging(last_resort, is_deaf))
+    assert (done.returncode, done.stdout) == (status, b"")
+
+
 @pytest.mark.parametrize("trouble", TROUBLES)
 async def test_a_gateway_in_trouble_is_answered_for_in_time(trouble, monkeypatch):
     monkeypatch.setattr(pausing, "GRACE", 0.1)

@@ -53,7 +53,8 @@ def _answer_stdin(place: str | Path, free: list[str], wait: float) -> int:
         is_after = event["hook_event_name"] in AFTER
         if not (is_after or event["hook_event_name"] == "PreToolUse"):
             raise ConfigError("`draftgate hook run` does not handle that event.")
-        _watch(checked_wait(wait))
+        wait = 0 if is_after else checked_wait(wait)  # only the first hook waits for a person
+        _watch(wait, _COMPLAIN if is_after else _BLOCK)
         print(json.dumps(_answer(event, place, Free(free), wait)), flush=True)
     except BaseException as error:
         # Another exception's text may quote the call.
@@ -122,7 +123,7 @@ def _connect(place: str | Path) -> "Client":
     return Client(url, token, retry_for=_RETRY_FOR, request_timeout=_REQUEST_TIMEOUT)
 
 
-def _watch(wait: float) -> None:
+def _watch(wait: float, status: int) -> None:
     """Interrupt the hook if Claude Code stops waiting or time is up, and end it in any case."""
 
     def watch() -> None:
@@ -132,7 +133,7 @@ def _watch(wait: float) -> None:
             reader.poll((wait + GRACE) * 1000)
             os.kill(os.getpid(), signal.SIGINT)
         time.sleep(max(0, deadline - time.monotonic()))
-        os._exit(_BLOCK)
+        os._exit(status)
 
     def interrupt(*_: object) -> None:
         on_stop(lambda *_: None)  # a second signal must not cut the withdrawal short
