@@ -60,7 +60,7 @@ async def test_a_proposal_that_ended_meanwhile_is_not_asked_afresh(site, call_id
 
     site.proxy.lose_reply("/actions", meanwhile=end_it)
     with pytest.raises(reason):
-        await site.agent.call("refund", site.shop.order(), run_id="run", call_id=call_id, timeout=1)
+        await site.agent.call("refund", site.shop.order(), run_id="run", call_id=call_id)
     assert len(await all_actions(site)) == 1
 
 
