@@ -31,8 +31,8 @@ class GrantBody(ApproveBody):
 
 
 class ResumeBody(Body):
-    tool: str | None = Field(None, description="The tool that the pause is limited to.")
-    agent: str | None = Field(None, description="The agent that the pause is limited to.")
+    tool: str | None = Field(default=None, description="The tool that the pause is limited to.")
+    agent: str | None = Field(default=None, description="The agent that the pause is limited to.")
 
 
 class PauseBody(ResumeBody, NoteBody):

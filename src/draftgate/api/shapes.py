@@ -30,7 +30,9 @@ class Body(BaseModel):
 
 
 class NoteBody(Body):
-    note: str | None = Field(None, description="A remark, which others who see this can read.")
+    note: str | None = Field(
+        default=None, description="A remark, which others who see this can read."
+    )
 
 
 class DigestBody(Body):
