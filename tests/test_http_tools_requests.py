@@ -54,6 +54,12 @@ async def test_a_value_stays_one_segment_of_the_path_or_is_refused(lone, rest):
         assert rest.got.pop().target == f"/v1/orders/{quote(str(value), safe='')}/notes"
 
 
+async def test_a_format_in_the_schema_is_checked(lone, rest):
+    await lone.restart(ALLOW + rest.api() + declared(POST, id='{type = "string", format = "uuid"}'))
+    assert "uuid" in await refusal(lone, id="all")
+    assert rest.got == []
+
+
 async def test_two_values_cannot_make_an_escape_between_them(lone, rest):
     await lone.restart(ALLOW + rest.api() + declared('method = "PUT"\nurl = "/{a}{b}"', "a b"))
     assert "escape" in await refusal(lone, a="%", b="2F")

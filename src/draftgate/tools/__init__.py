@@ -3,9 +3,14 @@
 from typing import Any, Protocol
 
 from draftgate.authoring import Call, Proposal
-from draftgate.canonical import JsonObject
+from draftgate.canonical import JsonObject, digest, encode
 from draftgate.core.drafts import Drafted, ToolSpec
 from draftgate.tools.line import Line
+
+
+def version_from(*definition: Any) -> str:
+    """A tool's version, where its author states none."""
+    return digest(encode(definition)).removeprefix("sha256:")[:16]
 
 
 class ErrorAnswer(Exception):

@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any, NoReturn, Self
 
 from draftgate.authoring import Call, Proposal, Refused
-from draftgate.canonical import JsonObject, digest, encode
+from draftgate.canonical import JsonObject
 from draftgate.config import AgentToolSettings
 from draftgate.core.drafts import Drafted, ToolSpec
 from draftgate.core.sensitivity import sensitive_names
 from draftgate.errors import ConfigError
+from draftgate.tools import version_from
 from draftgate.tools.aside import aside_if_many
 from draftgate.tools.drafts import NO_DRAFT, assemble
 from draftgate.tools.line import Line
@@ -34,7 +35,7 @@ class AgentTool:
             may_resend=False,
             name=name,
             description=stated.description,
-            version=digest(encode(["agent", schema]))[7:23],
+            version=version_from("agent", schema),
             input_schema=schema,
             params_schema=schema,
             has_draft_step=False,

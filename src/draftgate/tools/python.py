@@ -13,10 +13,11 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from draftgate.authoring import Call, Proposal, ToolDefinition
-from draftgate.canonical import JsonObject, Spellings, digest, encode, plain, same
+from draftgate.canonical import JsonObject, Spellings, plain, same
 from draftgate.core.drafts import Drafted, ToolSpec
 from draftgate.core.sensitivity import sensitive_names
 from draftgate.errors import ConfigError, DraftRefused, InvalidInput
+from draftgate.tools import version_from
 from draftgate.tools.aside import aside_if_many
 from draftgate.tools.drafts import NO_DRAFT, assemble, from_step
 from draftgate.tools.line import Line
@@ -147,7 +148,7 @@ class PythonTool:
         """Changes with the schema or the code, but not with comments or formatting."""
         with suppress(OSError):
             code = [syntax(step) for step in self._steps()]
-            return digest(encode([self._input.schema, self._params.schema, code]))[7:23]
+            return version_from(self._input.schema, self._params.schema, code)
         raise ConfigError('its source cannot be read, so give it a version: @tool(version="1").')
 
 

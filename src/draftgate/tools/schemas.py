@@ -19,16 +19,20 @@ _OPTIONS: dict[str, Any] = {"offline": True, "mask": "the value"}
 
 class InputSchema:
     def __init__(
-        self, schema: JsonObject, hide: Callable[[Any], Any] = lambda value: value
+        self,
+        schema: JsonObject,
+        hide: Callable[[Any], Any] = lambda value: value,
+        checks_formats: bool = True,
     ) -> None:
         """Raises `ValueError` for one that cannot be checked against. It may hold a secret."""
+        options = _OPTIONS | {"validate_formats": checks_formats}
         self._root, self._hide = schema, hide
         self._top = resolve(schema, schema)
         self._validator: jsonschema_rs.Validator
         try:
-            self._validator = jsonschema_rs.validator_for(schema, **_OPTIONS)
+            self._validator = jsonschema_rs.validator_for(schema, **options)
         except ValueError:  # older servers write draft 7, and do not say so
-            self._validator = jsonschema_rs.Draft7Validator(schema, **_OPTIONS)
+            self._validator = jsonschema_rs.Draft7Validator(schema, **options)
 
     @property
     def fields(self) -> JsonObject:

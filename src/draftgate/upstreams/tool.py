@@ -8,12 +8,12 @@ from typing import Any, Self
 from mcp import MCPError
 
 from draftgate.authoring import Call, Proposal, Refused
-from draftgate.canonical import JsonObject, copy, digest, encode, same
+from draftgate.canonical import JsonObject, copy, same
 from draftgate.core.drafts import Drafted, ToolSpec
 from draftgate.core.sensitivity import sensitive_names
 from draftgate.errors import DraftRefused
 from draftgate.packing import PackedTool, Upstream
-from draftgate.tools import ErrorAnswer
+from draftgate.tools import ErrorAnswer, version_from
 from draftgate.tools.drafts import NO_DRAFT, assemble, from_step
 from draftgate.tools.line import Line
 from draftgate.tools.options import Traits
@@ -38,12 +38,13 @@ class UpstreamTool:
     ) -> None:
         self._link, self._definition, self._reader = link, definition, reader
         self._packed = packed = (pack and pack.tools.get(definition["name"])) or _UNPACKED
-        self._schema = InputSchema(definition["inputSchema"], link.secrets.hide)
+        # A server checks its own formats, and may take more, such as a time with no offset.
+        self._schema = InputSchema(
+            definition["inputSchema"], link.secrets.hide, checks_formats=False
+        )
         upstream = link.settings
         hinted = _hinted(definition) if upstream.trust_annotations else {}
         timeout = {"timeout": upstream.timeout.total_seconds()}
-        # The same definition at another address, or under other steps, is another tool.
-        versioned = [definition, link.address, pack and pack.version]
         shown = link.secrets.hide(definition)
         traits = Traits.of({**timeout, **hinted, **packed.traits, **settings})
         stated = {*traits.sensitive, *Traits.of(packed.traits).sensitive}
@@ -55,7 +56,8 @@ class UpstreamTool:
             may_resend=settings.get("idempotent", False),
             name=upstream.prefix + definition["name"],
             description=shown.get("description", ""),
-            version=digest(encode(versioned))[7:23],
+            # The same definition at another address, or under other steps, is another tool.
+            version=version_from(definition, link.address, pack and pack.version),
             input_schema=shown["inputSchema"],
             params_schema=definition["inputSchema"],
             has_draft_step=packed.draft_step is not None,

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from draftgate.authoring import Call, Proposal
-from draftgate.canonical import JsonObject, digest, encode
+from draftgate.canonical import JsonObject
 from draftgate.config.http import HttpToolSettings, WriteSettings
 from draftgate.core.drafts import Drafted, ToolSpec
 from draftgate.core.sensitivity import sensitive_names
 from draftgate.errors import ConfigError, DraftRefused, InvalidInput
+from draftgate.tools import version_from
 from draftgate.tools.drafts import assemble, from_step
 from draftgate.tools.http.drafting import Drafter, summary_of
 from draftgate.tools.http.names import CALL, RESULT, WHO, Names, at, having, spell
@@ -87,7 +88,8 @@ class HttpTool(_Sending):
             may_resend=traits.idempotent,
             name=name,
             description=stated.description,
-            version=_version(
+            version=version_from(
+                "http",
                 schema,
                 [sorted(stated.slashes_in), sorted(stated.colons_in)],
                 self.write.definition,
@@ -157,7 +159,9 @@ class HttpUndo(_Sending):
             may_resend=traits.idempotent,
             name=undo_name(named.name),
             description=f"Undo {named.name}.",
-            version=_version(named.version, self.write.definition, defined(self._summary)),
+            version=version_from(
+                "http", named.version, self.write.definition, defined(self._summary)
+            ),
             has_draft_step=True,
             has_verify_step=stated.verify is not None,
             undoable=False,
@@ -189,10 +193,6 @@ def _sensitive(names: set[str], stated: HttpToolSettings, schema: JsonObject) ->
     look = stated.draft
     found = having([*look.state, *look.facts, *look.changes] if look else ())
     return sensitive_names(names, schema, found)
-
-
-def _version(*definition: Any) -> str:
-    return digest(encode(["http", *definition]))[7:23]
 
 
 def _foreseen(proposal: Proposal) -> JsonObject:
