@@ -67,10 +67,7 @@ class Adapter:
         self._client = Client() if client is None else client
         self._free = {free} if isinstance(free, str) else {*free}
         self._wait, self._pause, self._run_id = wait, pause, run_id
-        self._offered: dict[str, ToolView] = {}
-        for tool in (one for one in offer if not one.by_agent):
-            if self._offered.setdefault(portable(tool.name), tool) is not tool:
-                raise clash(portable(tool.name))
+        self._offered = by_portable_name(offer)
 
     def _default_run_id(self, context: Any) -> object:
         raise NotImplementedError
@@ -184,6 +181,15 @@ def approved(call: Call, read: Read, given: JsonObject) -> JsonObject:
 
 def waiting_for(action: ActionView) -> Waiting:
     return Waiting(action_id=action.id, url=action.url, tool=action.tool)
+
+
+def by_portable_name(offer: Iterable[ToolView]) -> dict[str, ToolView]:
+    """Those that the gateway runs, as a model is to know them."""
+    named: dict[str, ToolView] = {}
+    for tool in (one for one in offer if not one.by_agent):
+        if named.setdefault(name := portable(tool.name), tool) is not tool:
+            raise clash(name)
+    return named
 
 
 def clash(name: str) -> ConfigError:

@@ -6,12 +6,11 @@ from typing import Any, cast
 from draftgate.adapters.claude.pausing import SdkHooks
 from draftgate.adapters.claude.timing import DEFAULT_WAIT, HOOK_TIMEOUT, checked_wait
 from draftgate.adapters.claude.tools import AFTER_USE, SERVER, Free, Json
-from draftgate.adapters.common import Waiting, clash, waiting_for
+from draftgate.adapters.common import Waiting, by_portable_name, waiting_for
 from draftgate.adapters.wording import told
 from draftgate.client import AsyncGate, Client
 from draftgate.client.gate import Connected
 from draftgate.extras import needed
-from draftgate.names import portable
 from draftgate.views import ToolView
 
 with needed("claude"):
@@ -47,10 +46,8 @@ class Draftgate:
         pause: bool = False,
     ) -> None:
         wait = (0 if pause else DEFAULT_WAIT) if wait is None else checked_wait(wait)
-        self._client, self._offered = client or Client(), dict[str, ToolView]()
-        for tool in (one for one in offer if not one.by_agent):
-            if self._offered.setdefault(_PREFIX + portable(tool.name), tool) is not tool:
-                raise clash(portable(tool.name))
+        self._client = client or Client()
+        self._offered = {_PREFIX + name: tool for name, tool in by_portable_name(offer).items()}
         self._hooks = SdkHooks(self._client, Free(free), self._offered, wait, pause)
         self._timeout = max(wait, DEFAULT_WAIT) + HOOK_TIMEOUT
         self._others = AFTER_USE + _FOR_PAUSING if pause else AFTER_USE
