@@ -25,7 +25,7 @@ class InputSchema:
         checks_formats: bool = True,
     ) -> None:
         """Raises `ValueError` for one that cannot be checked against. It may hold a secret."""
-        options = _OPTIONS | {"validate_formats": checks_formats}
+        options: dict[str, Any] = _OPTIONS | {"validate_formats": checks_formats}
         self._root, self._hide = schema, hide
         self._top = resolve(schema, schema)
         self._validator: jsonschema_rs.Validator
