@@ -142,11 +142,15 @@ class ActionView:
 
     id: str
     url: str
+    """Its page in the inbox."""
     state: State
     code: Code | None
+    """Why it ended badly, or is in doubt."""
     digest: str
+    """What an approval names. It covers all that would run, and all that is shown."""
     tenant: str
     requester: str
+    """The person whom it is for, or else its agent."""
     agent: str | None
     run_id: str
     call_id: str | None
@@ -155,24 +159,32 @@ class ActionView:
     """The MCP server that the tool belongs to. `result` is then its answer, as it came."""
     tool_version: str
     policy_version: str
+    """A digest of what decides in its tool's rules."""
     risk: Risk
     effect: Effect
     undoable: bool
     """Whether a person can ask for a compensating write once it has run."""
     undoes: str | None
+    """The action that this is the undo of."""
     undo_id: str | None
     """Its undo, unless that has ended without running."""
     affected: str | None
     worst_case: str | None
     never: list[str]
+    """With `affected` and `worst_case`, what the tool says of itself."""
     input: dict[str, Any]
+    """What the agent sent."""
     rationale: str | None
+    """The agent's own words, which nothing checks."""
     params: dict[str, Any] | None = None
+    """What the tool gets."""
     summary: str | None = None
     scope: list[str] | None = None
+    """What it touches. Actions that share a scope take turns."""
     sends_to: list[str] | None = None
     changes: list[dict[str, Any]] | None = None
     observed: dict[str, Any] | None = None
+    """The draft's `state`, which must still hold at execution."""
     facts: dict[str, Any] | None = None
     drift: list[dict[str, Any]] | None = None
     """What drafting again found to differ, in the form of `changes`."""
@@ -187,7 +199,9 @@ class ActionView:
     """An identical action that was lately unknown or answered with an error, so that this is
     a likely duplicate. Null for an agent, whose action it need not be."""
     required: list[RequirementView]
+    """What each review rule asks for."""
     approvals: list[VoteView]
+    """Every vote, also a rejection or a withdrawal."""
     notes: list[NoteView]
     over_budget: list[str]
     """The budgets that it exceeded when it was proposed."""
@@ -197,6 +211,7 @@ class ActionView:
     break_glass: BreakGlassView | None
     replaces: str | None
     replaced_by: str | None
+    """The action that an amendment put in its place, whose `replaces` points back."""
     amendment: AmendmentView | None
     """Set on a replacement."""
     by_hand: bool
@@ -205,20 +220,26 @@ class ActionView:
     """With `agent`, its agent runs it, and `summary`, `changes` and the outcome are its word."""
     maximum_uses: int
     idempotency_key: str
+    """Unique to the action, and the same on every attempt."""
     attempt: int
     """How many times a worker has taken it on."""
     blocked_by: str | None
+    """The action that holds a scope which it waits for."""
     paused: bool
     """Whether it would run now, if writes were not paused."""
     result: Any
+    """What the tool returned."""
     evidence: Any
+    """What the verify step found."""
     erred: bool
     """Whether it is `executed` with an error for an answer, and so may or may not have worked."""
     error: str | None
+    """What went wrong, in words."""
     diagnosis: str | None
     """The text of the tool's exception. It may hold credentials, so only admins get it."""
     created_at: datetime
     expires_at: datetime
+    """By when it must be decided and started."""
     delay: float | None
     """The seconds of cooling-off that follow its approval."""
     runs_at: datetime | None
@@ -231,6 +252,7 @@ class ActionView:
     """When its content was erased. `summary` then says so, and `input`, notes and all that was
     drafted or returned are empty or null."""
     reopened: bool
+    """Whether its rejection has been lifted."""
     replayed: bool
     """Whether a proposal was answered with an action that already existed."""
     in_progress: bool
