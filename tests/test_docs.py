@@ -12,10 +12,10 @@ from draftgate import Config
 from draftgate.api import ROUTES
 from draftgate.cli.commands import app
 from draftgate.states import Code, State
-from support import diagram
+from support import diagram, reference
 
 ROOT = Path(__file__).parent.parent
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/README.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/README.md")]
 
 
 def page(name):
@@ -26,10 +26,70 @@ def blocks(name, language):
     return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
 
 
-@pytest.mark.parametrize("file", PAGES, ids=lambda file: str(file.relative_to(ROOT)))
+each_page = pytest.mark.parametrize("file", PAGES, ids=lambda file: str(file.relative_to(ROOT)))
+
+
+def prose(file):
+    return re.sub(r"(?s)```.*?```", "", file.read_text())
+
+
+def links(file):
+    """Each as the file that it names, and the heading."""
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(file))
+    return [((file.parent / (name or file.name)).resolve(), heading) for name, heading in found]
+
+
+def anchors(file):
+    headings = re.findall(r"(?m)^#+ (.*)", re.sub(r"\]\(.*?\)", "", prose(file)))
+    return {re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings}
+
+
+@each_page
 def test_links_lead_somewhere(file):
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", file.read_text())
-    assert [link for link in links if not (file.parent / link).exists()] == []
+    assert [to for to, _ in links(file) if not to.exists()] == []
+    assert [(to.name, at) for to, at in links(file) if at and at not in anchors(to)] == []
+
+
+def test_each_page_is_within_two_clicks_of_the_readme():
+    near = {to for to, _ in links(ROOT / "README.md") if to.suffix == ".md"}
+    reached = near | {to for file in near for to, _ in links(file)}
+    assert [file for file in ROOT.glob("docs/**/*.md") if file not in reached] == []
+
+
+def test_the_reference_is_what_make_docs_writes():
+    assert [file.name for file, text in reference.pages().items() if file.read_text() != text] == []
+
+
+@each_page
+def test_each_config_is_one_that_loads(file):
+    for text in re.findall(r"(?s)```toml\n(.*?)```", file.read_text()):
+        Config.parse(text)
+
+
+@pytest.fixture(scope="module")
+def commands():
+    """The options of each command, by its words."""
+
+    def walk(command, words):
+        yield words, {name for one in command.params for name in (*one.opts, *one.secondary_opts)}
+        for name, inner in getattr(command, "commands", {}).items():
+            yield from walk(inner, (*words, name))
+
+    return dict(walk(get_command(app), ()))
+
+
+@each_page
+def test_each_command_exists_with_its_options(file, commands):
+    typed = "".join(re.findall(r"(?s)```(?:sh|console)\n(.*?)```", file.read_text()))
+    lines = re.findall(r"(?m)(?:^|\$ |\$\()draftgate ([^#|;&)\n]*)", typed)
+    for line in lines + re.findall(r"`draftgate ([^`]+)`", prose(file)):
+        words, named = line.partition(" -- ")[0].split(), ()
+        while words and (*named, words[0]) in commands:
+            named = (*named, words.pop(0))
+        is_group = any(other[:-1] == named for other in commands if other)
+        assert not (is_group and words and words[0].isalpha() and words[0].islower()), line
+        options = {*re.findall(r"(?<![\w-])--[\w-]+", " ".join(words))}
+        assert options <= {*commands[named], "--help", "--config"}, line
 
 
 def test_every_guarantee_names_tests_that_exist():
@@ -48,28 +108,10 @@ def test_the_architecture_has_the_tables_diagram_and_names_files_that_exist():
     assert [one for one in files if not (ROOT / "src/draftgate" / one).exists()] == []
 
 
-def test_the_documented_defaults_are_the_defaults():
-    defaults, *others = blocks("config", "toml")
-    assert Config.parse(defaults).model_dump() == Config().model_dump()
-    for text in others:
-        assert Config.parse(text).model_dump() != Config().model_dump()
-
-
 def test_every_state_code_and_route_is_documented():
     assert [word for word in (*State, *Code) if f"`{word}`" not in page("actions")] == []
     endings = {route.path_format.rpartition("/")[2] for route in ROUTES}
     assert [ending for ending in endings if f"/{ending}" not in page("http")] == []
-
-
-def test_each_command_for_auditors_exists_with_its_options():
-    commands = re.findall(r"`draftgate ([^`]+)`", page("auditors"))
-    assert len(commands) > 10
-    for words in map(str.split, commands):
-        command = get_command(app)
-        while hasattr(command, "commands"):
-            command = command.commands[words.pop(0)]
-        options = {name for one in command.params for name in one.opts}
-        assert {word for word in words if word.startswith("--")} <= options
 
 
 @pytest.mark.usefixtures("database")

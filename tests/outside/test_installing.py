@@ -8,11 +8,11 @@ import subprocess
 import sys
 import tomllib
 import zipfile
-from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
 import pytest
+from reader import serving
 from test_demo import Browser
 
 from support.outside import FOLDER
@@ -65,19 +65,6 @@ class Installation:
         done = self.run(program, *words)
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
-
-    @contextmanager
-    def serving(self):
-        command = [self.bin / "draftgate", "serve", "--port", "0"]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-            try:
-                said = ""
-                while not (ready := re.search(r"ready at (\S+)", said)):
-                    assert (line := server.stderr.readline()), said
-                    said += line
-                yield ready[1]
-            finally:
-                server.terminate()
 
 
 @pytest.fixture(autouse=True)
@@ -166,7 +153,7 @@ def approve_a_note(installed, *settings):
         print(*settings, sep="\n", file=config)
     installed.says("draftgate", "user", "add", "reviewer", "--role", "approver")
     token = installed.says("draftgate", "token", "create", "--agent", "assistant")
-    with installed.serving() as url, Browser() as browser:
+    with serving(".", installed.bin / "draftgate") as url, Browser() as browser:
         agent = f"import draftgate; agent = draftgate.Client({url!r}, {token!r}); "
         call = "'save_note', {'name': 'hello', 'text': 'Hello!'}, run_id='first'"
         installed.says("python", "-c", f"{agent} agent.propose({call})")
