@@ -49,9 +49,9 @@ def parts() -> Iterator[str]:
 
 
 def _with_docstrings(name: str, schema: Json) -> Json:
-    if view := package()["views"].classes.get(name):
+    if name.endswith("View"):
         for field, member in schema["properties"].items():
-            member["description"] = said(view[field])
+            member["description"] = said(package()["views", name, field])
     return schema
 
 
