@@ -255,3 +255,32 @@ async def test_asking_for_one_voids_unsigned_approvals_and_shows_in_the_contract
 def test_a_passkey_that_could_not_hold_is_a_config_error(config, why):
     with pytest.raises(ConfigError, match=why):
         Config.parse(config)
+
+
+async def test_only_a_signature_lets_an_unknown_write_run_again(world):
+    await world.restart(rules(SIGNED))
+    key, action = await enrolled(world, FINANCE_1), await refund(world, 500)
+    world.shop.faults = {"write": OSError()}
+    unknown = await key.approve(action)
+    assert (unknown.state, "sign_did_not_happen" in unknown.can) == ("unknown", True)
+
+    def resolve(by, passkey=None):
+        finding = {"outcome": "did_not_happen", "note": "Not there.", "passkey": passkey}
+        return world.gateway.resolve(by, action.id, **finding)
+
+    for caller in (FINANCE_1, ADMIN):
+        await refused(PasskeyRequired, resolve(caller))
+    other = await refund(world, 600)
+    for answer in (await key.sign(action), await key.sign(other, "did_not_happen")):
+        await refused(PasskeyRefused, resolve(FINANCE_1, answer))
+    answer = await key.sign(action, "did_not_happen")
+    for _ in range(2):  # a form that is sent twice
+        assert (await resolve(FINANCE_1, answer)).state == "failed"
+    [found] = await events(world, action, "resolved")
+    assert found == {"outcome": "did_not_happen", "passkey": key.id}
+
+    assert (await world.gateway.retry(FINANCE_1, action.id, wait=10)).state == "unknown"
+    replayed = {"outcome": "did_not_happen", "note": "Again.", "passkey": answer}
+    await refused(PasskeyRefused, world.gateway.resolve(FINANCE_1, action.id, **replayed))
+    done = await world.gateway.resolve(FINANCE_1, action.id, outcome="happened", note="Found.")
+    assert done.state == "executed" and await world.gateway.receipt(ADMIN, action.id)

@@ -145,6 +145,17 @@ async def test_breaking_the_glass_is_signed_and_rejecting_is_not(world, serve, p
     assert (await world.get(unwanted)).state == "denied"
 
 
+async def test_saying_that_it_did_not_happen_is_signed(world, serve, phone):
+    await serve(rules(SIGNED))
+    action, page = await refund(world, 500), await signed_in(phone, world)
+    world.shop.faults = {"write": OSError()}
+    await approve(page, action)
+    await page.locator("textarea[name=note]").fill("It is not there.")
+    async with page.expect_navigation():
+        await submit(page, "did_not_happen")
+    assert (await world.get(action)).state == "failed"
+
+
 async def test_someone_with_no_passkey_or_no_script_is_told_what_to_do(world, serve, phone):
     await serve(rules(SIGNED))
     action = await refund(world, 500)

@@ -260,7 +260,7 @@ class ActionView:
     can: list[str]
     """What this caller may do now: approve, grant, amend, break_glass, close_review, withdraw,
     veto, reject, cancel, execute, retry, reopen, resolve, undo, mark_done, reveal. With
-    sign_approve or sign_break_glass, that one takes a passkey, and so the inbox."""
+    sign_approve, sign_break_glass or sign_did_not_happen, that takes a passkey in the inbox."""
 
 
 @dataclass(slots=True)

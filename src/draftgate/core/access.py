@@ -139,8 +139,10 @@ def may(actor: Actor, request: type[Request], action: Action) -> bool:
 
 
 def must_sign(actor: Actor, request: type[Request], action: Action) -> bool:
-    """Whether it would count for a rule that asks for a passkey."""
+    """Whether it would count for a rule that asks for a passkey, or let its action run again."""
     asking = (need for need in action.terms.required if need.passkey)
+    if request is Resolve:
+        return any(asking)
     if request is BreakGlass:
         return any(need.yields_to(actor.roles) for need in asking)
     return any(need.counts(actor.name, actor.roles, action.terms.requester) for need in asking)

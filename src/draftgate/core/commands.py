@@ -107,6 +107,7 @@ class Resolve(Request, frozen=True, kw_only=True):
     outcome: Resolution
     attempt: int | None = None
     """The one that the person looked into."""
+    signature: Signature | Unsound | None = None
 
 
 class Execute(Request, frozen=True, kw_only=True):

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from draftgate.canonical import digest, encode
 
-Purpose = Literal["approve", "break_glass", "sign_in", "enrol", "add_passkey", "administer"]
+Decision = Literal["approve", "break_glass", "did_not_happen"]
+Purpose = Literal[Decision, "sign_in", "enrol", "add_passkey", "administer"]
 
 
 class Statement(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from draftgate.core import authority, commands
+from draftgate.core import access, authority, commands
 from draftgate.core.action import (
     ERROR_HOLDS,
     UNKNOWN_HOLDS,
@@ -19,6 +19,7 @@ from draftgate.core.action import (
     Straggler,
     Vote,
 )
+from draftgate.core.passkeys import Unsound
 from draftgate.core.recheck import drift, objection
 from draftgate.errors import (
     AlreadyDecided,
@@ -30,6 +31,8 @@ from draftgate.errors import (
     Forbidden,
     NotFinished,
     OverBudget,
+    PasskeyRefused,
+    PasskeyRequired,
     PreviewOnly,
     ResultUnknown,
     StateChanged,
@@ -193,12 +196,18 @@ def resolve(action: Action, command: commands.Resolve, now: datetime) -> Stepped
         )
     if action.has_happened and not happened:
         raise ApprovalMismatch("An earlier attempt has returned since, so it did happen.")
+    if isinstance(signature := command.signature, Unsound):
+        raise PasskeyRefused(signature.why, action_id=action.id)
+    # A false "did not happen" and a retry are a second write.
+    if not (happened or signature) and access.must_sign(command.by, commands.Resolve, action):
+        raise PasskeyRequired(action_id=action.id)
+    found = {"outcome": command.outcome, **({"passkey": signature.passkey} if signature else {})}
     state, code = (State.EXECUTED, None) if happened else (State.FAILED, Code.EXECUTION_REFUSED)
     error = None if happened else f"{command.by.name} found that it did not happen."
     resolved, events = end(
         noted(action, command, now), state, code, now, command.by.name, error=error
     )
-    return resolved, [Event("resolved", command.by.name, {"outcome": command.outcome}), *events]
+    return resolved, [Event("resolved", command.by.name, found), *events]
 
 
 def undo(action: Action, command: commands.Undo, now: datetime) -> Stepped:

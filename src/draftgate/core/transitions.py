@@ -249,6 +249,7 @@ _IN_VAIN: dict[type[Request], Callable[[Actor, Action, datetime], object]] = {
     Reopen: lambda _, action, __: not action.answers_twins,
     Undo: lambda _, action, __: not action.terms.undoable or action.undo_id or action.holds_locks,
 }
+_SIGNED = {Approve: "approve", BreakGlass: "break_glass", Resolve: "did_not_happen"}
 _REQUESTS = {state: [one for one in access.WHO_MAY if (state, one) in TABLE] for state in State}
 
 
@@ -262,8 +263,8 @@ def open_to(actor: Actor, action: Action, now: datetime) -> list[str]:
             continue
         if request not in _IN_VAIN or not _IN_VAIN[request](actor, action, now):
             verbs.append(request.verb)
-            if request in (Approve, BreakGlass) and access.must_sign(actor, request, action):
-                signed.append(f"sign_{request.verb}")
+            if request in _SIGNED and access.must_sign(actor, request, action):
+                signed.append(f"sign_{_SIGNED[request]}")
     return verbs + signed
 
 

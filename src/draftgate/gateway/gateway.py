@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, get_args
 
 from draftgate.authoring import Description, Proposal
@@ -230,11 +231,11 @@ class Gateway(Controls, Claims, Several, Oversight):
         outcome: Resolution,
         note: str,
         attempt: int | None = None,
+        passkey: str | None = None,
         wait: float = 0,
     ) -> ActionView:
         """Say what became of an action whose outcome is unknown, in the `attempt` that was seen."""
         intake.one_of(outcome, "outcome", get_args(Resolution))
         said = intake.required_note(note, "note", "say what you found in the target")
-        return await self._request(
-            caller, action_id, lambda by: Resolve(by, said, outcome=outcome, attempt=attempt), wait
-        )
+        request = partial(Resolve, note=said, outcome=outcome, attempt=attempt)
+        return await self._request(caller, action_id, request, wait, passkey)

@@ -3,24 +3,27 @@
 from msgspec.structs import replace
 
 from draftgate.core.action import Action
-from draftgate.core.commands import Authorize, BreakGlass, Request
+from draftgate.core.commands import Authorize, BreakGlass, Request, Resolve
 from draftgate.core.passkeys import Signature, Statement, Unsound
 from draftgate.errors import PasskeyRefused
 from draftgate.identity import keyrings
 from draftgate.store.batch import Batch
 
 
-def signed(batch: Batch, url: str, request: Request, answer: str | None) -> Request:
+def signed(batch: Batch, url: str, action: Action, request: Request, answer: str | None) -> Request:
     """The request, with what comes of its assertion. The transition function judges that."""
-    if not (answer and isinstance(request, Authorize)):
+    if not answer:
         return request
     name = request.by.name
-    statement = Statement(
-        "break_glass" if isinstance(request, BreakGlass) else "approve",
-        batch.tenant,
-        name,
-        request.digest,
-    )
+    match request:
+        case BreakGlass(digest=digest):
+            statement = Statement("break_glass", batch.tenant, name, digest)
+        case Authorize(digest=digest):
+            statement = Statement("approve", batch.tenant, name, digest)
+        case Resolve(outcome="did_not_happen"):
+            statement = Statement("did_not_happen", batch.tenant, name, action.digest)
+        case _:
+            return request
     signature: Signature | Unsound
     try:
         signature = keyrings.accept(batch, url, name, statement, answer)

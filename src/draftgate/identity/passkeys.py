@@ -6,12 +6,11 @@ comes from the operator, a passkey's signature, or a fresh authentication at the
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Literal
 
 from draftgate.canonical import JsonObject, fold, plain
 from draftgate.config.sign_in import SignIn
 from draftgate.core.action import Event
-from draftgate.core.passkeys import Passkey, Purpose, Statement
+from draftgate.core.passkeys import Decision, Passkey, Purpose, Statement
 from draftgate.core.people import DEFAULT_TENANT, Caller, Principal, Token, check_tenant
 from draftgate.errors import Forbidden, InvalidInput, Problem, SignInRefused
 from draftgate.identity import challenges, keyrings, tokens
@@ -71,10 +70,8 @@ class Passkeys(Keyrings):
         super().__init__(store)
         self._url, self._provider = url, provider
 
-    async def options_to_decide(
-        self, caller: Caller, verb: Literal["approve", "break_glass"], digest: str
-    ) -> JsonObject:
-        """The answer is the `passkey` of the gateway's method of that name."""
+    async def options_to_decide(self, caller: Caller, verb: Decision, digest: str) -> JsonObject:
+        """The answer is the `passkey` of the gateway's `approve`, `break_glass` or `resolve`."""
         return await self._ask(caller, verb, str(plain(digest, "digest"))[:128])
 
     # Enrolling

@@ -116,7 +116,9 @@ async def _submit(visit: Visit, id: str) -> ActionView:
             return await gateway.close_review(caller, id, note=note)
         case "happened" | "did_not_happen" as outcome:
             attempt = visit.number("attempt")
-            return await gateway.resolve(caller, id, outcome=outcome, note=note, attempt=attempt)
+            return await gateway.resolve(
+                caller, id, outcome=outcome, note=note, attempt=attempt, passkey=visit.passkey
+            )
     raise InvalidInput(NO_VERB)
 
 

@@ -61,7 +61,7 @@ async def options_to_sign(visit: Visit, verb: str) -> Response:
     async def ask() -> JsonObject:
         visit.check_form_token()
         match verb:
-            case "approve" | "break_glass":
+            case "approve" | "break_glass" | "did_not_happen":
                 # The digest is the page's, so that the person signs what they were shown.
                 return await visit.gateway.passkeys.options_to_decide(
                     visit.caller, verb, visit.digest

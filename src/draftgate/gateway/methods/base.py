@@ -106,7 +106,7 @@ class Base(Lifecycle):
 
         def job(batch: Batch) -> Answer:
             actor, action = actor_of(batch, caller), stored(batch, action_id)
-            action = apply(batch, action, signed(batch, self.url, request(actor), passkey))
+            action = apply(batch, action, signed(batch, self.url, action, request(actor), passkey))
             return Answer(self._executor.advance(batch, action), actor)
 
         with self._waiters.watch(caller.tenant, action_id) as watch:
