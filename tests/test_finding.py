@@ -87,6 +87,12 @@ async def test_an_altered_write_is_not_left_out_as_a_routine_read(world):
     assert await listed(world, without_routine_reads=True) == [action.id]
 
 
+async def test_an_erased_write_is_not_left_out_as_a_routine_read(world):
+    action, erasure = await world.refund(100, wait=10), world.gateway.erasure
+    await erasure.erase(await erasure.plan("action", [action.id]))
+    assert await listed(world, without_routine_reads=True) == [action.id]
+
+
 async def test_what_a_caller_cannot_see_adds_no_steps_to_their_list_or_events(lone):
     own = await lone.refund(by=FINANCE_2, run_id="own")
     actor = await lone.gateway.identify(INTERN)

@@ -177,8 +177,8 @@ def _content(batch: Batch, wanted: Filter) -> list[ColumnElement[bool]]:
         conditions.append(_actions.broken_by.is_not(None))
     if wanted.risk:
         conditions.append(_holds(batch, f'"risk":"{wanted.risk}"'))
-    if wanted.without_routine_reads:  # only a read has no lock
-        conditions.append(or_(_actions.approvers != ",,", _holds(batch, '"locks":["')))
+    if wanted.without_routine_reads:
+        conditions.append(~_actions.shelf.contains(f"\t{shelves.READ}\t"))
     if pieces := _PLAIN.findall(" ".join(wanted.words))[:_MOST_PIECES]:
         # Whether a secret matches must not show, even in where a page ends.
         has_secrets = _holds(batch, '"sensitive":["')
