@@ -46,7 +46,7 @@ async def let_time_pass(site):
 
 async def test_a_bare_pause_stops_every_tenant(site):
     assert (await process("pause", "--note", TRICKS))[0] == 0
-    assert await pauses() == [("default", None, None), ("other", None, None)]
+    assert await pauses() == [(tenant, None, None) for tenant in ("(new)", "default", "other")]
     assert not HIDDEN.search(listed := await cli("pauses")) and "⟨U+202E⟩" in listed
     held = await refund(site, 1)
     await propose(site, 2, ELSEWHERE)
@@ -85,7 +85,7 @@ async def test_a_narrow_pause_outlasts_a_bare_resume_which_says_so(site):
     status, said = await process("resume")
     assert (status, "No pause was made" in said, "still stand" in said) == (0, True, True)
     await let_time_pass(site)
-    assert (paid(site), len(await pauses())) == ([2, 3], 3)
+    assert (paid(site), len(await pauses())) == ([2, 3], 4)
 
     assert "helpdesk" in await cli("resume", "--tool", "refund")
     await let_time_pass(site)

@@ -92,18 +92,18 @@ def _in_tenants(
     import asyncio
 
     from draftgate.config import Config
-    from draftgate.gateway.pauses import Pauses
+    from draftgate.gateway.pauses import NEW_TENANTS, Pauses
 
     loaded = Config.load(config)
 
     async def run(store: "Store") -> list[PauseView]:
         pauses = Pauses(store)
-        # The config's too: one that has nobody yet must not start writing once it has.
+        # First, so that a tenant which is added meanwhile either inherits it or is listed.
+        standing = await work(pauses, NEW_TENANTS) if only is None else []
         tenants = sorted({*loaded.tenants, *await pauses.tenants()})
         if only is not None and only not in tenants:  # a misspelt name would stop nothing
             raise NotFound(f"There is no tenant {only!r}. The tenants are {', '.join(tenants)}.")
         each = (work(pauses, tenant) for tenant in tenants if only in (None, tenant))
-        standing = []
         # A fault in one tenant must not leave the others writing.
         for outcome in await asyncio.gather(*each, return_exceptions=True):
             if isinstance(outcome, BaseException):
