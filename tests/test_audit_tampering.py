@@ -361,8 +361,8 @@ async def test_damaged_hashes_fail_an_export_until_they_are_repaired(world, tile
     with pytest.raises(Unproven, match="stored hashes"):
         await run(world, "audit", "export")
 
-    sealer = Sealer(world.gateway.store)
-    assert [await sealer.repair("default") for _ in range(2)] == [1, 0]
+    for said in ("are repaired", "were not damaged"):
+        assert said in (await run(world, "audit", "repair")).output
     assert await verify(world) == (0, [])
     export, key = await saved(world, "log", "audit", "export"), str((await keys(world))[0])
     assert await verify(world, export, "--key", key) == (0, [])
@@ -385,5 +385,4 @@ async def test_a_file_of_a_later_release_is_not_called_false(world):
     for file, group in ((export, "audit"), (receipt, "receipt")):
         file.write_text(file.read_text().replace('@v1"', '@v2","new":1', 1))
         done = await run(world, group, "verify", file, "--key", key)
-        assert done.exit_code and "@v2, of a later release" in done.output
-    assert await verify(world, export, "--key", key) == (2, [])
+        assert done.exit_code == 2 and "@v2, of a later release" in done.output

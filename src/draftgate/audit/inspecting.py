@@ -25,7 +25,10 @@ from draftgate.store.seals import Head
 PATIENCE = timedelta(minutes=1)
 """How much longer than `seal_every` an event may wait to be sealed."""
 
-_BAD_HASHES = "Every event is as it was sealed, but the stored hashes that give proofs are damaged."
+_BAD_HASHES = (
+    "Every event is as it was sealed, but the stored hashes that give proofs are damaged. "
+    "`draftgate audit repair` makes them anew."
+)
 
 
 def tenants(history: History, trust: Trust) -> list[str]:

@@ -14,5 +14,5 @@ app.command()(story.show)
 app.command()(verifying.verify)
 app.command()(exporting.export)
 app.command()(books.reconcile)
-for command in (log_keys.key, log_keys.checkpoint, log_keys.rotate):
+for command in (log_keys.key, log_keys.checkpoint, log_keys.rotate, log_keys.repair):
     app.command()(command)

@@ -1,4 +1,4 @@
-"""`draftgate audit key`, `rotate` and `checkpoint`."""
+"""`draftgate audit key`, `rotate`, `checkpoint` and `repair`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -31,6 +31,15 @@ def rotate(tenant: Tenant = "default", config: ConfigPath = None) -> None:
     _head(config, tenant)  # a misspelt tenant must not get a log
     typer.echo(with_store(config, lambda store: Sealer(store).rotate(tenant)).keys[-1])
     say("Give this key to whoever verifies the log. Earlier receipts and exports need the old one.")
+
+
+def repair(tenant: Tenant = "default", config: ConfigPath = None) -> None:
+    """Make the stored hashes that give proofs anew, from events that are as they were sealed."""
+    from draftgate.audit.sealing import Sealer
+
+    _head(config, tenant)  # which refuses a misspelt tenant
+    damaged = with_store(config, lambda store: Sealer(store).repair(tenant))
+    say("The stored hashes are repaired." if damaged else "The stored hashes were not damaged.")
 
 
 def _head(config: Path | None, tenant: str) -> "Head":

@@ -86,6 +86,7 @@ def verify(
     It exits with 0 if it holds, 1 if it does not, and 2 if it could not be checked.
     """
     from draftgate.audit.answers import answer
+    from draftgate.audit.formats import LaterFormat
     from draftgate.audit.lines import lines_of
     from draftgate.audit.receipts import Checklist, Step, read_receipt
     from draftgate.cli.layout import print_fields
@@ -99,6 +100,9 @@ def verify(
     try:
         checklist = Checklist(read_receipt(text), trusted)
         steps = [*checklist.steps()]
+    except LaterFormat:
+        with checking():
+            raise
     except Unproven as fault:
         steps = [Step(1, False, str(fault))]
     proven = answer(checklist) if steps[-1].holds else None
