@@ -19,7 +19,8 @@ from audited import (
     verify,
 )
 from authenticator import enrolled
-from world import AUDITOR, FINANCE_1, RULES
+from controlled import budget, refund, rules
+from world import AGENT, AUDITOR, FINANCE_1, RULES
 
 from draftgate.audit.exports import verify_export
 from draftgate.audit.leaves import Leaf, may_follow, phase_of
@@ -27,6 +28,8 @@ from draftgate.audit.reports import Trust
 from draftgate.audit.sealing import Sealer
 from draftgate.core.transitions import TABLE
 from draftgate.errors import RecordAltered, Unproven
+from draftgate.gateway.pauses import Pauses
+from draftgate.identity.links import Accounts
 from draftgate.store import entries
 from draftgate.store.entries import Entry
 
@@ -267,6 +270,25 @@ async def test_access_that_was_taken_away_and_put_back_is_detected(world):
         assert first(inspect()) == []
         put_back()
         assert first(inspect()) == [("bad_access", None)] * 5
+
+
+async def test_an_older_pause_link_budget_or_count_of_uses_is_detected(world):
+    await world.restart(BY_HAND + rules("grants = true", more=budget(10_000)))
+    gateway, source = world.gateway, await refund(world, 500)
+    wanted = {"digest": source.digest, "uses": 3, "lasts": "1h", "vary": ["order_id"]}
+    await gateway.grant(FINANCE_1, source.id, **wanted)
+    await gateway.drain()
+    await Pauses(gateway.store).pause(tool="mail.send")
+    await Accounts(gateway.store).set("finance-1", "https://id.example", "old")
+    with editor(world) as sql, inspector(world) as inspect:
+        put_back = snapshot(sql, "pauses", "links", "grants", "ledgers")
+        assert (await refund(world, 500)).grant_id
+        await gateway.cancel(AGENT, (await refund(world, 5000)).id)
+        await Pauses(gateway.store).pause()
+        await Accounts(gateway.store).set("finance-1", "https://id.example", None)
+        assert first(inspect()) == []
+        put_back()
+        assert first(inspect()) == [("bad_access", None)] * 3 + [("bad_budget", None)]
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,11 @@
-"""Whether the stored actions, policies and people are those that the log tells of.
+"""Whether the stored actions, policies, people and budgets are those that the log tells of.
 
 A row's MAC shows that the gateway wrote it, but not that it is the latest that the gateway wrote.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
+from datetime import datetime
 from hashlib import sha256
 
 from sqlalchemy import func, select
@@ -12,6 +13,7 @@ from sqlalchemy import func, select
 from draftgate.audit import reading
 from draftgate.audit.leaves import UNFINISHED, Leaf, Story, may_follow, phase_of, read_leaf
 from draftgate.audit.reports import Fault, FaultCode, Report, Trust
+from draftgate.audit.spending import Spending
 from draftgate.audit.standing import Standing
 from draftgate.canonical import digest
 from draftgate.core.action import Action
@@ -69,12 +71,14 @@ class Records:
         with history.batch(tenant) as batch:  # before any event is read, so each has its proposal
             query = select(func.count()).where(schema.actions.c.tenant == tenant)
             self._stored: int = batch.connection.execute(query).scalar_one()
-            self._standing = Standing(batch)
+            self._standing, self._spending = Standing(batch), Spending(history, tenant, batch.now)
+            self._last_at = batch.now.isoformat()
 
     def add(self, event: Leaf) -> None:
         if event.action_id:
             self._stories[event.action_id].add(event)
         self._standing.add(event)
+        self._last_at = event.at
         if not event.seq % entries.PAGE:
             self._compare()
 
@@ -93,6 +97,8 @@ class Records:
         ]
         report.faults += [*_first_of("bad_action", found), *_first_of("bad_policy", lost)]
         report.faults += _first_of("bad_access", self._standing.differences())
+        short = self._spending.differences(datetime.fromisoformat(self._last_at))
+        report.faults += _first_of("bad_budget", [*short])
         if self._missteps:
             report.add(_put_back(self._missteps), trust)
         if self._count and not (found or lost):
@@ -107,6 +113,8 @@ class Records:
             if story.proposal:
                 self._count += 1
                 self._versions.add(story.proposal.data["policy_version"])
+                if action:
+                    self._spending.add(action)
             if next(differences(action, story), None) is None:
                 if story.phase:
                     self._doubted.discard(action_id)

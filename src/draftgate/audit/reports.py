@@ -20,6 +20,7 @@ FaultCode = Literal[
     "bad_action",
     "bad_policy",
     "bad_access",
+    "bad_budget",
     "put_back",
     "truncated",
     "forked",
