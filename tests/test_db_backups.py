@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from controlled import paid, refund, rules
+from controlled import paid, refund, rules, swept
 from typer.testing import CliRunner
 from world import ADMIN, AGENT, FINANCE_1, World
 
@@ -44,9 +44,11 @@ def refused(*words):
 
 
 def history(world):
-    """All but the event that a restore adds."""
+    """All but the events that a restore adds."""
     rows = {table: world.sql(f"SELECT * FROM {table} ORDER BY 1, 2") for table in HISTORY}
-    return rows | {"events": [one for one in rows["events"] if one.type != "log_restored"]}
+    return rows | {
+        "events": [one for one in rows["events"] if one.type not in ("log_restored", "paused")]
+    }
 
 
 def in_backup(statement):
@@ -167,7 +169,10 @@ async def test_a_backup_of_either_database_fills_a_new_one_of_the_other(
     assert "never serve that one" in cli("db", "restore", "backup")
     await world.restart()
     assert history(world) == before
-    assert (await world.refund(100, wait=10)).state == "completed"
+    held = await refund(world, 100)
+    assert (held.state, held.paused) == ("approved", True)
+    cli("resume")
+    assert (await swept(world, held)).state == "completed"
 
 
 async def test_a_refused_or_broken_restore_changes_nothing(world, monkeypatch):

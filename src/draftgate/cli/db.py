@@ -52,9 +52,10 @@ def restore(
         )
     say("The backup knows nothing of what came after it:")
     say("- Later actions are forgotten. An agent that repeats such a call makes a new action.")
-    say("- Later rejections and revocations are undone. Before you serve, revoke tokens, disable")
+    say("- Later rejections and revocations are undone. Before you resume, revoke tokens, disable")
     say("  people and take roles away again. See `draftgate token list` and `draftgate user list`.")
     say("- Later erasures are undone. Run `draftgate erase` again for each.")
+    say("Writes are paused. Once you have seen to these, run: draftgate resume")
     say("If the backup came from another database than this one, never serve that one again.")
     for node in done.silent_nodes:
         say(f"Once you are sure that {node} has stopped, run: draftgate node stopped {node}")

@@ -32,6 +32,13 @@ def is_held(batch: Batch, action: Action) -> bool:
     return not action.is_read and any(one.holds(action) for one in batch.pauses.get(ACTIVE) or ())
 
 
+def add(batch: Batch, new: Pause) -> None:
+    pauses = batch.pauses.get(ACTIVE) or ()
+    if not any((one.tool, one.agent) == (new.tool, new.agent) for one in pauses):
+        batch.pauses.put(ACTIVE, (*pauses, new))
+        _record(batch, "paused", new.by, new.tool, new.agent)
+
+
 def views(batch: Batch) -> list[PauseView]:
     return [
         PauseView(batch.tenant or NEW_TENANTS, one.tool, one.agent, one.by, one.note, one.at)
@@ -66,10 +73,7 @@ class Pauses:
         def job(batch: Batch) -> list[PauseView]:
             admin, named = _admin(batch, by), _agent(batch, agent)
             _require_served(batch, tool)
-            pauses = batch.pauses.get(ACTIVE) or ()
-            if not any((one.tool, one.agent) == (tool, named) for one in pauses):
-                batch.pauses.put(ACTIVE, (*pauses, Pause(tool, named, admin, note, batch.now)))
-                _record(batch, "paused", admin, tool, named)
+            add(batch, Pause(tool, named, admin, note, batch.now))
             return views(batch)
 
         return await self._store.write(_stored_under(tenant), job)

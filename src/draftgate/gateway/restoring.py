@@ -11,13 +11,15 @@ from sqlalchemy import Connection, delete, select
 from draftgate.audit.sealing import rekey
 from draftgate.config import Config
 from draftgate.core.commands import Distrust
+from draftgate.core.pauses import Pause
 from draftgate.errors import ConfigError
+from draftgate.gateway import pauses
 from draftgate.gateway.applying import apply, stored
 from draftgate.gateway.nodes import is_dead
 from draftgate.gateway.vacating import STOP_IT, vacate
 from draftgate.notify.routing import enqueue
 from draftgate.states import OPEN, State
-from draftgate.store import schema
+from draftgate.store import schema, searches
 from draftgate.store.backups import TAKEN_AT, open_backup
 from draftgate.store.batch import NO_TENANT, Batch
 from draftgate.store.clock import time_of
@@ -62,6 +64,7 @@ def restore(config: Config, file: Path, *, replace: bool = False) -> Restored:
             target.execute(delete(schema.grants))  # any may have been used or revoked since
             silent = _silence_nodes(target, key, stopped)
             _start_new_logs(target, key)
+            _pause_all(target, key)
             in_doubt = _distrust_all(target, key, Distrust(taken_at, silent), config)
             return Restored(taken_at, count_actions(target), in_doubt, silent)
 
@@ -85,6 +88,14 @@ def _start_new_logs(connection: Connection, key: Key) -> None:
     for tenant in connection.scalars(select(schema.heads.c.tenant)).all():
         batch = Batch(connection, key, tenant, time_of(connection))
         rekey(batch, is_restored=True)
+        batch.flush()
+
+
+def _pause_all(connection: Connection, key: Key) -> None:
+    """Later writes, revocations and pauses are forgotten, so a repeated call could run again."""
+    for tenant in searches.tenants(connection):
+        batch = Batch(connection, key, tenant, time_of(connection))
+        pauses.add(batch, Pause(None, None, None, "The database was restored.", batch.now))
         batch.flush()
 
 
