@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 from acceptance.harness import unique
-from proxied import Proxy, request_about
+from proxied import ALLOW_ALL, Proxy, request_about
 from sdk_clients import CLIENTS, WAYS
 
 SETTINGS = "host = 'localhost'\nretries = 3\ntimeout = 5\n"
@@ -53,8 +53,8 @@ def holding_for(outside, project, tmp_path_factory):
         "files": {"command": outside.filesystem(project), "pack": "filesystem"},
         "git": {"command": outside.git(project), "pack": "git"},
     }
-    return lambda hold: Proxy(
-        tmp_path_factory.mktemp("gateway"), upstreams=upstreams, mcp={"hold": hold}
+    return lambda hold, **more: Proxy(
+        tmp_path_factory.mktemp("gateway"), upstreams=upstreams, mcp={"hold": hold}, **more
     )
 
 
@@ -67,6 +67,12 @@ def proxy(holding_for):
 @pytest.fixture(scope="module")
 def hasty_proxy(holding_for):
     with holding_for("100ms") as proxy:
+        yield proxy
+
+
+@pytest.fixture(scope="module")
+def allowing_proxy(holding_for):
+    with holding_for("50s", rules=ALLOW_ALL) as proxy:
         yield proxy
 
 
@@ -189,3 +195,14 @@ async def test_pending_passes_a_client_that_checks_output_schemas(connect, hasty
 
     assert (action_of(collected)["id"], action_of(collected)["state"]) == (action.id, "completed")
     assert file.read_text() == EDITED
+
+
+async def test_an_allowed_write_can_be_repeated_on_purpose(connect, allowing_proxy, file):
+    async with connect(allowing_proxy) as agent:
+        await edit(agent, file)
+        again = await edit(agent, file)
+        if again.get("isError"):  # a modern HTTP client gives no receipt on a new connection
+            assert text_of(again).startswith("ALREADY DONE") and file.read_text() == EDITED
+            await agent.call("draftgate_wait", action_id=action_of(again)["id"])
+            await edit(agent, file)
+    assert "retries = 300\n" in file.read_text()
