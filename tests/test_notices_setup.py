@@ -28,6 +28,8 @@ def slack(**settings):
         (channel("webhook", url=URL), "channels.out.secret is missing"),
         (slack(rule=["refunds"]), "unknown key 'channels.out.rule'. Did you mean 'rules'?"),
         (slack(rules=["refund"]), "no rule or budget is named \"refund\". Did you mean 'refunds'?"),
+        (slack(url="http://example.com/dummyToken"), "url must start with https://"),
+        (channel("webhook", url="HTTP://10.0.0.1", secret=SIGNING), "set allow_http = true"),
         (slack(rules="refunds"), "channels.out.rules must be a list"),
         (slack(notices=["outcomes"]), "channels.out: unknown notices 'outcomes'. Did you mean"),
         (slack(language="zh"), "channels.out: unknown language 'zh'. Choose from: en, zh-Hans"),
@@ -48,6 +50,11 @@ def test_a_mistake_is_explained_at_load(text, said):
         Config.parse(RULES + text)
     assert said in str(refusal.value) and "dummyToken" not in str(refusal.value)
     assert "?." not in str(refusal.value)
+
+
+def test_plain_http_may_be_allowed():
+    config = Config.parse(RULES + slack(url="http://example.com", allow_http=True))
+    assert config.channels["out"].url == "http://example.com"
 
 
 @pytest.mark.parametrize(

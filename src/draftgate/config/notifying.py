@@ -55,7 +55,29 @@ class ChannelSettings(Section):
         return self
 
 
-class SlackWebhookSettings(ChannelSettings):
+class PostingSettings(ChannelSettings):
+    url: Credential
+    allow_http: bool = False
+    """Whether `url` may be `http://` off localhost, where the network can read each notice."""
+
+    @model_validator(mode="after")
+    def _is_private(self) -> Self:
+        if "${" not in self.url:
+            self.private(self.url)
+        return self
+
+    def private(self, url: str) -> str:
+        """The URL, filled in, if nobody on the way can read the parameters in a notice."""
+        parts = urlsplit(url.strip())
+        if parts.scheme == "http" and parts.hostname not in LOOPBACK and not self.allow_http:
+            raise ValueError(
+                "url must start with https://, for a notice holds an action's parameters. On a "
+                "network that you trust, set allow_http = true"
+            )
+        return url
+
+
+class SlackWebhookSettings(PostingSettings):
     type: Literal["slack_webhook"]
     url: Credential
     """The URL of Slack's incoming webhook, usually as `${NAME}`."""
@@ -97,7 +119,7 @@ class SlackAppSettings(ChannelSettings):
         return self
 
 
-class WebhookSettings(ChannelSettings):
+class WebhookSettings(PostingSettings):
     type: Literal["webhook"]
     url: Credential
     """Where to post each notice, in which `${NAME}` is filled in."""
