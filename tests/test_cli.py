@@ -122,7 +122,7 @@ def test_people_are_added_changed_and_listed(database):
     cli("user", "roles", "clerk", "--role", "auditor")
     assert json.loads(cli("user", "list", "--json"))["items"] == [
         {"name": "clerk", "kind": "person", "roles": ["auditor"], "active": True}
-        | {"email": None, "from_groups": []}
+        | {"email": None, "from_groups": [], "groups_until": None}
     ]
     cli("user", "roles", "clerk", "--none")
     assert cli("user", "list").split()[5:] == ["clerk", "person", "active"]

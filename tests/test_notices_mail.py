@@ -31,6 +31,16 @@ async def mailbox(world):
         yield mailbox
 
 
+async def test_whose_roles_have_lapsed_is_told_to_sign_in_and_nothing_else(world, mailbox):
+    left = Principal("finance-1", "person", ("finance",), True, APPROVERS[0], ("finance",))
+    await world.gateway.store.write("default", lambda it: it.principals.put(left.name, left))
+    action = await world.refund()
+    await deliver(world)
+    letter = mailbox.letters[0]
+    assert mailbox.recipients == APPROVERS and "Sign in again" in letter["Subject"]
+    assert "ORDER-1" not in str(letter) and action.id not in str(letter)
+
+
 async def test_each_approver_gets_a_letter_and_the_requester_the_outcome(world, mailbox):
     action = await world.refund()
     await deliver(world)

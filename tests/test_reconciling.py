@@ -290,8 +290,12 @@ async def test_after_a_restore_nothing_fails_while_a_node_of_the_backup_may_run(
         "unknown",
         "failed",
     ]
-    with pytest.raises(errors.ApprovalRequired, match="never approved"):
+    lost = await world.get(alone)
+    assert lost.code == "lost_in_restore" and "retry" not in lost.can
+    with pytest.raises(errors.LostInRestore, match="Propose it again"):
         await world.gateway.retry(AGENT, alone.id)
+    again = await world.propose("pay", {"amount": 1}, run_id=alone.run_id)
+    assert again.state == "pending" and again.id != alone.id
 
 
 async def test_nothing_is_written_once_the_sqlite_file_is_gone(tmp_path):

@@ -3,19 +3,28 @@
 `outside/test_oidc.py` has a real one.
 """
 
+from contextlib import suppress
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 from authenticator import Authenticator, enrolled
-from controlled import refused
+from controlled import at_rest, paid, refused
 from fastapi import FastAPI
 from joserfc import jwt
 from joserfc.jwk import ECKey, OctKey
+from vetted import rule
 from webauthn.helpers import bytes_to_base64url
 from world import FINANCE_1, RULES
 
-from draftgate import Config
-from draftgate.errors import ConfigError, InvalidInput, SignInRefused
+from draftgate import Caller, Config
+from draftgate.errors import (
+    AuthorityLost,
+    ConfigError,
+    InvalidInput,
+    NotFound,
+    RolesLapsed,
+    SignInRefused,
+)
 
 KEY, SECRET = ECKey.generate_key(), "a secret that is long enough to sign with"
 FIRST = {"email": "First@example.com", "email_verified": True}
@@ -29,9 +38,9 @@ class Provider:
         self.app.get("/userinfo_endpoint")(lambda: {"sub": self._claims["sub"]} | self.info)
         self.app.post("/token_endpoint")(self._token)
 
-    async def configure(self, more=""):
+    async def configure(self, more="", rules=RULES):
         await self.world.restart(
-            f'{RULES}\n[sign_in]\nissuer = "{self.issuer}"\nclient_id = "inbox"\n'
+            f'{rules}\n[sign_in]\nissuer = "{self.issuer}"\nclient_id = "inbox"\n'
             f'client_secret = "${{OIDC_SECRET}}"\n{more}\n'
             '[sign_in.groups]\nleads = ["finance", "lead"]\n'
         )
@@ -231,3 +240,53 @@ async def test_a_linked_person_needs_no_user_info_for_an_address(world, provider
     provider.metadata = {"userinfo_endpoint": f"{provider.issuer}/gone"}
     world.clock.advance(minutes=11)
     assert (await provider.person(groups=["leads"])).name == "finance-1"
+
+
+LEAD = {"sub": "7", "email": "lead@example.com", "email_verified": True}
+
+
+async def test_roles_from_groups_lapse_unless_a_sign_in_renews_them(world, provider):
+    await provider.configure("adds_people = true")
+    gateway, lead = world.gateway, Caller((await provider.person(**LEAD, groups=["leads"])).name)
+    world.clock.advance(days=6)
+    await provider.sign_in(**LEAD, groups=["leads"])
+    world.clock.advance(days=6)
+    assert "approve" in (await gateway.get(lead, (await world.refund()).id)).can
+
+    world.clock.advance(days=1)
+    action = await world.refund()
+    await refused(RolesLapsed, gateway.get(lead, action.id))
+    await refused(RolesLapsed, gateway.approve(lead, action.id, digest=action.digest))
+    await provider.sign_in(**LEAD, groups=[])
+    await refused(NotFound, gateway.approve(lead, action.id, digest=action.digest))
+    await provider.sign_in(**LEAD, groups=["leads"])
+    await gateway.approve(lead, action.id, digest=action.digest, wait=10)
+    assert paid(world) == [5000]
+
+
+async def test_a_role_that_lapses_after_the_vote_stops_the_write(world, provider):
+    await provider.configure('adds_people = true\nroles_last = "5m"')
+    lead = Caller((await provider.person(**LEAD, groups=["leads"])).name)
+    action = await world.refund(execute="manual")
+    await world.gateway.approve(lead, action.id, digest=action.digest)
+    world.clock.advance(minutes=5)
+    with suppress(AuthorityLost):
+        await world.execute(action)
+    ended = await at_rest(world, action)
+    assert ended.code == "authority_lost" and "sign in again" in ended.error and paid(world) == []
+
+
+async def test_a_role_that_was_given_by_hand_does_not_lapse(world, provider):
+    await provider.sign_in(**FIRST, groups=["leads"])
+    world.clock.advance(days=8)
+    assert (await world.gateway.identify(FINANCE_1)).roles == ("approver", "finance")
+
+
+@pytest.mark.parametrize("decision", ["allow", "deny"])
+async def test_a_requester_gains_nothing_by_a_lapsed_role(world, provider, decision):
+    rules = rule("leads", decision, "'lead' in requester.roles", tools=["mail.send"])
+    await provider.configure(rules=rules)
+    await provider.sign_in(**FIRST, groups=["leads"])
+    world.clock.advance(days=8)
+    action = await world.gateway.propose(FINANCE_1, "mail.send", {"to": "sales"}, run_id="run")
+    assert action.code == "policy_denied" and "sign in again" in action.error

@@ -80,6 +80,11 @@ class SelfApproval(Problem, code="self_approval", status=403):
     """You requested this action, so someone else must approve it."""
 
 
+class RolesLapsed(Problem, code="roles_lapsed", status=403):
+    """The roles that your groups give you have lapsed. Sign in to the inbox again, through the
+    provider, to renew them."""
+
+
 class ReviewOverdue(Problem, code="review_overdue", status=403):
     """The review of your last break-glass is overdue. Someone else must close it first."""
 
@@ -182,6 +187,11 @@ class Unavailable(Problem, code="unavailable", status=503):
 
 class ExecutionRefused(Problem, code=Code.EXECUTION_REFUSED):
     """The target did nothing. The action can be retried until its approval expires."""
+
+
+class LostInRestore(Problem, code=Code.LOST_IN_RESTORE):
+    """The database was restored while the action waited for people. Nothing ran. Propose it again,
+    with a new `call_id` if it had one."""
 
 
 class ResultUnknown(Problem, code=Code.RESULT_UNKNOWN):

@@ -40,6 +40,7 @@ class Code(StrEnum):
     """Why an action did not succeed."""
 
     EXECUTION_REFUSED = "execution_refused"
+    LOST_IN_RESTORE = "lost_in_restore"
     RESULT_UNKNOWN = "result_unknown"
     VERIFICATION_FAILED = "verification_failed"
     APPROVAL_DENIED = "approval_denied"

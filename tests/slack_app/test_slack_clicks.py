@@ -11,6 +11,7 @@ from controlled import at_rest, paid
 from world import ADMIN, FINANCE_1, FINANCE_2, RULES
 
 from draftgate import Caller
+from draftgate.core.people import Principal
 from draftgate.errors import Unavailable
 from draftgate.gateway.slack_links import set_account
 from support.slack import shown
@@ -249,3 +250,20 @@ async def test_a_click_that_could_not_be_stored_may_come_again(world, chat, monk
         outage.setattr(world.gateway.store, "search", down)
         assert "Clicking again is safe" in await chat.send(payload)
     assert await chat.send(payload) is None and paid(world) == [5000]
+
+
+async def test_whose_roles_have_lapsed_is_told_to_sign_in_again(world, chat):
+    await chat.open()
+    left = Principal("finance-1", "person", ("finance",), True, None, ("finance",), world.clock())
+    await world.gateway.store.write("default", lambda it: it.principals.put(left.name, left))
+    action = await world.refund()
+    told = await chat.click(await chat.message(), "approve", "finance-1")
+    assert "Sign in to the inbox again" in told and paid(world) == []
+    assert await chat.refusals(action) == [("finance-1", "roles_lapsed")]
+
+
+async def test_a_click_for_an_action_of_another_database_is_told_and_logged(world, chat, caplog):
+    await chat.open()
+    value = value_for(await world.refund(), action_id="act_" + "0" * 32)
+    told = await chat.click(await chat.message(), "approve", "finance-1", value)
+    assert "does not know that request" in told and "this database does not hold" in caplog.text

@@ -13,6 +13,7 @@ from draftgate.cli.remote import gateway_url
 
 if TYPE_CHECKING:
     from draftgate.core.people import Principal
+    from draftgate.store import Store
 
 app = typer.Typer(
     help="Manage people. Changes take effect at once.", callback=takes_config, no_args_is_help=True
@@ -130,14 +131,14 @@ def list_users(
     """List people and agents."""
     from draftgate.identity import People
 
-    found = with_store(config, lambda store: People(store).all(tenant=tenant))
-    found.sort(key=lambda one: one.name)
+    async def read(store: "Store") -> "list[Principal]":
+        return [one.at(store.clock()) for one in await People(store).all(tenant=tenant)]
+
+    found = sorted(with_store(config, read), key=lambda one: one.name)
     if as_json:
         print_items(found)
         return
-    rows = (
-        (one.name, one.kind, _status(one), ", ".join(one.roles), one.email or "") for one in found
-    )
+    rows = ((one.name, one.kind, _status(one), _roles(one), one.email or "") for one in found)
     print_table(
         ("Name", "Kind", "Status", "Roles", "Email"),
         rows,
@@ -215,6 +216,10 @@ def _day(time: datetime | None) -> str:
 
 def _status(principal: "Principal") -> str:
     return "active" if principal.active else "disabled"
+
+
+def _roles(principal: "Principal") -> str:
+    return ", ".join([*principal.roles, *(f"{role} (lapsed)" for role in principal.lapsed)])
 
 
 def _report(principal: "Principal") -> None:

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, model_validator
 
 from draftgate.config.sections import Section
+from draftgate.core.durations import Duration, parse_duration
 from draftgate.core.people import DEFAULT_TENANT, check_held_role, check_tenant
 from draftgate.states import LOOPBACK
 
@@ -47,6 +48,8 @@ class SignIn(Section):
     """The claim that lists a person's groups, or a path such as `realm_access.roles`."""
     groups: dict[str, list[Annotated[str, AfterValidator(check_held_role)]]] = {}
     """The roles that each group gives."""
+    roles_last: Duration = parse_duration("7d")
+    """How long the roles from groups last after a sign-in, unless another renews them."""
     adds_people: bool = False
     """Whether a member of a listed group is added on signing in."""
     enrols_passkeys: bool = True

@@ -1,6 +1,7 @@
 """Who may see an action, and who may do what to it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from draftgate.core.action import Action
 from draftgate.core.commands import (
@@ -24,7 +25,7 @@ from draftgate.core.commands import (
     Withdraw,
 )
 from draftgate.core.people import ADMIN, AUDITOR, Actor
-from draftgate.errors import Forbidden, NotFound, Problem, SelfApproval
+from draftgate.errors import Forbidden, NotFound, Problem, RolesLapsed, SelfApproval
 
 Standing = Callable[[Actor, Action], bool]
 
@@ -148,13 +149,24 @@ def must_sign(actor: Actor, request: type[Request], action: Action) -> bool:
     return any(need.counts(actor.name, actor.roles, action.terms.requester) for need in asking)
 
 
+def unseen(actor: Actor, action: Action) -> Problem:
+    """What to tell someone who may not see it."""
+    return RolesLapsed() if may_see(_renewed(actor), action) else NotFound()
+
+
+def _renewed(actor: Actor) -> Actor:
+    return replace(actor, principal=actor.principal.renewed())
+
+
 def refusal(request: Request, action: Action) -> Problem | None:
     """Why this caller may not make this request, if they may not."""
     actor = request.by
     if not may_see(actor, action):
-        return NotFound()
+        return unseen(actor, action)
     if may(actor, type(request), action):
         return None
+    if may(_renewed(actor), type(request), action):
+        return RolesLapsed()
     if isinstance(request, Approve) and actor.agent is None and is_owner(actor, action):
         return SelfApproval()
     if isinstance(request, Approve) and is_editor(actor, action) and is_approver(actor, action):

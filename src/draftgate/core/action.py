@@ -282,6 +282,10 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
         last = {vote.by: vote for vote in votes if vote.decision != "reject"}
         return [vote for vote in last.values() if vote.decision == "approve"]
 
+    def may_be_retried(self, now: datetime) -> bool:
+        """If it has failed: whether it has an approval that still lasts."""
+        return self.approved_at is not None and now < self.expires_at
+
     @property
     def approvers(self) -> Voters:
         return {vote.by: vote.roles for vote in self.approvals}

@@ -29,7 +29,8 @@ def still_answers(action: Action, now: datetime) -> bool:
     if action.terms.until_delivered:
         # A rejection answers for as long as it stands, which `standing_rejection` knows.
         return action.state not in _NO_NEWS and not action.delivered
-    return action.state not in NEVER_RAN or action.answers_twins
+    is_void = action.state in NEVER_RAN or action.code is Code.LOST_IN_RESTORE
+    return not is_void or action.answers_twins
 
 
 def may_be_respelled(action: Action) -> bool:
@@ -71,7 +72,7 @@ def echo_of(rejected: Action) -> Echo:
 
 def never_ran(action: Action, now: datetime) -> bool:
     """Whether it has not run, and never can."""
-    is_spent = action.state is State.FAILED and now >= action.expires_at
+    is_spent = action.state is State.FAILED and not action.may_be_retried(now)
     return not action.altered and (action.state in NEVER_RAN or is_spent)
 
 

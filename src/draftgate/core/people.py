@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -47,6 +47,23 @@ class Principal:
     email: str | None = None
     from_groups: tuple[str, ...] = ()
     """Those of its roles that last only while the sign-in provider's groups give them."""
+    groups_until: datetime | None = None
+    """When those lapse, unless a sign-in renews them: the provider does not say who has left."""
+
+    def at(self, now: datetime) -> "Principal":
+        """Without the roles that have lapsed by then."""
+        if not self.from_groups or (self.groups_until and now < self.groups_until):
+            return self
+        return replace(self, roles=tuple(one for one in self.roles if one not in self.from_groups))
+
+    @property
+    def lapsed(self) -> tuple[str, ...]:
+        """The roles that `at` took away."""
+        return self.from_groups and tuple(one for one in self.from_groups if one not in self.roles)
+
+    def renewed(self) -> "Principal":
+        """As a sign-in would leave them, if they are still in their groups."""
+        return replace(self, roles=tuple(sorted({*self.roles, *self.from_groups})))
 
 
 class Account(NamedTuple):

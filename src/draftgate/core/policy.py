@@ -127,6 +127,23 @@ class Policy:
         """What the rules decide, and what it would take from each budget. See `within_budgets`."""
         if denial := self._misspelt(requester.name, agent or ""):
             return denial
+        verdict = self._judge(draft, tenant, requester, agent, now)
+        # A rule may be stricter with a role's holders, so letting one lapse must gain nothing.
+        if requester.lapsed and verdict != self._judge(
+            draft, tenant, requester.renewed(), agent, now
+        ):
+            why = f"It depends on the lapsed roles of {requester.name}, who must sign in again."
+            return Verdict("deny", verdict.rules, verdict.lifetime, error=why)
+        return verdict
+
+    def _judge(
+        self,
+        draft: Drafted | Subject,
+        tenant: str,
+        requester: Principal,
+        agent: str | None,
+        now: datetime,
+    ) -> Verdict:
         values = self.values(draft, tenant, requester, agent, now) if self.has_conditions else None
         matched: list[int] = []
         charges: list[Charge] = []

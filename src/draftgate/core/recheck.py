@@ -66,7 +66,10 @@ def _lost_authority(action: Action, fresh: Start | Conclude) -> Objection | None
     if lost := unmet_now(action, terms.required, fresh.people, fresh.grant, fresh.passkeys):  # 4
         if terms.grant:
             return Code.AUTHORITY_LOST, f"{terms.grant.by}'s grant no longer stands."
-        return Code.AUTHORITY_LOST, f'The approvers no longer meet rule "{lost[0].rule}".'
+        why = f'The approvers no longer meet rule "{lost[0].rule}".'
+        if lapsed := [one.name for one in fresh.people.values() if one.lapsed]:
+            why += f" The roles of {' and '.join(lapsed)} have lapsed until they sign in again."
+        return Code.AUTHORITY_LOST, why
     return None
 
 

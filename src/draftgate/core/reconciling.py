@@ -14,7 +14,7 @@ from draftgate.core import commands
 from draftgate.core.action import Action, Doubt, Event, Straggler
 from draftgate.core.drafts import ToolSpec
 from draftgate.core.recheck import objection_to_resending
-from draftgate.core.steps import Stepped, begin_doubt, end, intend
+from draftgate.core.steps import Stepped, begin_doubt, end, failure_of, intend
 from draftgate.states import Code, State
 
 MOST_RESENDS = 3
@@ -80,9 +80,7 @@ def conclude(action: Action, command: commands.Conclude, now: datetime) -> Stepp
         if found.verdict == "absent" and tool.settles_within and is_quiet:  # 4
             settled_at = (action.finished_at or now) + tool.settles_within
             if command.asked_at >= settled_at:
-                failed, ended = end(
-                    action, State.FAILED, Code.EXECUTION_REFUSED, now, error=_NOT_THERE
-                )
+                failed, ended = end(action, State.FAILED, failure_of(action), now, error=_NOT_THERE)
                 return failed, [*events, Event("absence_verified"), *ended]
             return _no_later_than(action, doubt, settled_at), events
 

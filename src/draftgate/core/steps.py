@@ -26,9 +26,9 @@ from draftgate.errors import (
     ApprovalDenied,
     ApprovalExpired,
     ApprovalMismatch,
-    ApprovalRequired,
     DraftRefused,
     Forbidden,
+    LostInRestore,
     NotFinished,
     OverBudget,
     PasskeyRefused,
@@ -157,10 +157,10 @@ def execute(action: Action, command: commands.Execute, now: datetime) -> Stepped
 
 
 def retry(action: Action, command: commands.Retry, now: datetime) -> Stepped:
+    if action.approved_at is None:
+        raise LostInRestore(action_id=action.id)
     if now >= action.expires_at:
         raise ApprovalExpired(action_id=action.id)
-    if action.approved_at is None:  # it was restored
-        raise ApprovalRequired("It was never approved. Propose it again.", action_id=action.id)
     if command.rejection:
         raise ApprovalDenied(command.rejection, action_id=action.id)
     if command.is_duplicate:
@@ -202,12 +202,17 @@ def resolve(action: Action, command: commands.Resolve, now: datetime) -> Stepped
     if not (happened or signature) and access.must_sign(command.by, commands.Resolve, action):
         raise PasskeyRequired(action_id=action.id)
     found = {"outcome": command.outcome, **({"passkey": signature.passkey} if signature else {})}
-    state, code = (State.EXECUTED, None) if happened else (State.FAILED, Code.EXECUTION_REFUSED)
+    state, code = (State.EXECUTED, None) if happened else (State.FAILED, failure_of(action))
     error = None if happened else f"{command.by.name} found that it did not happen."
     resolved, events = end(
         noted(action, command, now), state, code, now, command.by.name, error=error
     )
     return resolved, [Event("resolved", command.by.name, found), *events]
+
+
+def failure_of(action: Action) -> Code:
+    """For one that is found not to have happened. Only a restore doubts what nobody approved."""
+    return Code.EXECUTION_REFUSED if action.approved_at else Code.LOST_IN_RESTORE
 
 
 def undo(action: Action, command: commands.Undo, now: datetime) -> Stepped:

@@ -245,7 +245,7 @@ _IN_VAIN: dict[type[Request], Callable[[Actor, Action, datetime], object]] = {
     Take: lambda _, action, __: (
         action.state is not APPROVED or action.terms.by_hand or not action.terms.by_agent
     ),
-    Retry: lambda _, action, now: now >= action.expires_at,
+    Retry: lambda _, action, now: not action.may_be_retried(now),
     Reopen: lambda _, action, __: not action.answers_twins,
     Undo: lambda _, action, __: not action.terms.undoable or action.undo_id or action.holds_locks,
 }

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from draftgate.canonical import JsonObject, fold, same
+from draftgate.canonical import JsonObject, same
 from draftgate.core import calls
 from draftgate.core.action import Action, Event, Terms
 from draftgate.core.amendments import Edit, barring, edit_between, keeping_passkeys
@@ -34,6 +34,7 @@ from draftgate.gateway.nodes import ThisNode
 from draftgate.gateway.proposals import Answer, Proposals, answering
 from draftgate.gateway.strikes import echo_of_strikes
 from draftgate.identity import actor_of
+from draftgate.identity.people import current
 from draftgate.store import Store
 from draftgate.store.batch import Batch
 
@@ -149,7 +150,7 @@ def _without_borrowed_standing(
     policy = candidate.served.policy
 
     def could_propose(name: str) -> bool:
-        author = batch.principals.get(fold(name))
+        author = current(batch, name)
         if author is None or not author.active:
             return False
         own = policy.judge(candidate.draft, batch.tenant, author, None, batch.now)

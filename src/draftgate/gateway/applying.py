@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from draftgate.canonical import fold
 from draftgate.core.action import Action
 from draftgate.core.calls import NEVER_RAN, echo_of, is_doubted, standing_rejection
 from draftgate.core.commands import (
@@ -24,6 +23,7 @@ from draftgate.errors import NotFound
 from draftgate.gateway import grants, remnants, strikes
 from draftgate.gateway.judging import twins_of
 from draftgate.gateway.signatures import passkeys_behind
+from draftgate.identity.people import current
 from draftgate.states import HAS_RUN, State
 from draftgate.store import searches
 from draftgate.store.batch import Batch
@@ -68,7 +68,7 @@ def stored(batch: Batch, action_id: str) -> Action:
 
 def people_behind(batch: Batch, action: Action) -> dict[str, Principal]:
     """Those of its people who are still active."""
-    found = (batch.principals.get(fold(name)) for name in action.people)
+    found = (current(batch, name) for name in action.people)
     return {principal.name: principal for principal in found if principal and principal.active}
 
 

@@ -35,7 +35,7 @@ from draftgate.store.batch import Batch
 
 Reason = (
     Literal["elsewhere", "not_linked", "disabled", "has_voted", "has_withdrawn"]
-    | Literal["expired", "not_pending", "unknown_message"]
+    | Literal["expired", "not_pending", "unknown_action", "unknown_message"]
     | Obstacle
 )
 _CODES: dict[Reason | None, str] = {
@@ -91,14 +91,16 @@ async def decide(
             await gateway.approve(caller, shown.action_id, digest=shown.digest)
         else:
             await gateway.reject(caller, shown.action_id)
-    elif against != "has_voted":  # a repeated vote leaves no event, through any door
+    elif against not in ("has_voted", "unknown_action"):  # a repeat leaves no event, at any door
         await gateway.store.write(shown.tenant, partial(_audit, click, name, against))
     return against
 
 
 def _examine(batch: Batch, settings: SlackAppSettings, click: Click, url: str) -> _Finding:
     shown = click.shown
-    action = as_of(stored(batch, shown.action_id), batch.now)
+    if (action := batch.actions.get(shown.action_id)) is None:
+        return _Finding(None, "unknown_action")
+    action = as_of(action, batch.now)
     if (person := linked(batch, click.account)) is None:
         return _Finding(None, "not_linked")
     found = partial(_Finding, person.name)

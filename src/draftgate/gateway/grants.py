@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from draftgate.canonical import fold
 from draftgate.core import access
 from draftgate.core.action import Action, Event, Terms
 from draftgate.core.drafts import Drafted
@@ -16,6 +15,7 @@ from draftgate.core.lint import suggest
 from draftgate.core.people import Actor
 from draftgate.core.policy import Policy, Verdict
 from draftgate.errors import Forbidden, InvalidInput, NotFound
+from draftgate.identity.people import current
 from draftgate.store.batch import Batch
 
 
@@ -66,7 +66,7 @@ def covering(
         for grant in batch.grants.get(_key(requester, actor.agent, tool.name)) or ()
         if grant.used < grant.uses
         and starts_at < grant.expires_at
-        and grant.meets(verdict.required, batch.principals.get(fold(grant.by)), requester)
+        and grant.meets(verdict.required, current(batch, grant.by), requester)
         and grant.likeness == alike(grant.vary)
     )
     return min(covers, key=lambda grant: grant.expires_at, default=None)

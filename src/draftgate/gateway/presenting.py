@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from draftgate.canonical import JsonObject, copy, fold, same
+from draftgate.canonical import JsonObject, copy, same
 from draftgate.core.action import PAUSED, Action, Terms
 from draftgate.core.drafts import Drafted
 from draftgate.core.grants import Grant
@@ -21,6 +21,7 @@ from draftgate.core.quorum import Requirement, count
 from draftgate.core.transitions import open_to
 from draftgate.gateway.grants import may_revoke
 from draftgate.gateway.judging import Judged
+from draftgate.identity.people import current
 from draftgate.states import MASK, Code
 from draftgate.store.batch import Batch
 from draftgate.tools.catalog import Served
@@ -176,7 +177,7 @@ def tool_view(served: Served) -> ToolView:
 
 def grant_view(batch: Batch, grant: Grant, source: Action, actor: Actor) -> GrantView:
     terms = source.terms
-    stands = grant.meets(terms.required, batch.principals.get(fold(grant.by)), terms.requester)
+    stands = grant.meets(terms.required, current(batch, grant.by), terms.requester)
     pinned = {name: one for name, one in terms.params.items() if name not in grant.vary}
     return GrantView(
         id=grant.id,

@@ -42,7 +42,10 @@ def admit(batch: Batch, settings: SignIn, claims: Claims) -> Principal:
     links.link(batch, claims.account, person)
     by_hand = {*person.roles} - {*person.from_groups}
     roles, from_groups = tuple(sorted(by_hand | given)), tuple(sorted(given - by_hand))
-    return people.update(batch, person, replace(person, roles=roles, from_groups=from_groups))
+    until = batch.now + settings.roles_last if from_groups else None
+    renewed = replace(person, roles=roles, from_groups=from_groups, groups_until=until)
+    batch.principals.put(fold(person.name), renewed)  # a renewal's event is the session's
+    return people.update(batch, person, renewed)
 
 
 def _find(batch: Batch, settings: SignIn, claims: Claims, is_member: bool) -> Principal:

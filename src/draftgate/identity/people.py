@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import TypeVar
 
 from draftgate.canonical import fold
@@ -17,7 +18,7 @@ from draftgate.core.people import (
     check_name,
     check_tenant,
 )
-from draftgate.errors import Forbidden, InvalidInput, NotFound, Unauthenticated
+from draftgate.errors import Forbidden, InvalidInput, NotFound, RolesLapsed, Unauthenticated
 from draftgate.languages import N_
 from draftgate.store import Store
 from draftgate.store.batch import ACTIVE, NO_TENANT, Batch
@@ -35,7 +36,7 @@ def principal_keys(caller: Caller) -> list[str]:
 def actor_of(batch: Batch, caller: Caller) -> Actor:
     """The caller as the database knows them now, so that no stale role ever counts."""
     found = [batch.principals.get(key) for key in principal_keys(caller)]
-    principals = [principal for principal in found if principal and principal.active]
+    principals = [one.at(batch.now) for one in found if one and one.active]
     if not principals or len(principals) < len(found):
         raise Unauthenticated("This caller, or the person it acts for, is unknown or disabled.")
     if caller.acts_for and [principal.kind for principal in principals] != ["agent", "person"]:
@@ -43,10 +44,18 @@ def actor_of(batch: Batch, caller: Caller) -> Actor:
     return Actor(principals[0], principals[-1], caller.tools)
 
 
+def current(batch: Batch, name: str) -> Principal | None:
+    """With only the roles that count now."""
+    principal = batch.principals.get(fold(name))
+    return principal and principal.at(batch.now)
+
+
 def require_admin(batch: Batch, caller: Caller) -> Actor:
     if ADMIN not in (actor := actor_of(batch, caller)).roles:
         # Kept only if this batch writes, as it does for a change and not for a look.
         batch.record([Event("change_refused", actor.name, {"code": Forbidden.code})])
+        if ADMIN in actor.principal.lapsed:
+            raise RolesLapsed
         raise Forbidden("Only an admin may manage other people.")
     return actor
 
@@ -61,7 +70,12 @@ def checked(field: str, check: Callable[[Given], T], value: Given) -> T:
 def known(batch: Batch, name: str) -> Principal:
     if principal := batch.principals.get(fold(checked("name", check_name, name))):
         return principal
-    raise NotFound(f"Nobody in tenant {batch.tenant} is named {name}. Run `draftgate user add`.")
+    # Whom the provider added is named by their whole address.
+    names = [one.name for one in batch.principals.all().values()]
+    near = [one for one in names if fold(one).startswith(f"{fold(name)}@")]
+    near = near or get_close_matches(name, names, cutoff=0.8)
+    fix = f"Did you mean {near[0]}? If not, run" if near else "Run"
+    raise NotFound(f"Nobody in tenant {batch.tenant} is named {name}. {fix} `draftgate user add`.")
 
 
 def enrol(batch: Batch, new: Principal, by: str | None = None) -> Principal:
@@ -71,9 +85,8 @@ def enrol(batch: Batch, new: Principal, by: str | None = None) -> Principal:
     if existing is None:
         _inherit_pauses(batch)
         return _save(batch, new, f"{new.kind}_added", by)
-    if existing != replace(
-        new, email=new.email or existing.email, from_groups=existing.from_groups
-    ):
+    is_same = (new.name, new.kind, new.roles) == (existing.name, existing.kind, existing.roles)
+    if not (is_same and new.active is existing.active and new.email in (None, existing.email)):
         traits = [existing.kind, *existing.roles, *([] if existing.active else ["disabled"])]
         raise InvalidInput.at(
             "name",

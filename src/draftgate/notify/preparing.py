@@ -59,21 +59,24 @@ class Preparer:
         first, listed = notices[0], notices[: wording.LISTED]
         batch.actions.expect(notice.action_id for notice in listed)
         actions = [one for one in map(partial(self._current, batch), listed) if one]
-        reader = person if person is ROOM else batch.principals.get(fold(person.name))
+        known = person if person is ROOM else batch.principals.get(fold(person.name))
+        reader = known and known.at(batch.now)
         views = [
             self.present(action, Actor(reader, reader), batch.now, self.url())
             for action in actions
             if reader and may_be_told(reader, action)
         ]
-        is_summary = len(notices) > 1
-        if not views and len(notices) == len(listed):
+        has_lapsed = not views and any(may_be_told(known, action) for action in actions)
+        is_summary = len(notices) > 1 or has_lapsed
+        if not (views or has_lapsed) and len(notices) == len(listed):
             return None
         with speaking(self.settings.language):
-            title, sections = (
-                wording.summary(first.kind, batch.tenant, len(notices), views)
-                if is_summary
-                else self._about(first.kind, views[0], worded)
-            )
+            if has_lapsed:
+                title, sections = wording.lapsed(batch.tenant)
+            elif is_summary:
+                title, sections = wording.summary(first.kind, batch.tenant, len(notices), views)
+            else:
+                title, sections = self._about(first.kind, views[0], worded)
         ids = (notice.id for notice in notices)
         return Message(
             id=f"msg_{batch.key.tag('message', person.name, *ids)}",

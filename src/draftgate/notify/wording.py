@@ -70,6 +70,12 @@ def summary(kind: str, tenant: str, count: int, listed: Sequence[ActionView]) ->
     return Words(_(_SUMMARIES[kind]) % {"count": count}, [*sections(fields)])
 
 
+def lapsed(tenant: str) -> Words:
+    """It shows nothing of the action, for the reader may have left."""
+    title = _("A request needs you, but your roles have lapsed. Sign in again to see it")
+    return Words(title, [*sections(_tenant(tenant))])
+
+
 def trial(channel: str, tenant: str) -> Words:
     fields = {**_tenant(tenant), _("Notification channel"): [channel]}
     return Words(_("This is a test notice from draftgate"), [*sections(fields)])

@@ -91,6 +91,11 @@ class Desk:
             self._seen.pop(delivery.key, None)
         if why == "elsewhere":
             log.warning("A click from %s in %s was for another channel.", click.room, click.team)
+        if why == "unknown_action":
+            log.warning(
+                "A click in Slack was for an action that this database does not hold. Does "
+                "another gateway use this Slack app, or does this node lack DRAFTGATE_DATABASE_URL?"
+            )
         if why:
             settings = (app or next(iter(apps.values()))).settings
             await replies.tell(settings, delivery, why, self._gateway.stopping)

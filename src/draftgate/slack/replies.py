@@ -41,12 +41,20 @@ _WORDS: dict[str, str] = {
     "has_voted": N_("Your decision is already recorded. It counts once."),
     "has_withdrawn": N_("You have taken your vote back. To vote again, use the updated message."),
     "unknown_message": N_("This button is not valid. Open the request in the inbox."),
+    "unknown_action": N_(
+        "This gateway does not know that request, so your click did not count. "
+        "Tell whoever runs it."
+    ),
     "expired": _HAS_EXPIRED,
     "not_pending": _IS_OVER,
     errors.ApprovalExpired.code: _HAS_EXPIRED,
     errors.AlreadyDecided.code: _IS_OVER,
     errors.Forbidden.code: _NOT_YOURS,
     errors.NotFound.code: _NOT_YOURS,
+    errors.RolesLapsed.code: N_(
+        "The roles from your groups have lapsed, so your click did not count. "
+        "Sign in to the inbox again, and then click again."
+    ),
     errors.SelfApproval.code: N_(
         "You requested or amended this action, so someone else must approve it."
     ),

@@ -60,6 +60,7 @@ _RETOLD: dict[type[Problem], tuple[str, str]] = {
         N_("Your last break-glass is not reviewed"),
         N_("Its review is overdue. One of its approvers or an admin must close it first."),
     ),
+    errors.RolesLapsed: (N_("Your roles have lapsed"), N_("Sign in again through the provider.")),
     errors.Unavailable: (N_("The gateway is busy or away"), N_("Trying again shortly is safe.")),
 }
 # The gateway's own words say more. Where they have no translation, this explanation goes first.

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from msgspec.structs import replace
 
 from draftgate.canonical import JsonObject
-from draftgate.core.access import may_see
+from draftgate.core.access import may_see, unseen
 from draftgate.core.action import Action, Event
 from draftgate.core.commands import Look, Request
 from draftgate.core.people import Actor, Caller
@@ -16,7 +17,6 @@ from draftgate.errors import (
     DraftRefused,
     Forbidden,
     InvalidInput,
-    NotFound,
     Problem,
     RateLimited,
     ToolDisabled,
@@ -27,13 +27,14 @@ from draftgate.gateway import intake
 from draftgate.gateway.applying import apply, stored
 from draftgate.gateway.candidates import Proposed
 from draftgate.gateway.executor import HEAD_START
+from draftgate.gateway.foresight import Looks, outdated
 from draftgate.gateway.lifecycle import Lifecycle
 from draftgate.gateway.presenting import action_view
 from draftgate.gateway.proposals import Answer
 from draftgate.gateway.signatures import signed
 from draftgate.gateway.waiters import Watch
 from draftgate.identity import actor_of, principal_keys
-from draftgate.states import State
+from draftgate.states import Code, State
 from draftgate.store.batch import Batch
 from draftgate.tools.aside import aside_if_many
 from draftgate.views import ActionView
@@ -44,6 +45,14 @@ _WITHOUT_A_TRACE = (UnknownTool, ToolDisabled, Forbidden, InvalidInput, DraftRef
 
 
 class Base(Lifecycle):
+    @cached_property
+    def _looks(self) -> Looks:
+        return Looks()
+
+    async def _disconnect(self) -> None:
+        await self._looks.stop()
+        await super()._disconnect()
+
     async def _taken_in(self, input: Any) -> JsonObject:
         return await aside_if_many(input, intake.tool_input, input, self.config.limits)
 
@@ -121,8 +130,19 @@ class Base(Lifecycle):
 
         action = await watch.settle(answer.action, wait, read) if wait else answer.action
         action = await self._judged(action)
-        showing = (action, answer.actor, self.clock(), self.url)
-        return await aside_if_many(action.terms.params, action_view, *showing)
+        actor = answer.actor
+        showing = (action, actor, self.clock(), self.url)
+        view = await aside_if_many(action.terms.params, action_view, *showing)
+        if not actor.agent and outdated(self._catalog, action):  # which spares most a second read
+            view.outdated = await self.store.read(
+                caller.tenant, lambda batch: self._outdated(batch, action)
+            )
+        return view
+
+    def _outdated(self, batch: Batch, action: Action) -> Code | None:
+        """During a deploy, another node may have the tool and the rules that it needs."""
+        code = outdated(self._catalog, action)
+        return code if code and not self._node.leaves_to_peers(batch, action) else None
 
     async def _read(self, caller: Caller, action_id: str) -> Answer:
         action_id = intake.action_id(action_id)
@@ -130,7 +150,7 @@ class Base(Lifecycle):
         def job(batch: Batch) -> Answer:
             actor, action = actor_of(batch, caller), stored(batch, action_id)
             if not may_see(actor, action):
-                raise NotFound
+                raise unseen(actor, action)
             return Answer(action, actor)
 
         action, actor, _ = await self.store.read(
