@@ -1,5 +1,7 @@
 """The controls' routes: their bodies, statuses and codes."""
 
+import asyncio
+
 import pytest
 from api import api_of, refusal
 from controlled import paid, rules
@@ -93,3 +95,14 @@ async def test_a_pause_leaves_time_to_withdraw_and_to_veto(api, world):
     await world.gateway.sweep()
     await world.gateway.drain()
     assert paid(world) == [700]
+
+
+async def test_closing_a_review_may_wait_for_the_outcome(api, world):
+    action, gate = await pending(api, world), world.shop.hold("write")
+    await post(api, "admin", action, "break-glass", digest=action["digest"], reason="Fire.")
+    closing = asyncio.create_task(
+        post(api, "finance-1", action, "close-review?wait=30", note="Justified.")
+    )
+    assert not (await asyncio.wait([closing], timeout=0.2))[0]
+    gate.opened.set()
+    assert (await closing).json()["state"] == "completed"

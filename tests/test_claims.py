@@ -352,3 +352,18 @@ async def test_the_routes(world):
         assert (await post("renew", key=KEY)).json()["state"] == "executing"
         done = await post("report", key=KEY, ending="returned", result={"rate": 0.1})
         assert (done.json()["state"], done.json()["result"]) == ("executed", {"rate": 0.1})
+
+
+async def test_a_renewal_may_wait_for_the_outcome(world):
+    action = await claimed(world)
+    async with api_of(world) as api:
+        path = f"/v1/actions/{action.id}"
+        renewing = asyncio.create_task(
+            api.send("agent", "POST", f"{path}/renew?wait=30", json={"key": KEY})
+        )
+        assert not (await asyncio.wait([renewing], timeout=0.2))[0]
+        said = {"key": KEY, "ending": "returned"}
+        too_long = await api.send("agent", "POST", f"{path}/report?wait=9999", json=said)
+        assert refusal(too_long) == (422, "invalid_input")
+        await api.send("agent", "POST", f"{path}/report?wait=30", json=said)
+        assert (await renewing).json()["state"] == "executed"

@@ -6,7 +6,7 @@ from pydantic import Field
 from pydantic_core import to_jsonable_python
 
 from draftgate.api.requests import ApiRequest
-from draftgate.api.shapes import Body, new_router
+from draftgate.api.shapes import Body, Wait, new_router
 from draftgate.states import Ending
 from draftgate.views import ActionView, ClaimView
 
@@ -41,14 +41,15 @@ async def claim(request: ApiRequest, id: str, body: ClaimBody) -> ClaimView:
 
 
 @router.post("/actions/{id}/renew")
-async def renew(request: ApiRequest, id: str, body: KeyBody) -> ActionView:
+async def renew(request: ApiRequest, id: str, body: KeyBody, wait: Wait = 0) -> ActionView:
     """Say that a claimed action's tool is still running."""
-    return await request.gateway.renew(request.caller, id, **vars(body))
+    return await request.gateway.renew(request.caller, id, **vars(body), wait=wait)
 
 
 @router.post("/actions/{id}/report")
-async def report(request: ApiRequest, id: str, body: ReportBody) -> ActionView:
+async def report(request: ApiRequest, id: str, body: ReportBody, wait: Wait = 0) -> ActionView:
     """Say how a claimed action's tool ended."""
     # Nobody approves a result, so its fractions need not keep digits that a float would lose.
     result = to_jsonable_python(body.result, fallback=float)
-    return await request.gateway.report(request.caller, id, **vars(body) | {"result": result})
+    said = vars(body) | {"result": result}
+    return await request.gateway.report(request.caller, id, **said, wait=wait)

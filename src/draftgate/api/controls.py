@@ -61,9 +61,11 @@ async def break_glass(
 
 
 @router.post("/actions/{id}/close-review")
-async def close_review(request: ApiRequest, id: str, body: FindingBody) -> ActionView:
+async def close_review(
+    request: ApiRequest, id: str, body: FindingBody, wait: Wait = 0
+) -> ActionView:
     """Close the review of someone else's breaking the glass."""
-    return await request.gateway.close_review(request.caller, id, note=body.note)
+    return await request.gateway.close_review(request.caller, id, note=body.note, wait=wait)
 
 
 @router.post("/actions/{id}/withdraw")

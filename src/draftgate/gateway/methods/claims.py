@@ -66,7 +66,9 @@ class Claims(Reads):
             raise NotFinished("It is approved, and may not start yet. Claim it again later.")
         return ClaimView(view, copy(action.terms.params), lease.total_seconds())
 
-    async def renew(self, caller: Caller, action_id: str, *, key: str) -> ActionView:
+    async def renew(
+        self, caller: Caller, action_id: str, *, key: str, wait: float = 0
+    ) -> ActionView:
         """Say that the tool is still running. Past its time limit the outcome is `unknown`."""
 
         def say(batch: Batch, action: Action, attempt: int) -> Action:
@@ -75,7 +77,7 @@ class Claims(Reads):
             is_late = claims.has_overrun(action, self._timeout(action), batch.now)
             return apply(batch, action, TimeOut(attempt)) if is_late else action
 
-        return await self._hear(caller, action_id, key, say)
+        return await self._hear(caller, action_id, key, say, wait)
 
     async def report(
         self,
@@ -86,6 +88,7 @@ class Claims(Reads):
         ending: Ending,
         result: Any = None,
         message: str | None = None,
+        wait: float = 0,
     ) -> ActionView:
         """Say how the tool ended. That counts also after the lease has lapsed."""
         intake.one_of(ending, "ending", get_args(Ending))
@@ -100,12 +103,18 @@ class Claims(Reads):
             finish = self._executor.finish(action, outcome, batch.now)
             return apply(batch, action, replace(finish, attempt=attempt))
 
-        return await self._hear(caller, action_id, key, say)
+        return await self._hear(caller, action_id, key, say, wait)
 
     async def _hear(
-        self, caller: Caller, action_id: str, key: str, say: Callable[[Batch, Action, int], Action]
+        self,
+        caller: Caller,
+        action_id: str,
+        key: str,
+        say: Callable[[Batch, Action, int], Action],
+        wait: float,
     ) -> ActionView:
         """Word of a running tool is never refused for want of room, or for older rules."""
+        intake.wait(wait, self.config.limits)
         action_id, holder = intake.action_id(action_id), claims.holder_of(intake.claim_key(key))
 
         def job(batch: Batch) -> Answer:
@@ -116,10 +125,11 @@ class Claims(Reads):
                 raise Forbidden("Only whoever claimed this action may report on it.")
             return Answer(say(batch, action, claims.attempt_of(action, holder)), actor)
 
-        action, actor, _ = await self.store.write(
-            caller.tenant, job, actions=[action_id], principals=principal_keys(caller)
-        )
-        return action_view(action, actor, self.clock(), self.url)
+        with self._waiters.watch(caller.tenant, action_id) as watch:
+            answer = await self.store.write(
+                caller.tenant, job, actions=[action_id], principals=principal_keys(caller)
+            )
+            return await self._show(caller, answer, watch, wait)
 
     async def _draft_again(self, action: Action, state: JsonObject) -> Drafted | str:
         served = self._catalog.find(action.terms.tenant, action.terms.tool)

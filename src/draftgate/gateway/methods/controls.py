@@ -54,10 +54,12 @@ class Controls(Reads):
 
         return await self._request(caller, action_id, request, wait, passkey)
 
-    async def close_review(self, caller: Caller, action_id: str, *, note: str) -> ActionView:
+    async def close_review(
+        self, caller: Caller, action_id: str, *, note: str, wait: float = 0
+    ) -> ActionView:
         """Say what you make of someone else's breaking the glass."""
         said = intake.required_note(note, "note", "say what you found")
-        return await self._noted(CloseReview, caller, action_id, said, 0)
+        return await self._noted(CloseReview, caller, action_id, said, wait)
 
     async def withdraw(
         self, caller: Caller, action_id: str, *, note: str | None = None, wait: float = 0
@@ -163,6 +165,8 @@ class Controls(Reads):
         return await self._pauses.resume(tool=tool, agent=agent, tenant=caller.tenant, by=caller)
 
     async def pauses(self, caller: Caller) -> list[PauseView]:
+        """The pauses that stand in this person's tenant."""
+
         def job(batch: Batch) -> list[PauseView]:
             if actor_of(batch, caller).agent:
                 raise Forbidden("Only a person may list pauses.")
