@@ -228,3 +228,19 @@ def test_both_clients_offer_the_same():
         return {name: inspect.signature(getattr(kind, name)) for name in names}
 
     assert surface(Client) == surface(AsyncClient)
+
+
+async def test_a_wrong_path_in_the_url_is_named(site):
+    async with AsyncClient(f"{site.gateway.url}/inbox", "token") as client:
+        with pytest.raises(errors.NotFound, match=f"no such route under {site.gateway.url}/inbox"):
+            await client.tools()
+
+
+def test_a_client_that_fell_back_to_the_default_url_names_the_variable(monkeypatch):
+    url = f"http://localhost:{free_port()}"
+    monkeypatch.delenv("DRAFTGATE_URL", raising=False)
+    monkeypatch.setattr("draftgate.client.channel.DEFAULT_URL", url)
+    for given, advice in ((None, "set DRAFTGATE_URL"), (url, "Check that it is running")):
+        client = Client(given, "token", retry_for=0)
+        with client, pytest.raises(errors.Unavailable, match=advice):
+            client.tools()

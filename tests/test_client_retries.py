@@ -4,6 +4,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
+from datetime import UTC, datetime
 
 import pytest
 from acceptance.harness import Site, eventually
@@ -239,3 +240,18 @@ async def test_a_call_in_doubt_says_whether_the_gateway_is_still_checking(site):
     with pytest.raises(errors.ResultUnknown, match="still checking") as raised:
         await site.agent.call("refund", site.shop.order(100), run_id="run")
     assert raised.value.action.next_check_at
+
+
+async def test_a_call_in_doubt_waits_for_a_check_that_is_near(site, monkeypatch):
+    async def check(*_):
+        site.clock.advance(seconds=1)
+        await site.gateway.sweep()
+        await site.gateway.drain()
+
+    site.clock.now = datetime.now(UTC)
+    site.shop.faults["reply"] = OSError()
+    with pytest.raises(errors.ResultUnknown, match="still checking"):
+        await site.agent.call("refund", site.shop.order(100), run_id="run", timeout=0.5)
+    monkeypatch.setattr(Pacer, "pause", check)
+    done = await site.agent.call("refund", site.shop.order(100), run_id="run")
+    assert (done.state, done.replayed, len(site.shop.writes)) == ("completed", False, 2)

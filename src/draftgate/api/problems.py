@@ -49,7 +49,7 @@ def problem_response(error: Exception) -> Response:
     elif isinstance(error, HTTPException):
         status, headers = error.status_code, dict(error.headers or {})
         detail = f"{error.detail}. /openapi.json describes the API."
-        members = {"code": HTTPStatus(status).name.lower(), "detail": detail}
+        members = {"code": HTTPStatus(status).name.lower(), "detail": detail, "no_route": True}
     else:
         report("A request", error)
         status, members = 500, {"code": "error", "detail": "The gateway broke. Its log says where."}

@@ -21,6 +21,7 @@ from draftgate.states import ON_BEHALF_OF
 T = TypeVar("T")
 
 _CONNECT_SECONDS = 5
+_BY_DEFAULT = "That is only the default URL: start the gateway there, or set DRAFTGATE_URL."
 _UNANSWERED = (
     httpcore2.NetworkError,
     httpcore2.ProtocolError,
@@ -42,11 +43,13 @@ class Channel(ABC):
     def __init__(self, url: str | None, token: str | None, **options: Unpack[Options]) -> None:
         if unknown := options.keys() - Options.__annotations__:
             raise TypeError(f"the client has no option {min(unknown)!r}")
-        route = Route(url or os.environ.get("DRAFTGATE_URL") or DEFAULT_URL, options.get("verify"))
+        url = url or os.environ.get("DRAFTGATE_URL")
+        route = Route(url or DEFAULT_URL, options.get("verify"))
         token = _checked_token(os.environ.get("DRAFTGATE_TOKEN", "") if token is None else token)
         self.url = route.url
         self.retry_for = options.get("retry_for", 30)
         self.request_timeout = options.get("request_timeout", 150)
+        self._advice = "Check that it is running." if url else _BY_DEFAULT
         self._person: str | None = None
         self._connections = Connections(route)
         self._headers = {
@@ -104,9 +107,9 @@ class Channel(ABC):
         except _UNANSWERED as error:
             cause = str(error).rstrip(".") or type(error).__name__
             raise Unavailable(
-                f"The gateway at {self.url} did not answer: {cause}. Check that it is running."
+                f"The gateway at {self.url} did not answer: {cause}. {self._advice}"
             ) from None
-        return wire.Reply(headers["Host"], response.status, response.headers, response.content)
+        return wire.Reply(self.url, response.status, response.headers, response.content)
 
     @abstractmethod
     async def sleep(self, seconds: float) -> None: ...

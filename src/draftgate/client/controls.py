@@ -25,7 +25,8 @@ class Controls(Reading):
     ) -> GrantView:
         """Approve the action, and up to `uses` more that differ from it only in `vary`.
 
-        With `dry_run` it says what would be granted, and changes nothing.
+        `lasts` is a `timedelta`, or a text such as "1h". With `dry_run` it says what would be
+        granted, and changes nothing.
         """
         duration = f"{lasts.total_seconds():f}s" if isinstance(lasts, timedelta) else lasts
         scope = {"uses": uses, "lasts": duration, "vary": vary}
@@ -56,12 +57,12 @@ class Controls(Reading):
     async def pause(
         self, *, tool: str | None = None, agent: str | None = None, note: str | None = None
     ) -> list[PauseView]:
-        """Hold the tenant's writes, or one tool's or agent's. Returns every pause that stands."""
+        """As an admin, hold the tenant's writes, or a tool's or agent's. Returns every pause."""
         body = wire.encode({"tool": tool, "agent": agent, "note": note})
         return (await self._ask(Page[PauseView], "pause", body)).items
 
     async def resume(self, *, tool: str | None = None, agent: str | None = None) -> list[PauseView]:
-        """Lift the pause with just this tool and agent. Returns those that still stand."""
+        """As an admin, lift the pause with just this tool and agent. Returns those that remain."""
         body, earlier = wire.encode({"tool": tool, "agent": agent}), await self.pauses()
 
         async def paused_anew() -> Page[PauseView] | None:

@@ -34,7 +34,10 @@ class Deciding(Reading):
         note: str | None = None,
         wait: float = 0,
     ) -> ActionView:
-        """Cancel the action, and return its replacement, drafted from this whole input."""
+        """Cancel the action, and return its replacement, drafted from this whole input.
+
+        Pass all of it, as in `action.input | {"amount": 400}`.
+        """
         digest = digest_of(action, digest)
         return await self._request(action, "amend", wait, digest=digest, input=input, note=note)
 
@@ -80,7 +83,10 @@ class Deciding(Reading):
         note: str,
         attempt: int | None = None,
     ) -> ActionView:
-        """Say what became of an unknown action's `attempt`. A view brings its own."""
+        """Say what became of an unknown action's `attempt`. A view brings its own.
+
+        `outcome` is "happened" or "did_not_happen".
+        """
         arrived = await self._watch_attempts(action)
         if attempt is None and not isinstance(action, str):
             attempt = action.attempt
@@ -94,7 +100,10 @@ class Deciding(Reading):
     async def undo(
         self, action: ActionView | str, *, note: str | None = None, wait: float = 0
     ) -> ActionView:
-        """A new action that undoes this one or, marked `replayed`, the one that already does."""
+        """A new action that undoes this one or, marked `replayed`, the one that already does.
+
+        It needs a person's token.
+        """
         arrived = await self._watch_undos(action)
         return await self._request(action, "undo", wait, arrived, note=note)
 

@@ -32,4 +32,5 @@ class Operations(Proposing, Claiming, Deciding, Controls):
         return theirs
 
     async def close(self) -> None:
+        """Close its connections. A client from `on_behalf_of` leaves them to its host."""
         await self._channel.close()

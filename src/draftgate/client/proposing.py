@@ -1,6 +1,7 @@
 """What an agent does: proposing an action, and following it to its outcome."""
 
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -17,6 +18,7 @@ from draftgate.views import ActionView, Page, Preview, ToolView
 
 BRIEFLY = 0.25
 """The most seconds for which a proposal itself waits. A quick tool then takes one request."""
+_CHECKS_WITHIN = 15  # seconds, which hold the gateway's first three checks on an unknown outcome
 
 
 class Proposing(Reading):
@@ -42,6 +44,7 @@ class Proposing(Reading):
     ) -> ActionView:
         """A new action or, marked `replayed`, the one that already answers this call.
 
+        A denial is an action too, and raises nothing.
         With `wait`, it follows an amended action on to its replacement.
         """
         patience = Pacer(self._channel, seconds_of(wait, "wait"))
@@ -67,7 +70,8 @@ class Proposing(Reading):
 
         If a person changes the values, it waits for the replacement. Once that has run it raises
         `Amended`, so that nobody takes the result for that of their own values, or with
-        `accept_amended` returns it.
+        `accept_amended` returns it. An unknown outcome raises only after up to 15 seconds, within
+        `timeout`, in which the gateway's own checks may settle it.
         """
         seconds = seconds_of(timeout, "timeout")
         whole_call = Pacer(self._channel, seconds)
@@ -76,6 +80,9 @@ class Proposing(Reading):
         own = action = await proposing._submit({**call, "rationale": rationale}, seconds)
         if own.replaced_by or (own.in_progress and whole_call.left):
             action = await self.wait(own, timeout=whole_call.left)
+        if action.state is State.UNKNOWN:
+            action = await self._await_checks(action, whole_call)
+        if action is not own:
             action = replace(action, replayed=own.replayed)
         if not has_succeeded(action):
             raise reason(action)
@@ -92,7 +99,7 @@ class Proposing(Reading):
         wait: float = 0,
         accept_amended: bool = False,
     ) -> ActionView:
-        """Run an approved action, if this is the call that was approved.
+        """Run an approved `execute="manual"` action, if this is the call that was approved.
 
         If a person has changed the values it raises `Amended`, which holds the replacement, or
         with `accept_amended` runs that.
@@ -121,6 +128,16 @@ class Proposing(Reading):
             arrived = await self._watch_twins(*itemgetter("tool", "input", "run_id")(proposal))
         send = partial(self._poll, ActionView, "actions?", min(wait, BRIEFLY), body)
         return await Pacer(self._channel, self._retry_for).persist(send, arrived)
+
+    async def _await_checks(self, action: ActionView, whole_call: Pacer) -> ActionView:
+        """Look again while the gateway's checks are near. One may send the write again."""
+        checks = Pacer(self._channel, min(_CHECKS_WITHIN, whole_call.left))
+        while action.state is State.UNKNOWN and action.next_check_at and checks.left:
+            if (action.next_check_at - datetime.now(UTC)).total_seconds() > _CHECKS_WITHIN:
+                break
+            await checks.pause()
+            action = await self.wait(action, timeout=whole_call.left)
+        return action
 
     async def _latest(self, action: ActionView) -> ActionView:
         """The end of its chain of amendments."""

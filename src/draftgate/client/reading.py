@@ -34,7 +34,7 @@ class Reading:
         self._longest_hold = _LONGEST_HOLD
 
     async def get(self, action: ActionView | str) -> ActionView:
-        """The action as it stands now."""
+        """The action as it stands now. A read's result is kept for ten minutes, by default."""
         return await self._ask(ActionView, path_of(action))
 
     async def wait(
@@ -43,7 +43,8 @@ class Reading:
         """The action once it is no longer in progress or, after `timeout` seconds, as it stands.
 
         It waits through a restart or an outage, however long. If a person amends the action, it
-        follows on to the replacement, whose `amendment` says what they changed.
+        follows on to the replacement, whose `amendment` says what they changed. It raises
+        `Unavailable` if the gateway is away at the timeout.
         """
         path, pacer = path_of(action), Pacer(self._channel, seconds_of(timeout, "timeout"))
 

@@ -10,13 +10,14 @@ from urllib.parse import quote, urlencode
 import msgspec
 
 from draftgate import canonical
-from draftgate.errors import Problem, TooLarge, Unavailable
+from draftgate.errors import NotFound, Problem, TooLarge, Unavailable
 
 T = TypeVar("T")
 
 
 class Reply(NamedTuple):
-    host: str
+    url: str
+    """The gateway's, as the client was given it."""
     status: int
     headers: list[tuple[bytes, bytes]]
     content: bytes
@@ -76,6 +77,8 @@ def _problem(reply: Reply) -> Problem:
     except ValueError:
         document = {}
     match document:
+        case {"code": NotFound.code, "no_route": True}:
+            return NotFound(f"The gateway has no such route under {reply.url}. Check that path.")
         case {"code": str(code), "detail": str(detail), "title": _, "status": _, **extra}:
             problem = Problem.for_code(code)(detail, **extra)
             problem.code = code  # a newer gateway may know more codes than this client
@@ -90,4 +93,4 @@ def _foreign(reply: Reply) -> Problem:
         return TooLarge()
     if status >= 500 or status in (408, 429):
         return Unavailable(f"Something in front of the gateway answered {status}.")
-    return Problem(f"{reply.host} answered {status}, but not as draftgate does. Check the URL.")
+    return Problem(f"{reply.url} answered {status}, but not as draftgate does. Check the URL.")
