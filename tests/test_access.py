@@ -94,6 +94,8 @@ API = {
     "GET /v1/notices/failed": Rule(ANY_ADMIN),
     "GET /v1/runs/{run_id}/events": Rule(KNOWN, shows=READERS | AGENT),
     "GET /v1/events": Rule(OVERSEERS | {"collector"}),
+    "GET /v1/export": Rule(OVERSEERS),
+    "GET /v1/receipts": Rule(ADMINS | {"auditor"}, url="/v1/receipts?about=$order"),
 }
 
 INBOX = {
@@ -103,8 +105,11 @@ INBOX = {
     "GET /several": Rule(PERSONS, shows=READERS, url="/several?id=$id"),
     "GET /runs": Rule(READERS, url="/runs?id=$run_id"),
     "GET /insight": Rule(OVERSEERS),
+    "GET /downloads/export": Rule(OVERSEERS),
+    "GET /downloads/receipts": Rule(ADMINS | {"auditor"}, url="/downloads/receipts?about=$order"),
     "GET /actions/{id}": Rule(READERS),
     "GET /actions/{id}/progress": Rule(READERS),
+    "GET /actions/{id}/recheck": Rule(READERS),
     "GET /actions/{id}/receipt.json": Rule(READERS, "completed"),
     # These three send a reader who may not use the form back to the action.
     "GET /actions/{id}/amend": Rule(READERS, shows=REQUESTER | APPROVER),

@@ -219,6 +219,22 @@ async def test_the_page_learns_of_a_duplicate_and_of_a_rejection(world, page):
     await expect(page.locator("#related")).to_contain_text("Paid already.")
 
 
+async def test_the_page_warns_of_a_changed_target_without_waiting_for_the_draft(world, page):
+    action, warning = await world.refund(), page.locator("[data-part=outdated]")
+    world.shop.orders["ORDER-1"].status = "disputed"
+    gate = world.shop.hold("draft")
+    await page.clock.install()
+    await open_as(page, world, "finance-1", action)
+    await gate.reached.wait()
+    await expect(page.locator("[value=approve]")).to_be_visible()
+    gate.opened.set()
+    await expect(warning).to_contain_text("The target changed", timeout=PATIENCE)
+    await expect(warning).to_be_in_viewport(ratio=1)
+    await world.gateway.reject(FINANCE_2, action.id)
+    await page.clock.fast_forward(10_000)
+    await expect(warning).to_be_empty(timeout=PATIENCE)
+
+
 async def test_the_page_says_when_the_session_ends_and_keeps_the_note_for_its_author(world, page):
     action = await world.refund()
     await page.clock.install()

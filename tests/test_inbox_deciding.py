@@ -4,12 +4,14 @@ import logging
 import re
 
 import pytest
+from changing import propose_changes
 from controlled import at_rest, paid, refund, rules
 from showcase import RULES, SECRET, furnish, wordy_payout
 from visiting import buttons, form_with, listed, offers, words
 from world import FINANCE_1, FINANCE_2
 
 from draftgate import Refused
+from draftgate.sheet import brief
 from draftgate.states import MASK
 from draftgate.web.action_wording import delay, headline
 
@@ -41,13 +43,33 @@ async def test_duplicates_and_rejections_are_flagged_and_precedents_listed(world
     assert 'id="related"' not in (await person.open(done)).text
 
 
-async def test_the_rejection_of_something_else_gets_a_quiet_word_for_a_day(world, visit):
+async def test_the_rejection_of_something_else_is_listed_and_no_warning(world, visit):
     await world.gateway.reject(FINANCE_2, (await world.refund()).id)
     page = await (await visit("finance-1")).open(await world.refund())
-    assert 'id="rejected" class="is-plain"' in page.text
-    world.clock.advance(days=1)
-    page = await (await visit("finance-1")).open(await world.refund())
     assert 'id="rejected"' not in page.text and "Rejected finance-2" in words(page)
+
+
+async def test_one_who_decides_their_own_request_gets_reject_and_no_cancel(world, visit):
+    await world.restart('defaults.approvers = ["requester"]')
+    page = await (await visit("clerk")).open(await world.refund())
+    assert buttons(page) == ["reject", "approve"]
+
+
+async def test_a_new_thing_has_no_before(world, visit):
+    action = await propose_changes(world, ("notes", None, {"kind": "folder"}))
+    assert 'notes Newkind"folder" Parameters' in words(
+        await (await visit("finance-1")).open(action)
+    )
+    shown = {one.label: one.lines for one in brief(await world.get(action, FINANCE_1))}
+    assert [*map(str, shown["Changes"])] == ['notes new: {"kind": "folder"}']
+
+
+async def test_several_actions_on_one_page_repeat_no_id(world, visit):
+    await world.restart(rules('delay = "10m"'))
+    both = [await refund(world, 500, rationale="It broke.") for _ in range(2)]
+    page = await (await visit("finance-1")).get("/several", params={"id": [one.id for one in both]})
+    ids = re.findall(r' id="(.*?)"', page.text)
+    assert words(page).count("It broke.") == 2 and len(ids) == len({*ids})
 
 
 async def test_a_cooling_off_is_stated_before_approval(world, visit):
@@ -207,13 +229,13 @@ async def test_sending_a_form_twice_never_decides_the_next(world, visit):
     assert ((await at_rest(world, following)).state, paid(world)) == ("pending", [5000])
 
 
-async def test_a_refusal_stays_and_a_failure_is_told_on_the_next_page(world, visit):
+async def test_a_refusal_and_a_failure_stay_on_their_page(world, visit):
     _, action, person = await world.refund(), await world.refund(), await visit("finance-1")
     page = await person.submit(await person.open(action), "approve", digest="sha256:other")
     assert page.url == action.url and form_with(page, "approve")[ONWARD] == "on"
     world.shop.faults["write"] = Refused("Closed.")
     page = await person.submit(page, "approve")
-    assert "Last one: Failed" in first_screen(page) and listed(page)[0] == action.id
+    assert page.url == action.url and "Failed It did not happen." in first_screen(page)
 
 
 async def test_a_link_cannot_claim_a_decision_or_show_what_is_not_yours(world, visit):

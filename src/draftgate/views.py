@@ -188,6 +188,9 @@ class ActionView:
     facts: dict[str, Any] | None = None
     drift: list[dict[str, Any]] | None = None
     """What drafting again found to differ, in the form of `changes`."""
+    outdated: Code | None = None
+    """`tool_changed` or `policy_changed`, if it has not started and, as things stand, would be
+    invalidated for that. Null for an agent."""
     masked: list[str]
     """The parameters that are masked, in whole or in part, as sensitive."""
     must_reveal: list[str]
@@ -407,3 +410,5 @@ class NodeView:
     status: Literal["live", "silent", "stopped"]
     """One that is silent may be dead, or only paused or cut off."""
     has_active_rules: bool
+    address: str | None
+    """Where it listens, unless a program embeds it."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from draftgate.canonical import same
 from draftgate.cli.layout import print_fields
 from draftgate.display import moment
-from draftgate.sheet import shown_as_changes
+from draftgate.sheet import after_last, drift_of, shown_as_changes
 from draftgate.sheet.essentials import essentials, link, needs, rationale, warnings
 from draftgate.sheet.lines import Fields, as_json, change_lines, member_lines, value_lines
 from draftgate.sheet.story import result_lines
@@ -22,6 +22,8 @@ def print_action(action: ActionView, *, stderr: bool = False) -> None:
 
 def standing(action: ActionView) -> str:
     remarks: list[str] = [action.code] if action.code else []
+    if action.outdated:
+        remarks.append(f"out of date: {action.outdated}")
     if action.erred:
         remarks.append("the tool answered with an error")
     if action.next_check_at:
@@ -40,7 +42,7 @@ def standing(action: ActionView) -> str:
 
 
 def _fields(action: ActionView) -> Fields:
-    repeated = shown_as_changes(action)
+    repeated, drift = shown_as_changes(action), drift_of(action)
     is_as_sent = bool(action.input) and same(action.input, action.params)
     input = ["the same as the parameters"] if is_as_sent else member_lines(action.input, repeated)
     # No agent had a part in an undo: its input is the gateway's record of the original call.
@@ -79,8 +81,9 @@ def _fields(action: ActionView) -> Fields:
         **rationale(action),
         given: input,
         "Facts": member_lines(action.facts),
-        "Must hold": member_lines(action.observed),
-        "Now instead": change_lines(action.drift or ()),
+        "Must hold": member_lines(after_last(action.observed)),
+        "Changed": drift.changed,
+        "Now instead": change_lines(drift.values),
         **essentials(action),
         "Result": result_lines(action),
         "Evidence": [None if action.evidence is None else as_json(action.evidence)],

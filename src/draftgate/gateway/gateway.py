@@ -48,6 +48,7 @@ class Gateway(Controls, Claims, Several, Oversight):
     # Proposing
 
     async def tools(self, caller: Caller) -> list[ToolView]:
+        """The tools that the caller can propose, with their input schemas."""
         actor = await self.identify(caller)
         return [tool_view(served) for served in self._proposals.offered(caller.tenant, actor)]
 
@@ -204,11 +205,13 @@ class Gateway(Controls, Claims, Several, Oversight):
     async def reject(
         self, caller: Caller, action_id: str, *, note: str | None = None, wait: float = 0
     ) -> ActionView:
+        """Reject it. The same request is not put to people again."""
         return await self._noted(Reject, caller, action_id, note, wait)
 
     async def cancel(
         self, caller: Caller, action_id: str, *, note: str | None = None, wait: float = 0
     ) -> ActionView:
+        """Call off an action that has not run. The same request may be proposed again."""
         return await self._noted(Cancel, caller, action_id, note, wait)
 
     async def retry(

@@ -19,12 +19,21 @@ from draftgate.sheet.lines import (
     value_lines,
 )
 from draftgate.sheet.parameters import parameters
-from draftgate.states import State
+from draftgate.states import Code, State
 from draftgate.views import ActionView, RequirementView
 
 RISKS = {"low": N_("low"), "medium": N_("medium"), "high": N_("high")}
 _EFFECTS = {"read": N_("read"), "reversible": N_("reversible"), "irreversible": N_("irreversible")}
 _BY_AGENT = N_("Its summary, changes and outcome are the agent's own word. Go by the parameters.")
+CAUSES: dict[Code | None, str] = {
+    Code.STATE_CHANGED: N_("The target changed after this was drafted."),
+    Code.TOOL_CHANGED: N_("The tool changed after this was drafted."),
+    Code.POLICY_CHANGED: N_("The rules changed after this was drafted."),
+}
+IN_VAIN = N_(
+    "As things stand it cannot run. Once approved it ends with nothing written, and can then be "
+    "requested afresh."
+)
 
 
 def brief(action: ActionView, take: Take = list) -> list[Section]:
@@ -61,7 +70,7 @@ def essentials(action: ActionView) -> Fields:
             _("%(risk)s, %(effect)s")
             % {"risk": _(RISKS[action.risk]), "effect": _(_EFFECTS[action.effect])}
         ],
-        _("Changes"): change_lines(action.changes or ()),
+        _("Changes"): change_lines(action.changes or (), are_drafted=True),
         _("Amended"): amendment_lines(action),
         _("Scope"): action.scope or (),
         _("Sends to"): action.sends_to or (),
@@ -98,6 +107,8 @@ def link(action: ActionView, other_id: str | None) -> list[str]:
 
 
 def warnings(action: ActionView) -> Iterator[Line]:
+    if action.outdated:
+        yield from (Line(_(words), tone="alarm") for words in (CAUSES[action.outdated], IN_VAIN))
     if action.repeats:
         words = _(
             "Likely duplicate. An identical action recently had an unknown outcome or answered "

@@ -58,14 +58,17 @@ def edit_lines(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[
             yield from change_lines([{"field": name, "before": before[name], "after": after[name]}])
 
 
-def change_lines(changes: Sequence[Mapping[str, Any]]) -> Iterator[Line]:
+def change_lines(changes: Sequence[Mapping[str, Any]], are_drafted: bool = False) -> Iterator[Line]:
+    """In a draft's changes, what was null before is new."""
     for change, diff in zip(changes, diff_changes(changes), strict=True):
         name = spelled_name(change["field"])
         if diff:
             yield Line(f"{visible(name)}: -{diff.removed:,} +{diff.added:,}", "", "… ", "heading")
             yield from _diff(diff)
         else:
-            for side, word in (("before", _("before")), ("after", _("after"))):
+            is_new = are_drafted and change["before"] is None
+            both = {"before": _("before"), "after": _("after")}
+            for side, word in ({"after": _("new")} if is_new else both).items():
                 for line in value_lines(f"{name} {word}", change[side]):
                     yield Line(visible(line), "", "… ")
 

@@ -63,6 +63,16 @@ async function update() {
   ({ version, wait } = fresh.querySelector(".action").dataset);
 }
 
+// Asking has the gateway draft again, so it is done only as the reader comes to the page.
+async function recheck() {
+  const part = article.querySelector("[data-part=outdated]");
+  const isOpen = () => served.get(part) === "unchecked";
+  if (!page || document.hidden || !isOpen()) return;
+  const html = await (await get(`${page}/recheck`)).text();
+  const fresh = new DOMParser().parseFromString(html, "text/html").body;
+  if (isOpen() && fresh.innerHTML !== part.innerHTML) keepingPlace(() => part.replaceChildren(...fresh.childNodes));
+}
+
 function pause() {
   return new Promise((resume) => {
     if (!document.hidden) setTimeout(resume, wait * 1000);
@@ -77,4 +87,8 @@ async function follow() {
   }
 }
 
+const tryRecheck = () => recheck().catch(() => {}); // approving checks in any case
+addEventListener("focus", tryRecheck);
+document.addEventListener("visibilitychange", tryRecheck);
+tryRecheck();
 follow();

@@ -9,6 +9,7 @@ from draftgate.display import visible
 from draftgate.languages import N_, ngettext
 from draftgate.languages import gettext as _
 from draftgate.sheet import reasons
+from draftgate.sheet.essentials import CAUSES
 from draftgate.states import OPEN, Code, Effect, State
 from draftgate.views import ActionView, RequirementView
 from draftgate.web.wording import Notice, span, time_left
@@ -44,8 +45,7 @@ STATES = {
 }
 
 _INVALIDATIONS: dict[Code | None, str] = {
-    Code.STATE_CHANGED: N_("The target changed after this was drafted."),
-    Code.TOOL_CHANGED: N_("The tool changed after this was drafted."),
+    **CAUSES,
     Code.POLICY_CHANGED: N_("The rules now ask for something else."),
     Code.AUTHORITY_LOST: N_("Someone behind it is disabled or has lost a role."),
     Code.RECORD_ALTERED: N_("Its record was changed outside the gateway. Tell an admin."),
@@ -57,7 +57,6 @@ _RESULT_LABELS = (
     *(N_("Audio"), N_("Resource"), N_("Link"), N_("Other")),
 )
 
-_RECENTLY = timedelta(days=1)
 _HEADLINE = 140  # columns: four lines on a phone
 _UNFINISHED_WORD = re.compile(r"[!-~]+$")
 
@@ -109,7 +108,7 @@ def status(action: ActionView, reader: str, now: datetime) -> Notice:
         case State.EXECUTED if action.execute == "agent" and action.finished_at:
             return usual._replace(detail=_("The agent says so. Nothing has checked the target."))
         case State.DENIED if action.code is Code.POLICY_DENIED:
-            return usual._replace(title=_("Denied by policy"))
+            return usual._replace(title=_("Denied by policy"), detail=_consequence(action))
         case State.DENIED if action.reopened:
             return usual._replace(detail=_("It will not run, but may now be requested again."))
         case State.DENIED if "reject" in votes.values():
@@ -117,8 +116,20 @@ def status(action: ActionView, reader: str, now: datetime) -> Notice:
             return usual._replace(detail=detail % {"name": action.approvals[-1].by})
         case _ if cause := _INVALIDATIONS.get(action.code):
             detail = _("%(cause)s %(consequence)s")
-            return usual._replace(detail=detail % {"cause": _(cause), "consequence": usual.detail})
+            said = {"cause": _(cause), "consequence": _consequence(action)}
+            return usual._replace(detail=detail % said)
     return usual
+
+
+def wrote_nothing(action: ActionView) -> bool:
+    """Whether the gateway stopped it. It cannot speak for a person, or for an altered record."""
+    is_stopped = action.state is State.INVALIDATED or action.code is Code.POLICY_DENIED
+    return is_stopped and not action.by_hand and action.code is not Code.RECORD_ALTERED
+
+
+def _consequence(action: ActionView) -> str:
+    is_sure = wrote_nothing(action)
+    return _("Nothing was written, and it will not run.") if is_sure else _("It will not run.")
 
 
 def reason(action: ActionView) -> str:
@@ -187,10 +198,8 @@ def headline(summary: str) -> str:
     return summary
 
 
-def rejection(
-    action: ActionView, rejections: list[ActionView], now: datetime
-) -> tuple[str, datetime] | None:
-    """The tone and time of one that earns a place on the first screen.
+def rejection(action: ActionView, rejections: list[ActionView]) -> datetime | None:
+    """When one that touched the same thing was last rejected.
 
     A warning on everything that its requester asks for afterwards would soon go unread.
     """
@@ -198,10 +207,7 @@ def rejection(
     close = [
         one for one in rejections if scope & {*(one.scope or ())} or one.params == action.params
     ]
-    recent = [one for one in rejections if now - _rejected_at(one) < _RECENTLY]
-    if not (close or recent):
-        return None
-    return "warn" if close else "plain", max(map(_rejected_at, close or recent))
+    return max(map(_rejected_at, close), default=None)
 
 
 def _rejected_at(action: ActionView) -> datetime:

@@ -10,6 +10,7 @@ from draftgate.canonical import JsonObject, size
 from draftgate.core.amendments import changed_between
 from draftgate.errors import InvalidInput, NotFound, Problem
 from draftgate.gateway.listing import MOST_EVENTS
+from draftgate.states import Code
 from draftgate.views import ActionView, EventView
 from draftgate.web import following
 from draftgate.web.pages import NO_VERB, READ, InboxRoute, page, redirect
@@ -42,6 +43,13 @@ async def show_progress(visit: Visit, id: str) -> Response:
     last = await following.previous(visit)
     warnings = await following.related(visit, action, similar=False)
     return JSONResponse(following.progress(visit, action, last, warnings))
+
+
+@router.get("/actions/{id}/recheck")
+async def recheck(visit: Visit, id: str) -> Response:
+    """Apart from the page, which must not wait for a draft step."""
+    has_changed = await visit.gateway.has_target_changed(visit.caller, id)
+    return await page(visit, "action_outdated", outdated=has_changed and Code.STATE_CHANGED)
 
 
 @router.get("/actions/{id}/receipt.json")
@@ -129,11 +137,12 @@ async def _revealed_page(visit: Visit, id: str, template: str) -> Response:
 
 
 async def to_outcome(visit: Visit, action: ActionView, goes_on: bool = False) -> Response:
-    """Go to the action's page, or on to the next, after a moment's wait if it is running."""
+    """After a moment's wait if it is running, go to its page or, if all went well, the next."""
     if following.is_running(action, visit.gateway.clock()):
         wait = min(OUTCOME_WAIT, visit.gateway.config.limits.wait.total_seconds())
-        await visit.gateway.get(visit.caller, action.id, wait=wait)
-    if goes_on and (waiting := await following.next_waiting(visit, action)):
+        action = await visit.gateway.get(visit.caller, action.id, wait=wait)
+    is_as_meant = action.code in (None, Code.APPROVAL_DENIED) and not action.erred
+    if goes_on and is_as_meant and (waiting := await following.next_waiting(visit, action)):
         return redirect(visit, f"/actions/{waiting.id}?after={action.id}")
     return redirect(visit, f"/actions/{action.id}")
 

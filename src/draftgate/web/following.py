@@ -50,6 +50,7 @@ def progress(
         [
             (action_wording.status(one, visit.caller.name, now), one.can, one.must_reveal),
             (len(one.approvals), len(one.notes), one.attempt, one.next_check_at, one.undo_id),
+            one.outdated,
         ]
         for one in shown
     ]

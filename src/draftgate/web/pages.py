@@ -22,7 +22,8 @@ from draftgate.display import result_parts, visible
 from draftgate.errors import NotFound, Problem, RateLimited, Unauthenticated, Unavailable
 from draftgate.gateway.intake import LONGEST_NOTE
 from draftgate.languages import N_
-from draftgate.sheet import events, glimpse, parameters, shown_as_changes
+from draftgate.sheet import after_last, drift_of, events, glimpse, parameters, shown_as_changes
+from draftgate.sheet.essentials import CAUSES, IN_VAIN
 from draftgate.tools.faults import report
 from draftgate.web import action_wording, assets, changes, lists, markup, wording
 from draftgate.web.visits import Visit
@@ -65,6 +66,8 @@ _templates.globals.update(
     action_wording=action_wording,
     event_wording=events,
     longest_note=LONGEST_NOTE,
+    causes=CAUSES,
+    in_vain=IN_VAIN,
 )
 _templates.filters.update(
     line=markup.line,
@@ -74,6 +77,8 @@ _templates.filters.update(
     time=markup.time,
     spelled=markup.spelled,
     laid_out=changes.laid_out,
+    after_last=after_last,
+    drift_of=drift_of,
     glimpse=glimpse,
     parameters=parameters,
     first_changed_line=first_changed_line,

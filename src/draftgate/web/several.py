@@ -58,6 +58,7 @@ async def _review(visit: Visit, ids: list[str], refusal: Problem | None = None) 
         settled=[one for one in found if not {"approve", "reject"} & {*one.can}],
         edits_of={one.id: await edits_in(visit, one, []) for one in undecided},
         related=Related([], [], []),
+        is_together=True,
         is_short=several.is_short,
         why_alone=alone,
     )

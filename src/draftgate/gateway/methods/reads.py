@@ -7,9 +7,11 @@ from draftgate.canonical import fold
 from draftgate.core.action import Action
 from draftgate.core.commands import Reveal
 from draftgate.core.people import Actor, Caller
+from draftgate.core.transitions import open_to
 from draftgate.errors import Forbidden
 from draftgate.gateway import intake, listing
 from draftgate.gateway.applying import apply, stored
+from draftgate.gateway.foresight import outdated
 from draftgate.gateway.methods.base import Base
 from draftgate.gateway.presenting import action_view, revealed_view
 from draftgate.identity import actor_of, principal_keys
@@ -27,9 +29,23 @@ class Reads(Base):
         )
 
     async def get(self, caller: Caller, action_id: str, *, wait: float = 0) -> ActionView:
+        """The action as it stands, if the caller may see it."""
         intake.wait(wait, self.config.limits)
         with self._waiters.watch(caller.tenant, action_id) as watch:
             return await self._show(caller, await self._read(caller, action_id), watch, wait)
+
+    async def has_target_changed(self, caller: Caller, action_id: str) -> bool:
+        """Whether drafting again gives something else. It looks only for one who may approve."""
+        action, actor, _ = await self._read(caller, action_id)
+        terms, now = action.terms, self.clock()
+        served = self._catalog.find(terms.tenant, terms.tool)
+        may_approve = "approve" in open_to(actor, action, now)
+        if not (served and may_approve) or terms.by_hand or outdated(self._catalog, action):
+            return False
+        tool = served.given(terms.input).tool
+        if tool.spec.by_agent or not tool.spec.has_draft_step:
+            return False
+        return await self._looks.find_change(self.monitor.watched(tool, action), terms, now)
 
     async def reveal(self, caller: Caller, action_id: str) -> ActionView:
         """The action with its sensitive values, for an approver. Each time is recorded."""
@@ -38,7 +54,9 @@ class Reads(Base):
         def job(batch: Batch) -> ActionView:
             actor = actor_of(batch, caller)
             action = apply(batch, stored(batch, action_id), Reveal(actor))
-            return revealed_view(action, actor, batch.now, self.url)
+            view = revealed_view(action, actor, batch.now, self.url)
+            view.outdated = self._outdated(batch, action)
+            return view
 
         return await self.store.write(caller.tenant, job, actions=[action_id])
 
@@ -88,9 +106,10 @@ class Reads(Base):
             known = batch.principals.get(fold(requester)) if requester else None
             whose = replace(wanted, requester=known.name if known else requester)
             page = listing.actions(batch, actor, whose, limit, cursor)
-            return Page(
-                [action_view(one, actor, batch.now, self.url) for one in page.items], page.next
-            )
+            views = [action_view(one, actor, batch.now, self.url) for one in page.items]
+            for view, action in zip(views, page.items, strict=True):
+                view.outdated = None if actor.agent else self._outdated(batch, action)
+            return Page(views, page.next)
 
         return await self.store.search(caller.tenant, job)
 
