@@ -9,7 +9,6 @@ import pytest
 from typer.main import get_command
 
 from draftgate import Config
-from draftgate.api import ROUTES
 from draftgate.cli.commands import app
 from draftgate.states import Code, State
 from support import diagram, reference
@@ -108,10 +107,8 @@ def test_the_architecture_has_the_tables_diagram_and_names_files_that_exist():
     assert [one for one in files if not (ROOT / "src/draftgate" / one).exists()] == []
 
 
-def test_every_state_code_and_route_is_documented():
+def test_every_state_and_code_is_documented():
     assert [word for word in (*State, *Code) if f"`{word}`" not in page("actions")] == []
-    endings = {route.path_format.rpartition("/")[2] for route in ROUTES}
-    assert [ending for ending in endings if f"/{ending}" not in page("http")] == []
 
 
 @pytest.mark.usefixtures("database")

@@ -62,8 +62,11 @@ class Change:
     """A field, or a whole text, before and after the action."""
 
     field: str
+    """What changes, such as a column's name or a file's path."""
     before: Any
+    """None if it is new."""
     after: Any
+    """None if it is deleted. Long texts are shown as a diff."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,7 @@ class Draft:
     facts: Mapping[str, Any] = field(default_factory=dict)
     """What rules need to know. They are read again at execution."""
     changes: Sequence[Change] = ()
+    """What the approver sees as before and after. They are not compared at execution."""
     sends_to: Collection[str] = ()
     """Who receives the data."""
 
@@ -90,7 +94,9 @@ class Description:
     """An agent's own account of a tool that it runs. Approvers see it as that, and rules never."""
 
     summary: str = ""
+    """One line for the approver."""
     changes: Sequence[Change] = ()
+    """What the approver sees as before and after."""
     state: Mapping[str, Any] = field(default_factory=dict)
     """What must still hold when the action is claimed."""
 
@@ -101,7 +107,9 @@ class Proposal:
 
     tenant: str
     requester: str
+    """The person whom it is for, or else its agent."""
     agent: str | None
+    """None if a person proposes it."""
     run_id: str | None
     """None in a preview."""
     time: datetime
@@ -120,10 +128,15 @@ class Call:
     """The approved parameters, as plain JSON."""
     tenant: str
     requester: str
+    """The person whom it is for, or else its agent."""
     agent: str | None
+    """None if a person proposed it."""
     run_id: str
+    """The conversation or job that it belongs to."""
     call_id: str | None
+    """The caller's own id for this call, if it gave one."""
     approvers: tuple[str, ...]
+    """The names of those who approved it. Empty if a rule allowed it."""
     state: dict[str, Any] = field(default_factory=dict)
     """The draft's `state`, which still held just before the write."""
     result: Any = None

@@ -13,11 +13,15 @@ class Reply:
     """What an upstream's tool answered."""
 
     content: list[dict[str, Any]]
+    """MCP's content blocks, as JSON."""
     structured: Any
+    """MCP's `structuredContent`, or None."""
     is_error: bool
+    """Whether the tool reported an error, which raises nothing."""
 
     @property
     def text(self) -> str:
+        """Its text blocks, joined by newlines."""
         return "\n".join(block["text"] for block in self.content if block["type"] == "text")
 
 
@@ -39,14 +43,16 @@ class Upstream(Protocol):
     """The MCP server whose tool a step belongs to."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """As in `[upstreams.NAME]`."""
 
     @property
     def folder(self) -> Path | None:
         """The working folder of its process. None if it is reached by URL."""
 
     @property
-    def protected(self) -> Protected: ...
+    def protected(self) -> Protected:
+        """What a draft step should keep the server away from."""
 
     async def read(self, tool: str, /, **arguments: Any) -> Reply:
         """Call one of its tools. Any call that may have an effect raises `PermissionError`."""
@@ -83,6 +89,7 @@ class Pack:
 
     def __init__(self) -> None:
         self.tools: dict[str, PackedTool] = {}
+        """Those described so far, by the upstream's own names."""
 
     def tool(
         self, name: str, *, reads_with: Mapping[str, Any] | None = None, **traits: Unpack[Traits]
