@@ -40,8 +40,11 @@ def serving():
     command = ["draftgate", "serve", "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
-            server.url = server.stderr.readline().removeprefix("draftgate is ready at ").strip()
-            assert server.url.startswith("http://localhost:"), server.url
+            server.said = ""
+            while (line := server.stderr.readline()) and "is ready at" not in line:
+                server.said += line
+            server.url = line.removeprefix("draftgate is ready at ").strip()
+            assert server.url.startswith("http://localhost:"), server.said
             yield server
         finally:
             server.kill()
@@ -138,7 +141,7 @@ def test_a_token_is_printed_alone_and_revoked_while_the_gateway_runs(database):
         assert "helpdesk for clerk" in cli("token", "list")
         assert token.strip() not in cli("token", "list") + str(listed)
 
-        # The port was chosen at start, so only the database knows it.
+        # The port was chosen at start, so the config does not know it.
         assert json.loads(cli("list", "--json", "--token", token)) == {"items": [], "next": None}
         assert cli("user", "link", "clerk").startswith(f"{server.url}/signin/")
         cli("token", "revoke", listed["id"])
@@ -174,7 +177,8 @@ def test_the_url_is_the_most_explicit_one(tmp_path, monkeypatch):
     config = tmp_path / "draftgate.toml"
     config.write_text("server.port = 9000")
     cli("user", "add", "clerk")
-    assert base() == "http://localhost:9000"
+    with pytest.raises(errors.ConfigError, match="No gateway is running"):
+        base()
     config.write_text('server.public_url = "https://public.test/"')
     assert base() == "https://public.test"
     monkeypatch.setenv("DRAFTGATE_URL", "https://environment.test")
@@ -191,10 +195,10 @@ def test_an_error_is_one_message(tmp_path):
     assert "draftgate init" in message("user", "list")
     cli("init", "--port", str(free_port()))
     assert "DRAFTGATE_TOKEN" in message("list")
-    assert "did not answer" in message("list", "--token", "token")
+    assert "draftgate serve" in message("list", "--token", "token")
     assert not (tmp_path / ".draftgate").exists()
     assert "draftgate.toml" in message("init", "--config", "draftgate.toml/inside.toml")
-    assert "Nobody" in message("user", "link", "clerk")
+    assert "Nobody" in message("user", "link", "clerk", "--url", "https://public.test")
 
 
 def test_a_tool_module_that_fails_on_import_shows_where(tmp_path):

@@ -264,3 +264,11 @@ async def test_a_grant_that_may_have_been_used_or_revoked_does_not_come_back(wor
     await world.restart(config)
     assert (await refund(world, 500)).state == "pending"
     assert paid(world) == [500, 500]
+
+
+def test_only_a_command_that_adds_sets_up_the_database_of_a_url(postgres, tmp_path, monkeypatch):
+    for url in (postgres.new_schema(), f"sqlite:///{tmp_path}/other.db"):
+        monkeypatch.setenv("DRAFTGATE_DATABASE_URL", url)
+        for words in (["user", "list"], ["pause"], ["db", "backup", "backup"]):
+            assert "There is no " in refused(*words)
+        assert "Set up a new draftgate database" in cli("user", "add", "clerk")

@@ -1,5 +1,7 @@
 """`draftgate db copy`: of the two databases, at most one can ever be served."""
 
+from pathlib import Path
+
 import pytest
 from test_db_backups import cli, history, in_a_folder_with_a_config, refused, stop  # noqa: F401
 from world import World
@@ -70,6 +72,7 @@ def test_a_file_moves_once_and_is_then_no_source_of_backups(postgres, url):
     cli("user", "add", "clerk")
     cli("db", "backup", "backup")
     cli("db", "copy", url)
+    Path("draftgate.toml").write_text("")  # without what the copy added
     for again in (url, postgres.new_schema()):
         assert "has moved to" in refused("db", "copy", again)
     assert "has moved to" in refused("db", "backup", "stale")
@@ -89,3 +92,12 @@ def test_a_refused_copy_leaves_the_file_in_use(url, can_open, monkeypatch):
     told = refused("db", "copy", url.replace("postgres@", "nobody:secret@"))
     assert "does not exist" in told and "secret" not in told
     assert can_open("")
+
+
+def test_a_node_with_the_same_config_and_no_url_does_not_start(url, tmp_path):
+    cli("user", "add", "clerk")
+    cli("db", "copy", url)
+    (other := tmp_path / "other").mkdir()
+    (file := other / "draftgate.toml").write_text((tmp_path / "draftgate.toml").read_text())
+    assert "DRAFTGATE_DATABASE_URL is not set" in refused("user", "list", "--config", str(file))
+    assert [*other.iterdir()] == [file]

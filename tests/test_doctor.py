@@ -34,6 +34,7 @@ async def faults(file):
 
 
 async def test_a_gateway_in_use_is_well_and_nothing_is_written(world, file):
+    await world.restart("")
     before = world.sql("SELECT count(*) FROM events")
     checks = await examine(file)
     assert [one.subject for one in checks] == ["config", "address", "key", "database", "tools"]
@@ -49,6 +50,7 @@ async def test_an_empty_database_is_well_and_gets_no_key(file):
 
 
 async def test_the_command_that_it_gives_mends_a_key_that_others_can_read(lone, file):
+    await lone.restart("")
     lone.gateway.config.key_file.chmod(0o640)
     [advice] = (await faults(file)).values()
     subprocess.run(advice.partition("Run: ")[2], shell=True, check=True)
@@ -80,7 +82,7 @@ async def test_a_postgresql_that_is_away_or_does_not_sync_is_an_error(file, monk
         ("", "tools", "names none"),
         ('tools = ["absent"]', "tools", "absent"),
         ('server.host = "0.0.0.0"\n' + TOOL, "address", "TLS proxy"),
-        ('[upstreams.files]\ncommand = ["no-such-program"]', "upstream files", "files.log"),
+        ('[upstreams.files]\ncommand = ["no-such-program"]', "upstream files", "not on PATH"),
         (f'[upstreams.web]\nurl = "http://127.0.0.1:{free_port()}"', "upstream web", "its URL"),
         (
             TOOL + '[channels.chat]\ntype = "slack_webhook"\nurl = "${UNSET}"',
@@ -91,6 +93,12 @@ async def test_a_postgresql_that_is_away_or_does_not_sync_is_an_error(file, monk
         ('monitoring.metrics_token = "short"\n' + TOOL, "monitoring.metrics_token", "at least"),
         ('monitoring.otlp_endpoint = "${UNSET}"\n' + TOOL, "monitoring.otlp_endpoint", "UNSET"),
         (TOOL + SIGN_IN, "sign_in", "UNSET"),
+        (
+            TOOL + SIGN_IN.replace("UNSET", "PATH").replace(":9", f":{free_port()}"),
+            "sign_in",
+            "Check issuer",
+        ),
+        (TOOL + '[database]\ntype = "postgresql"', "database", "DRAFTGATE_DATABASE_URL is not set"),
         (TOOL + SINK, "audit.checkpoint_url", "whsec_"),
     ],
     ids=[
@@ -105,6 +113,8 @@ async def test_a_postgresql_that_is_away_or_does_not_sync_is_an_error(file, monk
         "metrics",
         "spans",
         "sign-in",
+        "issuer",
+        "url unset",
         "sink",
     ],
 )
@@ -115,7 +125,7 @@ async def test_each_fault_names_its_place(file, text, subject, advice):
     assert advice in found[subject]
 
 
-@pytest.mark.parametrize(("text", "status"), [(TOOL, 0), ("", 1)])
+@pytest.mark.parametrize(("text", "status"), [(TOOL, 0), ("tols = []", 1)])
 def test_its_exit_status_says_whether_there_is_an_error(file, text, status):
     file.write_text(text)
     done = subprocess.run(["draftgate", "doctor", "--json", "--config", file], capture_output=True)

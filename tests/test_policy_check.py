@@ -17,7 +17,8 @@ FINANCE = {"approvers": ["finance"]}
 @pytest.fixture
 def checked(tmp_path):
     async def checked(*clauses, people=False):
-        return await check(Config.load(write_site(tmp_path, *clauses)), people)
+        found = await check(Config.load(write_site(tmp_path, *clauses)), people)
+        return [one for one in found if one.code != "rules_not_active"]  # see test_reloading
 
     return checked
 
@@ -192,3 +193,13 @@ async def test_an_upstreams_tools_are_checked_as_it_lists_them(tmp_path, bank):
 
     assert await checked("params.amonut > 5") == [("error", "does_not_load", "r")]
     assert await checked("params.amount > 5 && params.amount < 5") == [("error", "never_true", "r")]
+
+
+async def test_a_role_that_a_group_gives_waits_only_for_sign_ins(gateway, checked):
+    provider = (
+        '[sign_in]\nissuer = "https://example.com"\nclient_id = "a"\nadds_people = true\n'
+        'groups = {Treasury = ["treasurer"]}\n'
+    )
+    [found] = await checked(rule("a", "review", approvers=["treasurer"]), provider, people=True)
+    assert (found.level, found.code) == ("warning", "quorum_unmet")
+    assert found.remedy.startswith('Have members of "Treasury" sign in')

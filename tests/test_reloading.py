@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from bank import eventually, has_tool, mcp_client
 from controlled import at_rest, refund, rules
-from test_cli import cli, in_an_empty_folder, serving  # noqa: F401
+from test_cli import cli, in_an_empty_folder, process, serving  # noqa: F401
 from vetted import rule, write_site
 from world import AGENT, RULES, SETTINGS
 
@@ -107,22 +107,67 @@ def test_two_nodes_change_over_and_back(database, node, tmp_path):
         pending = second.agent.propose("note", {}, run_id="r")
         write_site(tmp_path, paying(10), NOTES)
         hang_up(first)
-        with pytest.raises(errors.Unavailable, match="send it SIGHUP"):
+        with pytest.raises(errors.Unavailable, match="draftgate reload"):
             decision(second, 50)
         assert approve(second, pending).state == "executed"  # by the first
 
         # The second's own file is still the old one when something, such as logrotate, signals it.
         write_site(tmp_path, paying(100), NOTES)
-        assert "newer rules" in hang_up(second)
+        assert "have replaced this node's" in hang_up(second)
         assert decision(first, 50) == "review"
 
         write_site(tmp_path, paying(10), NOTES)
-        assert "newer rules" not in hang_up(second)
+        assert "have replaced this node's" not in hang_up(second)
         assert decision(first, 50) == decision(second, 50) == "review"
 
         write_site(tmp_path, paying(100), NOTES)
         hang_up(first), hang_up(second)
         assert decision(first, 50) == decision(second, 50) == "allow"
+
+
+def test_the_command_checks_and_reports_and_a_stale_gateway_is_pointed_out(node, tmp_path):
+    def is_pointed_out():
+        doctor, check = cli("doctor", "--json"), cli("policy", "check")
+        assert ("draftgate reload" in doctor) is ("rules_not_active" in check)
+        return "rules_not_active" in check
+
+    with node() as server:
+        file = write_site(tmp_path, paying(10), NOTES)
+        good = file.read_text()
+        assert is_pointed_out()
+        for text, why in {
+            good.replace("amount", "amonut"): "Nothing was reloaded",
+            good + '[tool.pay]\nrisk = "low"': "The old rules stay",
+        }.items():
+            file.write_text(text)
+            done = process("reload")
+            assert done.returncode == 1 and why in done.stderr and decision(server, 50) == "allow"
+
+        file.write_text(good + "[limits]\nnesting = 9")
+        done = process("reload")
+        assert done.returncode == 0 and "limits.nesting waits for a restart" in done.stderr
+        assert decision(server, 50) == "review" and not is_pointed_out()
+    assert "No gateway is running" in process("reload").stderr
+
+
+def test_a_gateway_with_no_tools_serves_its_history(node, tmp_path):
+    with node() as server:
+        action = server.agent.propose("note", {"text": "a"}, run_id="r")
+    (tmp_path / "draftgate.toml").write_text("")
+    with node() as server:
+        assert server.lead.get(action.id).state == "pending"
+        assert approve(server, action).code == "tool_changed"
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_a_node_that_takes_over_is_announced_on_both_sides(database, node, tmp_path):
+    with node() as first:
+        assert f":{first.url.rpartition(':')[2]}, with the database" in first.stderr.readline()
+        write_site(tmp_path, paying(10), NOTES)
+        with node() as second:
+            assert "have replaced those of node_" in second.said
+            assert "have replaced this node's" in first.stderr.readline()
+        assert "No live node has the active rules" in cli("doctor", "--json")
 
 
 def test_a_hangup_while_the_tools_load_is_not_lost(tmp_path):

@@ -25,6 +25,7 @@ from draftgate.errors import (
     RolesLapsed,
     SignInRefused,
 )
+from draftgate.vetting.doctor import examine
 
 KEY, SECRET = ECKey.generate_key(), "a secret that is long enough to sign with"
 FIRST = {"email": "First@example.com", "email_verified": True}
@@ -290,3 +291,14 @@ async def test_a_requester_gains_nothing_by_a_lapsed_role(world, provider, decis
     world.clock.advance(days=8)
     action = await world.gateway.propose(FINANCE_1, "mail.send", {"to": "sales"}, run_id="run")
     assert action.code == "policy_denied" and "sign in again" in action.error
+
+
+async def test_doctor_finds_the_provider_and_compares_the_issuer(world, provider):
+    async def checked(issuer):
+        file = world.folder / "draftgate.toml"
+        file.write_text(f'[sign_in]\nissuer = "{issuer}"\nclient_id = "inbox"')
+        return next(one for one in await examine(file) if one.subject == "sign_in")
+
+    right, wrong = await checked(provider.issuer), await checked(provider.issuer + "/")
+    assert right.status == "ok" and right.detail.endswith("/signin/oidc/callback")
+    assert wrong.status == "error" and "calls itself" in wrong.detail

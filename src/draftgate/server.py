@@ -31,6 +31,7 @@ from draftgate.api.heads import LimitedProtocol
 from draftgate.api.problems import DOCUMENTED
 from draftgate.errors import DraftgateError, Unavailable
 from draftgate.gateway import Gateway
+from draftgate.gateway.lifecycle import Reloaded
 from draftgate.listening import listening
 from draftgate.store import URL_SETTING
 from draftgate.store.sole import sole_server
@@ -100,19 +101,22 @@ async def serve(
     port: int,
     on_ready: Callable[[], None] = lambda: None,
     on_stop: Callable[[], None] = lambda: None,
-    reloads: bool = False,
+    on_reload: Callable[[Reloaded], None] | None = None,
 ) -> None:
     """Open the gateway and serve it until a signal or cancellation. Port 0 takes a free one.
 
-    `on_stop` is called while the port is still this server's. If it `reloads`, SIGHUP has it
-    read its rules again.
+    `on_stop` is called while the port is still this server's. With `on_reload`, SIGHUP has it
+    read its rules again, and report there.
     """
     with (
-        _reloading_on_hangup(gateway) if reloads and os.name == "posix" else nullcontext(),
+        _reloading_on_hangup(gateway, on_reload)
+        if on_reload and os.name == "posix"
+        else nullcontext(),
         sole_server(gateway.config, _ONE_SERVER),
         listening(gateway.config.server, host, port) as listeners,
     ):
         gateway.port = bound = listeners[0].getsockname()[1]
+        gateway.address = f"[{host}]:{bound}" if ":" in host else f"{host}:{bound}"
         gateway.url = gateway.config.server.url_on(bound)
         # No access log: a URL can hold a sign-in link.
         config = uvicorn.Config(
@@ -140,7 +144,7 @@ async def serve(
 
 
 @contextmanager
-def _reloading_on_hangup(gateway: Gateway) -> Iterator[None]:
+def _reloading_on_hangup(gateway: Gateway, on_reload: Callable[[Reloaded], None]) -> Iterator[None]:
     """On SIGHUP, reload the rules once the gateway is open."""
     loop, tasks = asyncio.get_running_loop(), set[asyncio.Task[None]]()
 
@@ -148,13 +152,14 @@ def _reloading_on_hangup(gateway: Gateway) -> Iterator[None]:
         while not gateway.is_open:
             await asyncio.sleep(0.1)
         try:
-            await gateway.reload()
-        except DraftgateError as error:
-            log.error("The old rules stay. %s", error)
+            reloaded = await gateway.reload()
         except Exception as error:
-            log.error("The old rules stay. %s", report("Reloading", error))
+            why = error if isinstance(error, DraftgateError) else report("Reloading", error)
+            log.error("The old rules stay. %s", why)
+            reloaded = Reloaded(False, [f"The old rules stay. {why}"])
         else:
             log.warning("The rules were reloaded from %s.", gateway.config.path)
+        on_reload(reloaded)
 
     def begin() -> None:
         tasks.add(task := asyncio.create_task(reload()))

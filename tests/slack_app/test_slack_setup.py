@@ -15,7 +15,7 @@ from world import ADMIN, RULES, SETTINGS
 
 from draftgate import Config
 from draftgate.errors import ConfigError, DraftgateError
-from draftgate.identity import Change
+from draftgate.identity import Accounts, Change
 from support.slack import shown
 
 NOWHERE = "http://127.0.0.1:9"
@@ -109,6 +109,26 @@ class TestCommands:
         (world.folder / "draftgate.toml").write_text(chat.config.replace('"T0HOME"', '"T0WRONG"'))
         with pytest.raises(DraftgateError, match="T0WRONG, but bot_token belongs to workspace T0H"):
             await cli("channel", "test", "chat")
+
+    async def test_a_test_finds_a_wrong_app_token(self, world, chat, monkeypatch):
+        text = chat.config.replace("signing_secret", "app_token")
+        (world.folder / "draftgate.toml").write_text(text)
+        await cli("channel", "test", "chat")
+        monkeypatch.setenv("T0HOME_app_token", "xapp-wrong")
+        with pytest.raises(DraftgateError, match="Check app_token"):
+            await cli("channel", "test", "chat")
+
+    async def test_everyone_whom_the_provider_added_is_linked_at_once(self, world, chat):
+        for name in ("ana@example.com", "typed@example.com"):
+            await world.gateway.people.add(name, email=name)
+        await Accounts(world.gateway.store).set("ana@example.com", "https://example.com", "1")
+        with pytest.raises(DraftgateError, match="Did you mean ana@example"):
+            await cli("slack", "link", "ana", "U0ANA")
+        chat.slack.add_member("U0ANA", "ana@example.com")
+        chat.slack.add_member("U0TYPED", "typed@example.com")
+        await cli("slack", "link-all")
+        assert await accounts("ana@example.com") == [("T0HOME", "U0ANA")]
+        assert await accounts("typed@example.com") == []
 
     async def test_a_link_replaces_the_earlier_one_and_can_be_removed(self, world, chat):
         await cli("slack", "link", "finance-1", "U0NEW")

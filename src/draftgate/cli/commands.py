@@ -23,6 +23,7 @@ _SECTIONS = {
     "Run a gateway": {
         "init": "init:init",
         "serve": "serve:serve",
+        "reload": "serve:reload",
         "stop": "serve:stop",
         "demo": "serve:demo",
         "doctor": "doctor:doctor",

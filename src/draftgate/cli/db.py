@@ -8,6 +8,7 @@ import typer
 from draftgate.cli.options import ConfigPath, takes_config
 from draftgate.cli.output import say
 from draftgate.display import counted, moment
+from draftgate.errors import ConfigError
 
 app = typer.Typer(
     help="Back up, restore, move and upgrade the database.",
@@ -73,6 +74,23 @@ def copy(
     loaded = Config.load(config)
     say(f"Copied {_actions(move(loaded, url))}. The SQLite file will not be served again.")
     say(f"Give every node that URL as DRAFTGATE_DATABASE_URL, and the key in {loaded.key_file}.")
+    setting = '[database] type = "postgresql"'
+    try:
+        _require_postgresql(loaded.path)
+    except (ConfigError, OSError):
+        say(f"Add {setting} to {loaded.path}, so that no node starts without that URL.")
+    else:
+        say(f"Added {setting} to {loaded.path}, so that no node starts without that URL.")
+
+
+def _require_postgresql(file: Path) -> None:
+    from draftgate.canonical import text_of
+    from draftgate.config import Config
+
+    table = '\n[database]\ntype = "postgresql"\n'
+    Config.parse(text_of(file.read_bytes(), file) + table, file)  # it may have the table already
+    with file.open("a", encoding="utf-8") as config:
+        config.write(table)
 
 
 @app.command()

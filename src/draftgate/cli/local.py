@@ -6,6 +6,7 @@ from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from draftgate.cli.output import say
 from draftgate.cli.starting import lasting
 from draftgate.errors import Unavailable
 
@@ -16,8 +17,13 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def with_store(config: "Config | Path | None", work: Callable[["Store"], Awaitable[T]]) -> T:
-    """Open the database without importing any tool."""
+def with_store(
+    config: "Config | Path | None", work: Callable[["Store"], Awaitable[T]], *, adds: bool = False
+) -> T:
+    """Open the database without importing any tool.
+
+    A URL may be mistaken, so only work that `adds` someone sets up the database that one names.
+    """
     with lasting():
         import asyncio
 
@@ -26,7 +32,10 @@ def with_store(config: "Config | Path | None", work: Callable[["Store"], Awaitab
         from draftgate.store import Store
 
     async def run() -> T:
-        store = Store(config if isinstance(config, Config) else Config.load(config))
+        loaded = config if isinstance(config, Config) else Config.load(config)
+        store = Store(loaded, creates=adds or not loaded.is_database_named)
+        if store.is_new and loaded.is_database_named:
+            say(f"Set up a new draftgate database at {store.name}.")
         try:
             return await work(store)
         finally:

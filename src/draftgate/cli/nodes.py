@@ -31,13 +31,14 @@ def list_nodes(as_json: AsJson = False, config: ConfigPath = None) -> None:
             node.status,
             "active" if node.has_active_rules else "superseded",
             node.host,
+            node.address or "",
             str(node.pid),
             moment(node.started_at),
             moment(node.seen_at),
         )
         for node in nodes
     )
-    headings = ("ID", "Status", "Rules", "Host", "PID", "Started", "Last seen")
+    headings = ("ID", "Status", "Rules", "Host", "Listens on", "PID", "Started", "Last seen")
     print_table(headings, rows, empty="There are no nodes.")
 
 

@@ -1,4 +1,4 @@
-"""`draftgate serve`, `draftgate stop` and `draftgate demo`."""
+"""`draftgate serve`, `draftgate reload`, `draftgate stop` and `draftgate demo`."""
 
 import os
 from contextlib import suppress
@@ -36,6 +36,7 @@ def serve(
     """Run the API, the inbox, MCP and the workers, on loopback unless told otherwise."""
     from draftgate.cli import background
     from draftgate.cli.presence import Presence, Running
+    from draftgate.cli.reloading import Reloads
 
     tell_starter = background.detach() if in_background else lambda: None
 
@@ -58,11 +59,7 @@ def serve(
     # A second Ctrl-C ends the process, threads and all. KeyboardInterrupt would leave them writing.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     gateway = Gateway(settings)
-    if not settings.names_tools:
-        raise ConfigError(
-            f'{settings.path} names no tools. Add: tools = ["your_module"], '
-            "or run `draftgate mcp add`."
-        )
+    had_key = os.path.lexists(settings.key_file)
     address = host or settings.server.host
     port = settings.server.port if port is None else port
 
@@ -85,11 +82,18 @@ def serve(
         is_json = settings.monitoring.log_format == "json"
         tell = logs.always.info if is_json else say
         tell(f"draftgate is ready at {gateway.url}")
+        which = "a NEW database," if gateway.store.is_new else "the database"
+        tell(f"{gateway.node_id} listens on {gateway.address}, with {which} {gateway.store.name}")
+        if not had_key:
+            tell(f"It made a new key, {settings.key_file}. Keep a copy on another host.")
+        if not settings.names_tools:
+            tell(f"{settings.path} names no tools, so it serves only what has happened so far.")
         tell_starter()
         if early_hangups:
             signal.raise_signal(early_hangups[0])
 
-    server.run(server.serve(gateway, address, port, on_ready, presence.withdraw, reloads=True))
+    reloads = Reloads(presence)
+    server.run(server.serve(gateway, address, port, on_ready, presence.withdraw, reloads.answer))
 
 
 def _refuse_a_taken_port(other: "Running | None", port: int) -> None:
@@ -98,6 +102,34 @@ def _refuse_a_taken_port(other: "Running | None", port: int) -> None:
             f"This config's gateway already runs in the background, at {other.inbox}. "
             "Run `draftgate stop` first."
         )
+
+
+def reload(config: ConfigPath = None) -> None:
+    """Check the config's rules, and have the gateway that runs on this host take them on.
+
+    Exits with 1 if the check finds an error, or if the gateway does not then decide by them.
+    """
+    from draftgate.cli.local import with_tools
+    from draftgate.cli.presence import Presence
+    from draftgate.cli.reloading import Reloads
+    from draftgate.config import Config
+    from draftgate.vetting.check import check
+    from draftgate.vetting.pages import findings_page
+
+    loaded = Config.load(config)
+    findings = with_tools(check(loaded, with_people=False))
+    for line in findings_page(findings) if findings else ():
+        say(line)
+    if any(one.level == "error" for one in findings):
+        raise ConfigError("Nothing was reloaded. A running gateway keeps its rules.")
+    if (reloaded := Reloads(Presence(loaded.path)).ask()) is None:
+        say("No gateway is running here for this config. The next to start takes these rules.")
+        return
+    if reloaded.is_active:
+        say(f"The gateway has taken on the rules of {loaded.path}.")
+    for line in "\n".join(reloaded.remarks).splitlines():
+        say(line)
+    raise typer.Exit(0 if reloaded.is_active else 1)
 
 
 def stop(config: ConfigPath = None) -> None:

@@ -18,6 +18,10 @@ app = typer.Typer(
     no_args_is_help=True,
 )
 
+Team = Annotated[
+    str | None, typer.Option(metavar="ID", help="The workspace, if not the tenant's only one.")
+]
+
 
 @app.command()
 def link(
@@ -26,9 +30,7 @@ def link(
         str,
         typer.Argument(metavar="ACCOUNT", help="A member id, or the mail address of a member."),
     ],
-    team: Annotated[
-        str | None, typer.Option(metavar="ID", help="Its workspace, if not the tenant's only one.")
-    ] = None,
+    team: Team = None,
     tenant: Tenant = "default",
     config: ConfigPath = None,
 ) -> None:
@@ -44,6 +46,36 @@ def link(
         say(f"{name} is linked to {found.subject} in workspace {found.issuer}.")
 
     with_store(loaded, work)
+
+
+@app.command("link-all")
+def link_all(team: Team = None, tenant: Tenant = "default", config: ConfigPath = None) -> None:
+    """Link everyone whom the sign-in provider added to the member with the same verified address.
+
+    Whoever has a Slack account keeps it. Exits with 1 if someone could not be linked.
+    """
+    from draftgate.config import Config
+    from draftgate.errors import DraftgateError
+    from draftgate.gateway.slack_links import find_account, set_account, unlinked
+
+    loaded = Config.load(config)
+
+    async def work(store: "Store") -> bool:
+        names, has_failed = await unlinked(store, tenant), False
+        if not names:
+            say("Nobody whom the provider added lacks a Slack account.")
+        for name in names:
+            try:
+                found = await find_account(loaded, tenant, name, team)
+                await set_account(store, tenant, name, found)
+            except DraftgateError as error:
+                has_failed = True
+                say(f"{name} is not linked. {error}")
+            else:
+                say(f"{name} is linked to {found.subject} in workspace {found.issuer}.")
+        return has_failed
+
+    raise typer.Exit(int(with_store(loaded, work)))
 
 
 @app.command()

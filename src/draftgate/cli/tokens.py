@@ -59,6 +59,7 @@ def create(
                 expires_in=expires_in,
                 delegate=delegate,
             ),
+            adds=True,
         )
     else:
         raise typer.BadParameter("give either --user NAME, or --agent NAME and perhaps --for USER.")

@@ -36,8 +36,10 @@ def add(
     """Add a person."""
     from draftgate.identity import People
 
-    held = roles or ()
-    _report(with_store(config, lambda s: People(s).add(name, held, email=email, tenant=tenant)))
+    async def enrol(store: "Store") -> "Principal":
+        return await People(store).add(name, roles or (), email=email, tenant=tenant)
+
+    _report(with_store(config, enrol, adds=True))
 
 
 @app.command("roles")

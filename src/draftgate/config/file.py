@@ -18,6 +18,7 @@ from draftgate.config.monitoring import Monitoring
 from draftgate.config.notifying import AnyChannel, check_rules
 from draftgate.config.sections import (
     AgentToolSettings,
+    DatabaseSettings,
     Defaults,
     Execution,
     Limits,
@@ -49,6 +50,8 @@ class Config(Section):
     """The timing of the workers."""
     server: Server = Server()
     """Where the gateway listens, and where people reach it."""
+    database: DatabaseSettings = DatabaseSettings()
+    """Which kind of database every node and command must be given."""
     mcp: Mcp = Mcp()
     """How MCP clients are served."""
     audit: Audit = Audit()
@@ -180,6 +183,11 @@ class Config(Section):
     @property
     def environ(self) -> Mapping[str, str]:
         return self._environ
+
+    @property
+    def is_database_named(self) -> bool:
+        """Otherwise it is the SQLite file beside the config."""
+        return bool(self._environ.get("DRAFTGATE_DATABASE_URL"))
 
     @property
     def database_url(self) -> str:

@@ -1,6 +1,6 @@
 """The tables of `draftgate.toml`."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -80,6 +80,12 @@ class Server(Section):
     def url_on(self, port: int) -> str:
         """Where people reach a server that listens on this port."""
         return (self.public_url or f"http://localhost:{port}").rstrip("/")
+
+
+class DatabaseSettings(Section):
+    type: Literal["postgresql"] | None = None
+    """Refuses to run without a PostgreSQL `DRAFTGATE_DATABASE_URL`, so that a node which lacks
+    that cannot become a gateway of its own, on SQLite."""
 
 
 class Mcp(Section):

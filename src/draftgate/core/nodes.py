@@ -13,6 +13,8 @@ class Node(Struct, frozen=True, kw_only=True):
     pid: int
     lock: tuple[str, int] | None
     """The path and inode of a file that it keeps locked for as long as it lives."""
+    address: str | None = None
+    """Where it listens, unless a program embeds it."""
     rules: str
     tools: dict[str, str] = {}
     """The version of each."""

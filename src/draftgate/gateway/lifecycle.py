@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from draftgate.authoring import ToolDefinition
 from draftgate.config import Config
@@ -14,7 +14,7 @@ from draftgate.errors import ConfigError, Unavailable
 from draftgate.gateway.amendments import Amendments
 from draftgate.gateway.erasing import Erasure
 from draftgate.gateway.executor import Executor
-from draftgate.gateway.nodes import ThisNode, is_dead
+from draftgate.gateway.nodes import SUPERSEDED, ThisNode, is_dead
 from draftgate.gateway.pauses import Pauses
 from draftgate.gateway.presenting import action_view
 from draftgate.gateway.proposals import Proposals
@@ -40,6 +40,12 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
+class Reloaded(NamedTuple):
+    is_active: bool
+    """Whether the config's rules now decide."""
+    remarks: list[str]
+
+
 class Lifecycle:
     people: People
     tokens: Tokens
@@ -62,6 +68,8 @@ class Lifecycle:
         """Where people reach the inbox."""
         self.port: int | None = None
         """The one that `serve` listens on."""
+        self.address: str | None = None
+        """Its host and port."""
         self.clock = clock
         self.monitor = Monitor(tracer_provider)
         self.is_open = False
@@ -73,7 +81,7 @@ class Lifecycle:
     async def __aenter__(self) -> Self:
         self.store = store = await asyncio.to_thread(Store, self.config, self.clock)
         self.clock, config, catalog = store.clock, self.config, self._catalog
-        self._node = node = ThisNode(store, catalog, config)
+        self._node = node = ThisNode(store, catalog, config, self.address)
         try:
             self.monitor.start(config, store)
             check_tools(config, catalog.versions())
@@ -152,7 +160,7 @@ class Lifecycle:
         finally:
             await self._disconnect()
 
-    async def reload(self, config: Config | None = None) -> None:
+    async def reload(self, config: Config | None = None) -> Reloaded:
         """Take on the rules, budgets, defaults and modes of this config, or of the file as it is.
 
         If that raises, the old ones stay.
@@ -161,8 +169,8 @@ class Lifecycle:
             given = config or await asyncio.to_thread(Config.load, self.config.path)
             _require_the_same_tools(self.config, given)
             new, listed = self.config.with_rules_of(given), self._listings()
-            if waiting := list(_changes(new.model_dump(), given.model_dump())):
-                log.warning("What changed in %s waits for a restart.", " and ".join(waiting))
+            waiting = " and ".join(_changes(new.model_dump(), given.model_dump()))
+            remarks = [f"What changed in {waiting} waits for a restart."] if waiting else []
             self._catalog.try_out(new)
             self._catalog.adopt(new)
             try:
@@ -174,14 +182,20 @@ class Lifecycle:
             self._catalog.readmit()
             with suppress(Unavailable):  # the next beat tries again
                 await self._node.note_policies()
+                remarks += await self._node.left_behind() if is_active else []
         if not is_active:
-            log.warning(
-                "Other nodes have newer rules than these, so this one authorizes nothing. Give it "
-                "their config or, to go back, run `draftgate node activate-rules`."
-            )
+            remarks.append(SUPERSEDED)
+        for remark in remarks:
+            log.warning(remark)
         for tenant in {tenant for tenant, *_ in listed ^ self._listings()}:
             for tell in self.on_other_tools.get(tenant, ()):
                 await tell()
+        return Reloaded(is_active, remarks)
+
+    @property
+    def node_id(self) -> str:
+        """As `draftgate node list` shows it, while the gateway is open."""
+        return self._node.id
 
     def _listings(self) -> set[tuple[str, str, str, str]]:
         return {

@@ -1,6 +1,7 @@
 """This gateway among its equals. There is no leader: the database holds all that they share."""
 
 import asyncio
+import logging
 import os
 import secrets
 import socket
@@ -24,7 +25,13 @@ from draftgate.store.batch import ACTIVE, NO_TENANT, Batch
 from draftgate.tools.catalog import Catalog
 from draftgate.views import NodeView
 
+log = logging.getLogger(__name__)
+
 _REMEMBERED = timedelta(days=7)  # longer than any action is checked for
+SUPERSEDED = (
+    "Other rules have replaced this node's, so it authorizes nothing. Give it the current config "
+    "and run `draftgate reload` or, to go back, `draftgate node activate-rules`."
+)
 
 
 class Nodes:
@@ -58,14 +65,17 @@ class Nodes:
 
 
 class ThisNode:
-    def __init__(self, store: Store, catalog: Catalog, config: Config) -> None:
-        self.id = f"node_{secrets.token_hex(8)}"
+    def __init__(
+        self, store: Store, catalog: Catalog, config: Config, address: str | None = None
+    ) -> None:
+        self.id, self._address = f"node_{secrets.token_hex(8)}", address
         self.running: Callable[[], list[tuple[str, int]]] = list
         self._store, self._catalog, self._config = store, catalog, config
         self._rules, self._started_at = config.rules_digest, store.clock()
         self._leaving: str | None = None  # the rules that a reload is replacing
         self.had_active_rules = True
         """When a transaction last asked."""
+        self._has_said_superseded = False
         self._noted: set[tuple[str, Policy]] = set()
         self._lock: tuple[str, int] | None = None
         self._descriptor: int | None = None
@@ -86,7 +96,7 @@ class ThisNode:
         long_ago, tools = self._store.clock() - _REMEMBERED, self._catalog.versions()
         old = [node for node in known if node.stopped and node.seen_at < long_ago]
 
-        def job(batch: Batch) -> None:
+        def job(batch: Batch) -> tuple[bool, list[str]]:
             for node in dead:
                 _stop(batch, node)
             for node in old:
@@ -94,8 +104,11 @@ class ThisNode:
             batch.nodes.put(self.id, self._record(batch.now, tools))
             if batch.rules.get(ACTIVE) is None or (is_first and self._has_newer_rules(batch)):
                 _activate(batch, self._rules)
+                batch.flush()
+                return True, _left_behind(batch, self._rules)
+            return self.has_active_rules(batch), []
 
-        await self._store.write(NO_TENANT, job)
+        self._announce(*await self._store.write(NO_TENANT, job))
         await self.note_policies()
         for node in old:  # until now its file could tell a restored backup that it had stopped
             _remove_lock(node.lock)
@@ -134,6 +147,7 @@ class ThisNode:
 
         try:
             self.had_active_rules = await self._store.write(NO_TENANT, job)
+            self._has_said_superseded = not self.had_active_rules  # its caller says so
             return self.had_active_rules
         except Exception:
             self._rules = self._leaving
@@ -157,6 +171,17 @@ class ThisNode:
             os.close(self._descriptor)
             self._descriptor = None
 
+    async def left_behind(self) -> list[str]:
+        """A line about the live nodes that have other rules than this one, if there are any."""
+        return await self._store.search(NO_TENANT, lambda batch: _left_behind(batch, self._rules))
+
+    def _announce(self, is_active: bool, remarks: list[str]) -> None:
+        if not (is_active or self._has_said_superseded):
+            log.warning(SUPERSEDED)
+        self._has_said_superseded = not is_active
+        for remark in remarks:
+            log.warning(remark)
+
     # In a transaction
 
     def has_active_rules(self, batch: Batch) -> bool:
@@ -168,7 +193,7 @@ class ThisNode:
         if not self.has_active_rules(batch):
             raise Unavailable(
                 "Newer rules have replaced this node's, so it authorizes nothing. Ask another "
-                "node, or give this one the current config and send it SIGHUP."
+                "node, or give this one the current config and run `draftgate reload`."
             )
 
     def leaves_to_peers(self, batch: Batch, action: Action) -> bool:
@@ -204,6 +229,7 @@ class ThisNode:
             host=socket.gethostname(),
             pid=os.getpid(),
             lock=self._lock,
+            address=self._address,
             rules=self._rules,
             tools=tools,
             running=self.running(),
@@ -219,6 +245,16 @@ def _live(batch: Batch, rules: str) -> list[Node]:
         for node in batch.nodes.all().values()
         if node.is_live(batch.now) and node.rules == rules
     ]
+
+
+def _left_behind(batch: Batch, rules: str) -> list[str]:
+    nodes = batch.nodes.all().values()
+    others = ", ".join(one.id for one in nodes if one.is_live(batch.now) and one.rules != rules)
+    remark = (
+        f"This node's rules have replaced those of {others}. Until given the same config and "
+        "`draftgate reload`, such a node authorizes nothing."
+    )
+    return [remark] if others else []
 
 
 def _stop(batch: Batch, node: Node) -> Node:
@@ -261,4 +297,5 @@ def _view(batch: Batch, node: Node) -> NodeView:
         node.seen_at,
         "stopped" if node.stopped else "live" if node.is_live(batch.now) else "silent",
         has_active_rules=active is not None and active.digest == node.rules,
+        address=node.address,
     )

@@ -15,6 +15,7 @@ from draftgate.identity.people import checked
 from draftgate.notify.channel import guarded
 from draftgate.notify.channels import open_channel
 from draftgate.store import Store
+from draftgate.store.batch import Batch
 
 _MEMBER = re.compile(r"[UW][A-Z0-9]{2,30}")
 
@@ -42,6 +43,21 @@ async def find_account(config: Config, tenant: str, given: str, team: str | None
 
     assert isinstance(app, SlackApp)
     return Account("slack", team, await guarded(partial(app.member_with, email), "en"))
+
+
+async def unlinked(store: Store, tenant: str) -> list[str]:
+    """Those with no Slack account whom the provider added. Each name is a verified address."""
+
+    def job(batch: Batch) -> list[str]:
+        held = {(one.name, one.account.service) for one in batch.links.all().values()}
+        return [
+            one.name
+            for one in batch.principals.all().values()
+            if one.active and one.name == one.email
+            if (one.name, "oidc") in held and (one.name, "slack") not in held
+        ]
+
+    return await store.search(checked("tenant", check_tenant, tenant), job)
 
 
 async def set_account(store: Store, tenant: str, name: str, account: Account | None) -> None:

@@ -18,7 +18,7 @@ from joserfc.jws import JWSRegistry
 from draftgate.canonical import JsonObject
 from draftgate.config.sign_in import SignIn, check_secure
 from draftgate.core.people import Account, check_subject
-from draftgate.errors import SignInRefused
+from draftgate.errors import ConfigError, SignInRefused
 from draftgate.identity.admission import Claims
 from draftgate.languages import N_
 from draftgate.store import Clock
@@ -51,9 +51,19 @@ class Provider:
         self._settings, self._secret, self._clock = settings, secret, clock
         self._discovered: tuple[datetime, JsonObject] | None = None
 
+    async def check(self) -> None:
+        """Raise `ConfigError` unless it is there, calls itself by the issuer, and has keys."""
+        try:
+            KeySet.import_key_set(await _get((await self._metadata())["jwks_uri"]))
+        except (*_FAULTS, *_MALFORMED) as error:
+            why = f"{type(error).__name__}: {error}".splitlines()[0][:200]
+            raise ConfigError(
+                f"No usable provider is at {self._settings.issuer} ({why}). Check issuer."
+            ) from None
+
     async def address(self, attempt: Attempt, afresh: bool) -> str:
         """Where to send the browser. `afresh` asks it to disregard a session that it has."""
-        with _failing("Finding the provider"):
+        with _failing(f"Finding the provider {self._settings.issuer}"):
             metadata = await self._metadata()
             async with self._client(metadata, attempt) as client:
                 url, _ = client.create_authorization_url(

@@ -76,7 +76,7 @@ class _Connection(SocketModeClient):
         try:
             async with asyncio.timeout(CONNECT_WITHIN):
                 opening = self.web_client.apps_connections_open(app_token=self.app_token)
-                self.wss_uri = (await answer_to(opening))["url"]
+                self.wss_uri = (await answer_to(opening, "app_token"))["url"]
                 await self.connect()  # type: ignore[no-untyped-call]
         except Undelivered as failure:
             return failure

@@ -15,10 +15,10 @@ from draftgate.errors import Unavailable
 from draftgate.store import wiping
 from draftgate.store.batch import NO_TENANT, Batch, Hints
 from draftgate.store.clock import DatabaseClock
-from draftgate.store.database import Database
+from draftgate.store.database import Database, sqlite_file
 from draftgate.store.lane import Lane
 from draftgate.store.markers import Marker
-from draftgate.store.setup import get_setting, prepare, put_setting
+from draftgate.store.setup import get_setting, not_set_up, prepare, put_setting
 
 T = TypeVar("T")
 Clock = Callable[[], datetime]
@@ -34,15 +34,20 @@ def system_clock() -> datetime:
 class Store:
     """Runs jobs: functions of a `Batch`, which may be run again and so touch nothing else."""
 
-    def __init__(self, config: Config, clock: Clock = system_clock) -> None:
+    def __init__(
+        self, config: Config, clock: Clock = system_clock, *, creates: bool = True
+    ) -> None:
         """Open the database, creating or migrating it if need be. This blocks.
 
         On PostgreSQL, the database's clock takes the place of `system_clock`.
         """
+        if not creates and (file := sqlite_file(config)) and not file.exists():
+            raise not_set_up(file)
         self._database = database = Database(config)
+        self.name = database.name
         marker = None if database.file else Marker()
         try:
-            self.key = prepare(database, config.key_file, marker)
+            self.key, self.is_new = prepare(database, config.key_file, marker, creates)
             self._shared_clock = shared = None if database.file else DatabaseClock(database)
         except BaseException:
             database.close()

@@ -22,7 +22,14 @@ from draftgate.errors import ConfigError
 from draftgate.store.clock import time_of
 from draftgate.store.copying import copy_everything, count_actions
 from draftgate.store.database import BACKUP_MARK, Database, sqlite_file
-from draftgate.store.setup import MOVED_TO, failing_as, get_setting, put_setting, revision
+from draftgate.store.setup import (
+    MOVED_TO,
+    failing_as,
+    get_setting,
+    not_set_up,
+    put_setting,
+    revision,
+)
 
 TAKEN_AT = "backup_taken_at"
 
@@ -53,7 +60,9 @@ def back_up(config: Config, file: Path) -> int:
         target.exec_driver_sql("BEGIN")
         taken_at = database.run(time_of)  # first, so that it claims to know no more than it does
         with database.snapshot() as source:
-            if revision(source) and (moved_to := get_setting(source, MOVED_TO)):
+            if revision(source) is None:
+                raise not_set_up(database.name)
+            if moved_to := get_setting(source, MOVED_TO):
                 raise ConfigError(f"This database has moved to {moved_to}. Back up that one.")
             copy_everything(source, target)
         put_setting(target, TAKEN_AT, taken_at.isoformat())

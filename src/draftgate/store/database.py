@@ -38,8 +38,8 @@ FAILURES = (CommitInDoubt, DBAPIError, PoolTimeout, TimeoutError)
 
 class Database:
     def __init__(self, config: Config, other_url: str | None = None) -> None:
-        url = _parse(other_url or config.database_url)
-        self.name = url.render_as_string(hide_password=True).partition("?")[0]
+        url = _parse(other_url) if other_url else _url_of(config)
+        self.name = _name_of(url)
         self.file = _file_of(url)
         self._file_turn: FileTurn | None = None
         if config.key_file.parent == config.state_folder or self.file:
@@ -224,13 +224,32 @@ class Seat:
 
 
 def sqlite_file(config: Config) -> Path | None:
-    return _file_of(_parse(config.database_url))
+    return _file_of(_url_of(config))
+
+
+def name_of(config: Config) -> str:
+    return _name_of(_url_of(config))
+
+
+def _name_of(url: URL) -> str:
+    return url.render_as_string(hide_password=True).partition("?")[0]
 
 
 def is_postgresql(url: str) -> bool:
     with suppress(ConfigError):
         return _file_of(_parse(url)) is None
     return False
+
+
+def _url_of(config: Config) -> URL:
+    url = _parse(config.database_url)
+    if config.database.type and url.drivername != config.database.type:
+        raise ConfigError(
+            f"{config.path} says that the database is PostgreSQL, and DRAFTGATE_DATABASE_URL "
+            f"{'names SQLite' if config.is_database_named else 'is not set'}. Set it to the URL "
+            "that the other nodes have."
+        )
+    return url
 
 
 def _file_of(url: URL) -> Path | None:

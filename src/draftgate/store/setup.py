@@ -19,12 +19,18 @@ FINGERPRINT = "key_fingerprint"
 MOVED_TO, ARRIVING = "moved_to", "arriving"
 
 
-def prepare(database: Database, key_file: Path, marker: Marker | None) -> Key:
-    def work(connection: Connection) -> Key:
+def prepare(
+    database: Database, key_file: Path, marker: Marker | None, creates: bool
+) -> tuple[Key, bool]:
+    """Returns the key, and whether the database is new."""
+
+    def work(connection: Connection) -> tuple[Key, bool]:
+        if (is_new := revision(connection) is None) and not creates:
+            raise not_set_up(database.name)
         key = make_ready(connection, key_file)
         if marker:
             marker.enrol(connection)
-        return key
+        return key, is_new
 
     with failing_as(f"The database {database.name} cannot be opened"):
         return database.run(work, turn=[NO_TENANT])
@@ -40,6 +46,13 @@ def make_ready(connection: Connection, key_file: Path) -> Key:
             "A `draftgate db copy` to this database was cut short. Run it again, from SQLite."
         )
     return _bind_key(connection, key_file)
+
+
+def not_set_up(name: object) -> ConfigError:
+    return ConfigError(
+        f"There is no draftgate database at {name}. Check DRAFTGATE_DATABASE_URL, or set one up "
+        "there with `draftgate db upgrade`."
+    )
 
 
 def require_unmoved(connection: Connection) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 
 from draftgate.config import Config
 from draftgate.core.rules import Budget, Rule
@@ -11,6 +12,7 @@ from draftgate.store.batch import Batch
 from draftgate.store.history import History, open_history
 from draftgate.tools.catalog import Catalog, Served
 from draftgate.vetting import reach
+from draftgate.vetting.activity import discord
 from draftgate.vetting.findings import Finding, merged
 from draftgate.vetting.staffing import Staff
 
@@ -30,8 +32,12 @@ async def check(config: Config, with_people: bool = True) -> list[Finding]:
     except ConfigError as error:
         return unloadable(error, config)
     if with_people:
-        with open_history(config) as history:
-            findings += _check_people(served, history)
+        is_away = config.database.type and not config.is_database_named  # as in a CI job
+        with nullcontext() if is_away else open_history(config) as history:
+            findings += _check_people(config, served, history)
+            # A note, for `--strict` is run on new rules before they are reloaded.
+            if history and (found := discord(config, history)):
+                findings.append(Finding("note", "rules_not_active", (), *found))
     return merged(findings)
 
 
@@ -61,9 +67,6 @@ def _in_use(catalog: Catalog) -> list[Served]:
 
 
 def _broken(config: Config, catalog: Catalog) -> Iterator[Finding]:
-    if not config.names_tools:
-        yield _from_message('It names no tools. Add: tools = ["your_module"], or an upstream.')
-        return
     clauses: list[Rule | Budget] = [*config.rules, *config.budgets]
     for clause in clauses:
         try:
@@ -74,6 +77,9 @@ def _broken(config: Config, catalog: Catalog) -> Iterator[Finding]:
 
 
 def _check_rules(config: Config, catalog: Catalog) -> Iterator[Finding]:
+    if not config.names_tools:
+        remedy = 'Add tools = ["your_module"], or an upstream.'
+        yield Finding("warning", "no_tools", (), "It names no tools.", remedy)
     unheard = [name for name in config.upstreams if catalog.is_unheard(name)]
     for name in unheard:
         cause = f"Upstream {name} did not list its tools, so rules were not checked against them."
@@ -86,14 +92,19 @@ def _check_rules(config: Config, catalog: Catalog) -> Iterator[Finding]:
         yield from reach.unguarded(one)
 
 
-def _check_people(served: Sequence[Served], history: History | None) -> Iterator[Finding]:
+def _check_people(
+    config: Config, served: Sequence[Served], history: History | None
+) -> Iterator[Finding]:
     if history is None:
         cause = "There is no database, so quorums were not checked against people."
         yield Finding("note", "people_unchecked", (), cause, "Run it where the gateway runs.")
         return
     for tenant in sorted({tenant for one in served for tenant in one.tenants}):
         with history.batch(tenant) as batch:
-            staff = Staff(tenant, [*batch.principals.all().values()], _unattended(batch))
+            provider = (
+                config.sign_in if config.sign_in and config.sign_in.tenant == tenant else None
+            )
+            staff = Staff(tenant, [*batch.principals.all().values()], _unattended(batch), provider)
         for one in served:
             if tenant in one.tenants:
                 yield from staff.check(one.policy)

@@ -22,10 +22,12 @@ from draftgate.notify.channels import open_channel
 from draftgate.notify.channels.webhook import Webhook
 from draftgate.notify.routing import check_tools
 from draftgate.states import LOOPBACK
+from draftgate.store import system_clock
 from draftgate.store.batch import NO_TENANT
-from draftgate.store.database import sqlite_file
+from draftgate.store.database import name_of, sqlite_file
 from draftgate.store.history import History, open_history
 from draftgate.store.key import read_key
+from draftgate.vetting.activity import discord
 
 
 class Check(NamedTuple):
@@ -45,7 +47,7 @@ async def examine(file: Path | None) -> list[Check]:
         _address(config),
         _key(config),
         *_permissions(config),
-        _database(config),
+        *_database(config),
         *await _tools(config),
         *await _services(config),
         *[await _channel(config, name) for name in config.channels],
@@ -85,14 +87,18 @@ def _sqlite_file(config: Config) -> Path | None:
         return None
 
 
-def _database(config: Config) -> Check:
+def _database(config: Config) -> Iterator[Check]:
     try:
         with open_history(config) as history:
             if history is None:
-                return Check("database", "ok", "It is empty. `draftgate serve` will set it up.")
-            return _durability(history)
+                empty = f"{name_of(config)} is empty. `draftgate serve` will set up a NEW gateway."
+                yield Check("database", "ok", empty)
+                return
+            yield _durability(history)
+            if found := discord(config, history):
+                yield Check("rules", "warning", " ".join(found))
     except ConfigError as error:
-        return Check("database", "error", str(error))
+        yield Check("database", "error", str(error))
 
 
 def _durability(history: History) -> Check:
@@ -110,14 +116,14 @@ def _durability(history: History) -> Check:
 
 
 async def _tools(config: Config) -> list[Check]:
-    if not config.names_tools:
-        fix = 'Add tools = ["your_module"], or run `draftgate mcp add`.'
-        return [Check("tools", "error", f"The config names none. {fix}")]
     try:
         gateway = Gateway(config)
         async with gateway.inspected() as catalog:
             catalog.http.require_credentials()
             check_tools(config, catalog.versions())
+            if not config.names_tools:
+                fix = 'Add tools = ["your_module"], or run `draftgate mcp add`.'
+                return [Check("tools", "warning", f"The config names none. {fix}")]
             found = f"{len(catalog.every())} load, and the rules fit them."
             more = "`draftgate policy check` looks further."
             return [Check("tools", "ok", f"{found} {more}"), *_upstreams(gateway)]
@@ -145,13 +151,13 @@ async def _services(config: Config) -> list[Check]:
     checks: list[Check] = []
 
     @contextmanager
-    def checking(subject: str) -> Iterator[None]:
+    def checking(subject: str, well: str = "Its settings are complete.") -> Iterator[None]:
         try:
             yield
         except ConfigError as error:
             checks.append(Check(subject, "error", str(error)))
         else:
-            checks.append(Check(subject, "ok", "Its settings are complete."))
+            checks.append(Check(subject, "ok", well))
 
     if monitoring.metrics_token:
         with checking("monitoring.metrics_token"):
@@ -160,9 +166,13 @@ async def _services(config: Config) -> list[Check]:
         with checking("monitoring.otlp_endpoint"):
             await exporting_to(fill(monitoring.otlp_endpoint)).close()
     if sign_in:
-        with checking("sign_in"):
+        from draftgate.identity.provider import Provider  # which loads Authlib
+        from draftgate.identity.single_sign_on import CALLBACK
+
+        redirect = f"Its redirect URI must be {config.server.url}{CALLBACK}"
+        with checking("sign_in", f"{sign_in.issuer} answers. {redirect}"):
             fill(sign_in.client_id)
-            fill(sign_in.client_secret or "")
+            await Provider(sign_in, fill(sign_in.client_secret or ""), system_clock).check()
     if audit.checkpoint_url and audit.checkpoint_secret:
         with checking("audit.checkpoint_url"):
             await Webhook(fill(audit.checkpoint_url), fill(audit.checkpoint_secret)).close()

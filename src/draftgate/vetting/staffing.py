@@ -6,6 +6,7 @@ from functools import partial
 from itertools import combinations, islice
 from typing import NamedTuple
 
+from draftgate.config.sign_in import SignIn
 from draftgate.core.people import DEFAULT_TENANT, REQUESTER, Principal
 from draftgate.core.policy import BY_HAND_RULE, DEFAULT_RULE, Policy
 from draftgate.core.quorum import Requirement, Voters, unmet
@@ -28,9 +29,15 @@ class Ask(NamedTuple):
 
 
 class Staff:
-    def __init__(self, tenant: str, principals: Sequence[Principal], unattended: set[str]) -> None:
+    def __init__(
+        self,
+        tenant: str,
+        principals: Sequence[Principal],
+        unattended: set[str],
+        provider: SignIn | None = None,
+    ) -> None:
         """The `unattended` agents act for nobody, and so are requesters themselves."""
-        self._tenant = tenant
+        self._tenant, self._provider = tenant, provider
         self._people = [one for one in principals if one.kind == "person"]
         self._active = [one for one in self._people if one.active]
         self._voters = {one.name: one.roles for one in self._active}
@@ -91,7 +98,9 @@ class Staff:
             if any(REQUESTER not in need.roles for need in ask.required) and stuck[0].roles:
                 cause += ", for the requester does not count"
             cause += "."
-        level: Level = "error" if is_total and ask.is_certain else "warning"
+        # Nobody here knows who is in the provider's groups until they sign in.
+        may_sign_in = all(self._groups_giving(need.roles) for need in ask.required)
+        level: Level = "error" if is_total and ask.is_certain and not may_sign_in else "warning"
         return Finding(
             level,
             "quorum_unmet" if is_total else "quorum_unmet_for_some",
@@ -109,6 +118,10 @@ class Staff:
             said += f" (disabled: {listed(disabled)})"
         return f"{said}."
 
+    def _groups_giving(self, roles: Sequence[str]) -> list[str]:
+        groups = self._provider.groups if self._provider else {}
+        return [group for group, given in groups.items() if {*given} & {*roles}]
+
     def _remedy(self, required: Sequence[Requirement], roles: Sequence[str]) -> str:
         if not roles:
             return (
@@ -117,6 +130,10 @@ class Staff:
         where = "" if self._tenant == DEFAULT_TENANT else f" --tenant {self._tenant}"
         role = roles[0] if len(roles) == 1 else "ROLE"
         ways = [f"Add someone with `draftgate user add NAME --role {role}{where}`"]
+        if self._provider and (groups := self._groups_giving(roles)):
+            ways = [f"Have members of {quoted(groups)} sign in"]
+            if not self._provider.adds_people:
+                ways[0] += f" after `draftgate user add NAME --email ADDRESS{where}`"
         if any(need.quorum > 1 for need in required):
             ways.append("lower the quorum")
         ways.append("remove distinct" if len(required) > 1 else "name other approvers")

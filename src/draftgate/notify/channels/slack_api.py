@@ -35,8 +35,10 @@ _FINAL = frozenset(
 _ADVICE = {
     "channel_not_found": "Check the channel's id, and invite the app to it.",
     "not_in_channel": "Invite the app to the channel.",
-    "invalid_auth": "Check the token.",
-    "missing_scope": "Give the app the scope, and install it again.",
+    "invalid_auth": "Check {token}.",
+    "missing_scope": "Give {token} the scope, and install the app again.",
+    "not_allowed_token_type": "Check {token}.",
+    "token_revoked": "Check {token}.",
     "users_not_found": "No active account in the workspace has that address.",
 }
 
@@ -49,24 +51,26 @@ def web_client(api_url: str, token: str) -> AsyncWebClient:
     return client
 
 
-async def answer_to(call: Awaitable[AsyncSlackResponse]) -> AsyncSlackResponse:
-    """An answer that is `ok`, or else `Undelivered`."""
+async def answer_to(
+    call: Awaitable[AsyncSlackResponse], token: str = "bot_token"
+) -> AsyncSlackResponse:
+    """An answer that is `ok`, or else `Undelivered`. `token` names the one that the call sends."""
     try:
         return await call
     except SlackApiError as error:
-        raise _refusal(error.response) from None
+        raise _refusal(error.response, token) from None
     except (aiohttp.ClientError, OSError) as error:
         reason = f"The connection failed ({type(error).__name__})."
         raise Undelivered(reason, is_outage=True) from None
 
 
-def _refusal(response: Any) -> Undelivered:
+def _refusal(response: Any, token: str) -> Undelivered:
     if not isinstance(response, AsyncSlackResponse):
         return Undelivered("Slack's answer could not be read.", is_outage=True)
     code = str(response.data.get("error", "")) if isinstance(response.data, dict) else ""
     said = code if _CODE.fullmatch(code) else f"HTTP {response.status_code}"
     return Undelivered(
-        f"Slack answered {said}. {_ADVICE.get(code, '')}".strip(),
+        f"Slack answered {said}. {_ADVICE.get(code, '').format(token=token)}".strip(),
         is_final=code in _FINAL,
         is_outage=code not in _FINAL,
         retry_after=retry_after(response.headers.get("Retry-After")),

@@ -40,6 +40,9 @@ class SlackApp(Channel):
             raise Undelivered(
                 f"team is {self.settings.team}, but bot_token belongs to workspace {team}."
             )
+        if self.app_token:  # the address that this gets goes unused, so no click is lost to it
+            opening = self.client.apps_connections_open(app_token=self.app_token)
+            await answer_to(opening, "app_token")
 
     async def send(self, message: Message) -> str:
         room, content = self.settings.channel, payload(message, blocks_of(message, self.name))
