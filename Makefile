@@ -29,8 +29,8 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
 help:
 	@echo "make demo      Try draftgate on a simulated shop"
-	@echo "make test      Run the tests, with PostgreSQL and Chromium if they are installed"
-	@echo "make test-all  Also those with outside programs and frameworks (needs Node 22 or micromamba)"
+	@echo "make test      Run the quick tests, with PostgreSQL and Chromium if they are installed"
+	@echo "make test-all  Also the slow ones, and those with outside programs (needs micromamba)"
 	@echo "make lint      Check style, types and the direction of imports"
 	@echo "make docs      Write docs/reference from the code"
 	@echo "make bench     Measure cycles a second beside the peers, and then each feature"
@@ -41,8 +41,9 @@ help:
 demo: .venv/installed
 	@$(BIN)/draftgate demo $(ARGS)
 
+# A file that ARGS names is run whole.
 test: .venv/installed-dev
-	$(PYTEST) --ignore tests/outside $(ARGS)
+	$(PYTEST) $(if $(findstring tests/,$(ARGS)),,-m "not slow" --ignore tests/outside) $(ARGS)
 
 test-all: .venv/installed-dev .outside/installed-npm .outside/installed-pypi \
 		.outside/installed-crewai .outside/installed-adk .outside/temporal/bin/temporal \

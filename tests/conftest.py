@@ -22,6 +22,7 @@ settings.load_profile("seeded")
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 for name in [name for name in os.environ if name.startswith("DRAFTGATE_")]:
     del os.environ[name]
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process would compile draftgate anew
 
 
 @pytest.fixture(scope="session")

@@ -71,7 +71,6 @@ class Installation:
 def _elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PYTHONPATH", raising=False)
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # pip has compiled nothing
     monkeypatch.setenv("SECRET", "xoxb-dummy-secret")
 
 
