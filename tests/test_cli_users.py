@@ -29,7 +29,7 @@ async def test_an_operator_manages_addresses_accounts_and_passkeys(world, monkey
     assert await cli("user", "account", "new", "--none") == ""
 
     world.clock.now = datetime.now(UTC)  # as the command line has it
-    link = await cli("user", "enrol", "finance-1")
+    link = await cli("user", "enrol", "finance-1", "--url", world.gateway.url)
     key = await Authenticator(world, FINANCE_1).enrol(link.strip().partition("/signin/enrol/")[2])
     assert key.id in await cli("user", "passkeys", "finance-1")
     left = await cli("user", "passkeys", "finance-1", "--remove", key.id, "--json")

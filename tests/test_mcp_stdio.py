@@ -187,6 +187,8 @@ def test_why_the_gateway_cannot_start_is_shown(desktop):
         assert (
             "unknown key 'limit'" in bridge.ask(line("initialize", HELLO, id=1))["error"]["message"]
         )
+        for_the_model = bridge.ask(line("tools/list", id=2))["error"]["message"]
+        assert for_the_model.endswith(f"draftgate doctor --config {desktop.config}")
         bridge.stdin.close()
         assert bridge.wait(5) == 1
         assert b"unknown key 'limit'" in bridge.stderr.read()

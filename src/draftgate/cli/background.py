@@ -1,6 +1,7 @@
 """The gateway that commands start for themselves: one for each config, outliving its starter."""
 
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -76,6 +77,7 @@ def _start(presence: Presence) -> Running:
         file.replace(file.with_suffix(".old.log"))
     file.touch(mode=0o600)
     command = [sys.executable, "-P", "-m", "draftgate.cli", "serve", "--background"]
+    environ = presence.network() | dict(os.environ)  # a desktop client's has none of the shell's
     with file.open("ab") as log, suppress(subprocess.TimeoutExpired):
         start = log.tell()
         subprocess.run(
@@ -84,14 +86,19 @@ def _start(presence: Presence) -> Running:
             stdout=subprocess.PIPE,
             stderr=log,
             cwd=presence.config.parent,
-            env={name: value for name, value in os.environ.items() if name not in _NOT_INHERITED},
+            env={name: value for name, value in environ.items() if name not in _NOT_INHERITED},
             start_new_session=True,
             timeout=_PATIENCE,
         )
     if running := _settled(presence):
         return running
     cause = file.read_bytes()[start:][-_LONGEST_CAUSE:].decode(errors="replace").strip()
-    raise ConfigError(f"The gateway did not start.\nIt says, in {file}:\n{cause}")
+    # A model is told only the first line, for the cause may quote a rule or a tool's code.
+    doctor = f"draftgate doctor --config {shlex.quote(str(presence.config))}"
+    raise ConfigError(
+        f"The gateway did not start. A person can see why with: {doctor}\n"
+        f"It says, in {file}:\n{cause}"
+    )
 
 
 def _until(condition: Callable[[], bool], patience: float) -> bool:

@@ -15,8 +15,10 @@ from pathlib import Path
 from filelock import lock_descriptor
 
 from draftgate import private
+from draftgate.errors import ConfigError
 
 POLL = 0.02
+_REACHED_AT = {"0.0.0.0": "127.0.0.1", "localhost": "127.0.0.1", "::": "::1"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +32,8 @@ class Running:
 
     @property
     def url(self) -> str:
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        """An address that this very process listens on."""
+        host = _REACHED_AT.get(self.host, self.host)
         return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
 
 
@@ -41,6 +44,7 @@ class Presence:
         self.config = config
         self.state_folder = config.parent / ".draftgate"  # `Config` knows, but is slow to import
         self.token_file = self.state_folder / "agent.token"
+        self.network_file = self.state_folder / "network.json"
         self._folder = self.state_folder / "run"
         self._held: dict[str, int] = {}
 
@@ -80,6 +84,15 @@ class Presence:
         from draftgate.canonical import text_of
 
         return text_of(self.token_file.read_bytes(), self.token_file).strip()
+
+    def network(self) -> dict[str, str]:
+        """The CA and proxy variables of the shell in which a server was last added."""
+        try:
+            return dict(json.loads(self.network_file.read_bytes()))
+        except FileNotFoundError:
+            return {}
+        except (TypeError, ValueError):
+            raise ConfigError(f"{self.network_file} is not a JSON object of variables.") from None
 
     def last(self) -> Running | None:
         """The last gateway to be ready, which may be long gone."""

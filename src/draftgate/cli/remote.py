@@ -1,18 +1,25 @@
-"""Finding the running gateway, and reaching it as a person."""
+"""Finding the running gateway, and reaching it as a person.
 
-import os
+A token goes only to a URL that somebody has named, or to a gateway that holds this config's lock.
+Any program may hold the port on which a gateway would listen, or once did.
+"""
+
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
-from draftgate.cli.local import with_store
 from draftgate.cli.starting import lasting
 from draftgate.errors import ConfigError, Unauthenticated
+from draftgate.states import LOOPBACK
 
 if TYPE_CHECKING:
+    from draftgate.cli.presence import Running
     from draftgate.client import Client
+    from draftgate.config import Server
 
 _RETRY_SECONDS = 2  # someone is watching, and would rather hear that the gateway is down
+_NAME_ONE = "name one that runs elsewhere with --url or DRAFTGATE_URL"
 
 
 def connect(url: str | None, token: str | None, config: Path | None) -> "Client":
@@ -26,38 +33,63 @@ def connect(url: str | None, token: str | None, config: Path | None) -> "Client"
             "There is no token. Put a person's in DRAFTGATE_TOKEN, in a terminal from which you "
             f"start no agent. If `draftgate mcp add` added you: {token_command(config)}"
         )
-    return Client(
-        url or _running_url(config) or gateway_url(config), token, retry_for=_RETRY_SECONDS
-    )
+    if not url:
+        found = _locate(config)
+        url = found if isinstance(found, str) else _address(found, for_browser=False)
+    return Client(url, token, retry_for=_RETRY_SECONDS)
 
 
-def _running_url(path: Path | None) -> str | None:
-    """If the config's gateway runs on this machine, neither config nor database need be read."""
+def gateway_url(path: Path | None, *, may_start: bool = False) -> str:
+    """Where a browser reaches the config's gateway."""
+    found = _locate(path, may_start=may_start)
+    return found if isinstance(found, str) else _address(found, for_browser=True)
+
+
+def _address(running: "Running", *, for_browser: bool) -> str:
+    if _is_loopback(running.url):
+        return running.inbox if for_browser else running.url
+    # It listens on one outside address, so `localhost` may be another program.
+    return running.url if _is_loopback(running.inbox) else running.inbox
+
+
+def _locate(path: Path | None, *, may_start: bool = False) -> "Running | str":
+    """The config's gateway on this machine, or else its `public_url`.
+
+    A background gateway is started again. `may_start` also starts one where a person last ran
+    `serve`, or nobody has, unless the database may have nodes elsewhere.
+    """
     from draftgate.cli import background
     from draftgate.cli.presence import Presence
     from draftgate.locating import find
 
-    with suppress(ConfigError, OSError):
-        file = find(path)
-        if Presence(file).last() and (running := background.find(file)):
-            return running.inbox
-    return None
-
-
-def gateway_url(path: Path | None) -> str:
-    """The config's `public_url`, else where its server last started, else the config's port."""
-    from draftgate.config import Config, Server, find
-
     try:
         file = find(path)
-    except ConfigError:  # an approver's own machine has no config
-        return Server().url
+    except ConfigError:
+        raise ConfigError(f"No gateway's config is here. Give --config, or {_NAME_ONE}.") from None
+    presence = Presence(file)
+    last = presence.last()
+    with suppress(ConfigError, OSError):  # the locks may be another account's
+        if last and (running := background.find(file)):
+            return running  # for which neither config nor database need be read
+
+    from draftgate.config import Config
+
     config = Config.load(file)
-    # Looking for a server must not create a database and a key.
-    has_database = config.state_folder.exists() or os.environ.get("DRAFTGATE_DATABASE_URL")
-    if config.server.public_url or not has_database:
-        return config.server.url
+    if config.server.public_url:
+        if not _is_own_port(config.server):
+            return config.server.url
+    elif (last.in_background if last else presence.token_file.exists()) or (
+        may_start and config.database_url.startswith("sqlite")
+    ):
+        return background.ensure(file)
+    raise ConfigError(
+        f"No gateway is running here for {file}. Start it with `draftgate serve`, or {_NAME_ONE}."
+    )
 
-    from draftgate.store import URL_SETTING
 
-    return with_store(file, lambda store: store.setting(URL_SETTING)) or config.server.url
+def _is_own_port(server: "Server") -> bool:
+    return _is_loopback(server.url) and urlsplit(server.url).netloc.endswith(f":{server.port}")
+
+
+def _is_loopback(url: str) -> bool:
+    return urlsplit(url).hostname in LOOPBACK
