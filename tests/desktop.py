@@ -8,10 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from mcp import Client, StdioServerParameters
+from typer.testing import CliRunner
 
 import draftgate
 from draftgate.cli import background
-from draftgate.errors import ConfigError
+from draftgate.cli.commands import app
+from draftgate.errors import ConfigError, DraftgateError
 from support.postgres import free_port
 
 OWNER = "clerk"
@@ -38,6 +40,24 @@ def key_length() -> int:
     return len(os.environ.get("LEDGER_KEY", ""))
 
 server.run()
+"""
+# It only lists a tool, and starts in a hundredth of the time.
+LISTER = """
+import json, sys
+
+RESULTS = {
+    "initialize": {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {"tools": {}},
+        "serverInfo": {"name": "ledger", "version": "1"},
+    },
+    "tools/list": {"tools": [{"name": "book", "inputSchema": {"type": "object"}}]},
+}
+for message in map(json.loads, sys.stdin):
+    if "id" in message:
+        result, unknown = RESULTS.get(message["method"]), {"code": -32601, "message": "No"}
+        answer = {"result": result} if result else {"error": unknown}
+        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **answer}), flush=True)
 """
 
 
@@ -114,6 +134,23 @@ class Desktop:
     def approve(self, action_id):
         with self.person() as person:
             return person.wait(person.approve(person.get(action_id)), timeout=30)
+
+
+class QuickDesktop(Desktop):
+    """For what commands say and save. They run in this process, and no tool can be called."""
+
+    def __init__(self, folder, monkeypatch):
+        super().__init__(folder, monkeypatch)
+        (self.project / "ledger_server.py").write_text(LISTER)
+
+    def run(self, *words, status=0, **environ):
+        done = CliRunner().invoke(app, [*map(str, words)], env=environ)
+        if not isinstance(done.exception, DraftgateError | SystemExit | None):
+            raise done.exception
+        refusal = done.exception if isinstance(done.exception, DraftgateError) else ""
+        said = f"{done.stderr}{refusal}"
+        assert done.exit_code == status, said
+        return subprocess.CompletedProcess(words, status, done.stdout, said)
 
 
 def printed_json(text):

@@ -2,7 +2,9 @@
 
 import json
 import re
+import select
 import shlex
+import socket
 import subprocess
 import sys
 import tomllib
@@ -10,9 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
-from desktop import OWNER, Desktop, action_of, printed_json
+from desktop import LISTER, OWNER, Desktop, QuickDesktop, action_of, printed_json
 from mcp import Client, StdioServerParameters
 
+from draftgate import Client as Agent
 from draftgate import Config, errors
 from draftgate.cli.mcp import importing
 from draftgate.cli.mcp.editing import TomlFile
@@ -26,6 +29,12 @@ LEDGER = {"command": "python", "args": ["ledger_server.py", "ledger.txt"]}
 @pytest.fixture
 def desktop(tmp_path, monkeypatch):
     with Desktop(tmp_path, monkeypatch) as desktop:
+        yield desktop
+
+
+@pytest.fixture
+def quick(tmp_path, monkeypatch):
+    with QuickDesktop(tmp_path, monkeypatch) as desktop:
         yield desktop
 
 
@@ -57,32 +66,40 @@ async def test_what_the_first_add_prints_works(desktop):
         assert (await window.call_tool("key_length")).content[0].text == str(len(KEY))
 
 
-def test_adding_again_changes_nothing_but_a_secret(desktop):
-    desktop.add("ledger", "--env", f"LEDGER_KEY={KEY}")
-    before = files(desktop)
-    assert "already had this" in desktop.add("ledger", "--env", f"LEDGER_KEY={KEY}").stderr
-    assert "another prefix" in desktop.add("ledger", "--prefix", "my_", status=1).stderr
-    assert files(desktop) == before
+def test_adding_again_changes_nothing_but_a_secret(quick):
+    quick.add("ledger", "--env", f"LEDGER_KEY={KEY}")
+    before = files(quick)
+    assert "already had this" in quick.add("ledger", "--env", f"LEDGER_KEY={KEY}").stderr
+    assert "another prefix" in quick.add("ledger", "--prefix", "my_", status=1).stderr
+    assert files(quick) == before
 
-    desktop.add("ledger", "--env", "LEDGER_KEY=rotated")
-    assert files(desktop) == [before[0], b'MCP_LEDGER_LEDGER_KEY = "rotated"\n', before[2]]
+    quick.add("ledger", "--env", "LEDGER_KEY=rotated")
+    assert files(quick) == [before[0], b'MCP_LEDGER_LEDGER_KEY = "rotated"\n', before[2]]
 
 
-def test_a_server_that_cannot_be_added_changes_nothing(desktop):
-    desktop.add()
-    before = files(desktop)
-    assert "--prefix" in desktop.add("petty", "--env", f"KEY={KEY}", status=1).stderr
+def test_a_server_that_cannot_be_added_changes_nothing(quick):
+    quick.add()
+    before = files(quick)
+    assert "--prefix" in quick.add("petty", "--env", f"KEY={KEY}", status=1).stderr
     for words, told in [
-        (["--", "no-such-program"], "no-such-program"),
-        (["--", "python", "-c", "exit('Log in ' + 'first')"], "Log in first"),
+        (["--", "npz", "-y", "a"], "npz is not on PATH"),
+        (["--", "./npx"], "./npx does not exist"),
+        (["--", "npx -y a"], "no quotes"),
+        (["--", "true"], "handshake = true"),
+        (["--", "mcp-server-filesystem"], "would serve no folder"),
+        (["--", "mcp-server-filesystem", "~", "~/My", "Docs"], "serve ~/My or Docs: there"),
         (["--env", "KEY=${UNSET_KEY}", "--", "python"], "UNSET_KEY"),
-        (["--url", f"http://127.0.0.1:{desktop.port}/mcp"], "other"),
+        (["--url", f"http://127.0.0.1:{quick.port}/mcp"], "other"),
     ]:
-        assert told in desktop.run("mcp", "add", "other", *words, status=1).stderr
-    assert files(desktop) == before
+        assert told in quick.run("mcp", "add", "other", *words, status=1).stderr
+    told = quick.run("mcp", "add", "b", "--", "sh", "-c", "echo Log in >&2", status=1).stderr
+    assert "Log in" in told and "handshake = true" not in told
+    assert "put -- before" in quick.run("mcp", "add", "b", "npx", "-y", "a", status=2).stderr
+    assert files(quick) == before
 
 
 def test_two_adds_at_once_both_count(desktop):
+    (desktop.project / "ledger_server.py").write_text(LISTER)
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda name: desktop.add(name, "--prefix", f"{name}_"), "ab"))
     assert Config.load().upstreams.keys() == {"a", "b"}
@@ -133,20 +150,150 @@ def test_a_file_beside_the_config_never_stands_in_for_a_library(desktop):
     assert "Rename your file" in desktop.add(status=1).stderr
 
 
-def test_a_revoked_token_is_replaced_and_a_withdrawn_right_is_not(desktop):
-    desktop.add()
-    desktop.config.write_text(desktop.config.read_text().replace(', "requester"', ""))
-    config, _, token = files(desktop)
-    desktop.run("token", "revoke", re.search(r"tok_\w+", desktop.run("token", "list").stdout)[0])
-    desktop.add()
-    assert files(desktop)[0] == config and files(desktop)[2] != token
+def test_a_revoked_token_is_replaced_and_a_withdrawn_right_is_not(quick):
+    quick.add()
+    quick.config.write_text(quick.config.read_text().replace(', "requester"', ""))
+    config, _, token = files(quick)
+    quick.run("token", "revoke", re.search(r"tok_\w+", quick.run("token", "list").stdout)[0])
+    quick.add()
+    assert files(quick)[0] == config and files(quick)[2] != token
 
 
-def test_remove_takes_the_server_and_its_secrets(desktop):
-    desktop.add("ledger", "--env", f"LEDGER_KEY={KEY}")
-    assert "ledger" in desktop.run("mcp", "remove", "leger", status=1).stderr
-    desktop.run("mcp", "remove", "ledger")
-    assert (Config.load().upstreams, files(desktop)[1]) == ({}, b"")
+def test_remove_takes_the_server_and_its_secrets(quick):
+    quick.add("ledger", "--env", f"LEDGER_KEY={KEY}")
+    assert "ledger" in quick.run("mcp", "remove", "leger", status=1).stderr
+    quick.run("mcp", "remove", "ledger")
+    assert (Config.load().upstreams, files(quick)[1]) == ({}, b"")
+
+
+RULES = """
+[[rules]]
+name = "booking"
+tools = ["book"]
+decision = "allow"
+
+# Stays.
+[[rules]]
+name = "everything"
+tools = ["*"]
+decision = "review"
+
+[tool.book]
+risk = "low"
+"""
+
+
+def test_replacing_keeps_the_rules_and_what_no_option_says(quick):
+    quick.add("ledger", "--env", f"LEDGER_KEY={KEY}")
+    text = quick.config.read_text().replace("trust_", "only_tools = true\ntrust_")
+    quick.config.write_text(text + RULES)
+    assert "--replace" in quick.add("ledger", "--env", "A=1", status=1).stderr
+    quick.add("ledger", "--env", "A=1", "--replace")
+    config = Config.load()
+    ledger = config.upstreams["ledger"]
+    assert (ledger.env.keys(), ledger.only_tools, len(config.rules)) == ({"PATH", "A"}, True, 2)
+    assert files(quick)[1] == b""
+    assert "already had this" in quick.add("ledger", "--env", "A=1", "--replace").stderr
+
+
+def test_remove_names_the_rules_about_the_server_and_can_take_them(quick):
+    quick.add()
+    quick.add("petty", "--prefix", "petty_")
+    text = quick.config.read_text()
+    quick.config.write_text(text + RULES.replace('["book"]', '["book", "petty_book"]'))
+    assert "edit it out" in quick.run("mcp", "remove", "ledger", "--with-rules", status=1).stderr
+
+    quick.config.write_text(text + RULES)
+    told = quick.run("mcp", "remove", "ledger", status=1).stderr
+    assert 'rule "booking", [tool.book]. Add --with-rules' in told
+    assert quick.config.read_text() == text + RULES
+    assert "no tools left" not in quick.run("mcp", "remove", "ledger", "--with-rules").stderr
+    config = Config.load()
+    assert ([rule.name for rule in config.rules], config.tool) == (["everything"], {})
+    assert "# Stays." in quick.config.read_text()
+
+
+def test_removing_the_last_server_tells_what_waited_and_keeps_the_history(quick):
+    quick.configure()
+    quick.add()
+    quick.run("inbox")
+    with Agent(quick.gateway.url, (quick.state / "agent.token").read_text()) as agent:
+        waiting = agent.propose("book", {}, run_id="a")
+    told = quick.run("mcp", "remove", "ledger").stderr
+    assert "can no longer run: 1 of book" in told and "claude mcp remove" in told
+    with quick.person() as person:
+        assert person.get(waiting.id).tool == "book"
+
+
+def test_a_server_gets_the_shells_ca_and_proxy_but_no_password(quick):
+    network = {"NODE_EXTRA_CA_CERTS": "/etc/company.pem", "http_proxy": "http://127.0.0.1:1"}
+    private = {"HTTPS_PROXY": f"http://clerk:{KEY}@127.0.0.1:1", "NPM_TOKEN": KEY}
+    quick.configure()
+    command = ["sh", "-c", "env > seen; exec python ledger_server.py"]
+    quick.run("mcp", "add", "a", "--", *command, **network, **private)
+    seen = quick.project / "seen"
+    in_the_trial = seen.read_text()
+    seen.unlink()
+    quick.run("inbox", **dict.fromkeys(network))  # as a desktop client starts it
+    for text in (in_the_trial, seen.read_text()):
+        assert {f"{name}={value}" for name, value in network.items()} <= {*text.splitlines()}
+        assert KEY not in text
+    assert KEY not in quick.config.read_text()
+    told = quick.run("mcp", "add", "b", "--", "false", status=1, **private).stderr
+    assert '--env HTTPS_PROXY="$HTTPS_PROXY"' in told and KEY not in told
+
+
+@pytest.mark.parametrize(
+    ("command", "is_saved"),
+    [
+        ("npx -y @modelcontextprotocol/server-filesystem /srv ~/notes", False),
+        ("uvx mcp-server-git --repository /srv", False),
+        ("npx -y @modelcontextprotocol/server-filesystem /srv .", True),
+        ("uvx mcp-server-git --repository=.", True),
+        ("uv run mcp-server-git", True),
+        ("another-server /srv", True),
+    ],
+)
+def test_the_working_folder_is_saved_only_if_it_may_matter(tmp_path, command, is_saved):
+    assert ("cwd" in Entry("a", command.split(), cwd=tmp_path).table(Secrets())) is is_saved
+
+
+def test_a_working_folder_that_has_gone_is_named(quick):
+    quick.configure('[upstreams.a]\ncommand = ["true"]\ncwd = "gone"')
+    told = quick.run("doctor", status=1).stdout
+    assert f"its cwd, {quick.config.parent}/gone, does not exist" in " ".join(told.split())
+
+
+@pytest.mark.parametrize(
+    ("text", "environ"),
+    [
+        ("", {}),
+        ('server.public_url = "http://localhost:{port}"', {}),
+        ("", {"DRAFTGATE_DATABASE_URL": "postgresql://127.0.0.1:{port}/shared"}),
+    ],
+)
+def test_with_no_gateway_running_its_port_gets_no_token(quick, text, environ):
+    quick.configure(text.format(port=quick.port))
+    environ = {name: value.format(port=quick.port) for name, value in environ.items()}
+    commands = [["list"], ["reject", "act_1"], ["user", "link", OWNER]]
+    with socket.create_server(("127.0.0.1", quick.port)) as stranger:
+        for words in commands + [["inbox"]] * bool(text or environ):
+            told = quick.run(*words, status=1, DRAFTGATE_TOKEN="dg_mine", **environ).stderr
+            assert "No gateway is running" in told
+        assert select.select([stranger], [], [], 0)[0] == []
+
+
+def test_with_no_config_no_gateway_is_guessed(quick):
+    assert "DRAFTGATE_URL" in quick.run("list", status=1, DRAFTGATE_TOKEN="dg_mine").stderr
+
+
+def test_a_command_starts_the_background_gateway_beside_a_stranger(quick):
+    quick.configure()
+    quick.add()
+    token = quick.run("token", "create", "--user", OWNER).stdout
+    with socket.create_server(("127.0.0.1", quick.port)) as stranger:
+        assert "no such actions" in quick.run("list", "--waiting", DRAFTGATE_TOKEN=token).stderr
+        assert select.select([stranger], [], [], 0)[0] == []
 
 
 @pytest.mark.parametrize(
@@ -269,7 +416,7 @@ def test_plain_settings_stay_in_the_config():
     assert (table["command"], table["env"], secrets.values) == (command, env, {})
 
 
-def test_import_adds_all_or_nothing(desktop):
+def test_import_adds_all_or_nothing(quick):
     servers = {
         "my ledger": {**LEDGER, "env": {"LEDGER_KEY": KEY, "PORT": 80}, "autoApprove": ["book"]},
         "petty": LEDGER,
@@ -277,16 +424,16 @@ def test_import_adds_all_or_nothing(desktop):
         "old": {"type": "sse", "url": "http://old.test/sse"},
         "gate": {"command": "/bin/draftgate", "args": ["mcp"]},
     }
-    file = desktop.project / "client.json"
+    file = quick.project / "client.json"
     file.write_text(json.dumps({"mcpServers": servers}), encoding="utf-8-sig")
-    assert "--prefix" in desktop.run("mcp", "import", file, status=1).stderr
-    assert files(desktop) == [None, None, None]
+    assert "--prefix" in quick.run("mcp", "import", file, status=1).stderr
+    assert files(quick) == [None, None, None]
 
-    told = desktop.run("mcp", "import", file, "--prefix").stderr
+    told = quick.run("mcp", "import", file, "--prefix").stderr
     for words in ("disabled", "SSE", "itself", "autoApprove", "petty_book", "Now remove my ledger"):
         assert words in told
     assert Config.load().upstreams.keys() == {"my-ledger", "petty"}
-    assert KEY not in desktop.config.read_text()
+    assert KEY not in quick.config.read_text()
 
 
 def test_import_reads_the_variables_of_vs_code(tmp_path):
@@ -345,20 +492,26 @@ def test_import_names_what_it_cannot_read(tmp_path, text, told):
         importing.read(file, [], prefixed=False)
 
 
-def test_inbox_starts_the_gateway_and_signs_in_once(desktop):
-    desktop.configure()
-    desktop.add()
-    link = desktop.run("inbox").stdout.strip()
+def test_inbox_starts_the_gateway_and_signs_in_once(quick):
+    quick.configure()
+    quick.add()
+    link = quick.run("inbox").stdout.strip()
     with httpx2.Client(follow_redirects=True, trust_env=False) as browser:
         assert OWNER in browser.post(link).text
     assert httpx2.post(link, trust_env=False).status_code == 401
+    assert "Nobody" in quick.run("inbox", "--user", "stranger", status=1).stderr
+    assert "draftgate stop" in Desktop.run(quick, "serve", status=1).stderr
 
-    (browser := desktop.project / "browser").write_text('#!/bin/sh\necho "$1" > opened')
+
+def test_the_browsers_command_line_has_no_sign_in_link(quick):
+    quick.add()
+    (browser := quick.project / "browser").write_text('#!/bin/sh\necho "$@" > opened')
     browser.chmod(0o700)
-    assert desktop.run("inbox", BROWSER=str(browser)).stdout == ""
-    assert (desktop.project / "opened").read_text().startswith(f"{desktop.gateway.inbox}/signin/")
-    assert "Nobody" in desktop.run("inbox", "--user", "stranger", status=1).stderr
-    assert "draftgate stop" in desktop.run("serve", status=1).stderr
+    done = Desktop.run(quick, "inbox", "--url", "https://inbox.test", BROWSER=str(browser))
+    page = quick.state / "inbox.html"
+    assert (quick.project / "opened").read_text() == f"{page.as_uri()}\n"
+    assert f'url={done.stdout.strip()}"' in page.read_text()
+    assert page.stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.parametrize("words", [[], ["add", "a", "--", "b"]])

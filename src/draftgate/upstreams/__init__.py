@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
@@ -62,10 +62,13 @@ class Upstreams:
             ]
         )
 
-    async def start(self, tag: Callable[[str, bytes], str] = lambda *_: "") -> None:
+    async def start(
+        self, tag: Callable[[str, bytes], str] = lambda *_: "", needed: Collection[str] = ()
+    ) -> None:
         """Raises `ConfigError` if the config does not fit the tools of those that come up.
 
-        `tag` names some content without giving it away.
+        `tag` names some content without giving it away. Those `needed` are given their whole
+        `timeout`.
         """
         private.make_folder(self._config.state_folder)
         self._scope = anyio.CancelScope()
@@ -76,6 +79,8 @@ class Upstreams:
             async with asyncio.timeout(_START_WITHIN):
                 for link in self.links.values():
                     await link.tried.wait()
+        for name in needed:
+            await self.links[name].tried.wait()
         for link in self.links.values():
             if not link.tried.is_set():
                 log.warning(

@@ -114,7 +114,7 @@ class Link:
         return Connection(self.name, self.settings, self._transport, self._heard, self._stale.set)
 
     async def _hold(self, connection: Connection) -> None:
-        fault = "its connection ended"
+        fault, printed = "its connection ended", self._printed()
         try:
             async with connection.opened(), anyio.create_task_group() as tasks:
                 await tasks.start(self._listen, connection)  # first, so that no change is missed
@@ -123,11 +123,27 @@ class Link:
                 await connection.ended.wait()
                 tasks.cancel_scope.cancel()
         except Exception as error:
-            fault = _cause(error)
+            fault = self._cause(_root(error), has_printed=self._printed() != printed)
         connection.ended.set()
         if self.connection is None:
             self._report_down(fault)
         self.tried.set()
+
+    def _printed(self) -> int:
+        return self.output.stat().st_size if self.folder and self.output.exists() else 0
+
+    def _cause(self, error: BaseException, *, has_printed: bool) -> str:
+        """Why a connection failed, in words that cannot hold a credential."""
+        if isinstance(error, NoAnswer | transports.Bounced):
+            return str(error).rstrip(".")
+        if isinstance(error, OSError) and self.folder and self.settings.command:
+            return _why_not_run(self.settings.command[0], self.folder, error)
+        if isinstance(error, ConnectionClosedError):
+            guess = "" if has_printed else " (an old server may need handshake = true)"
+            return f"it ended during the handshake{guess}"
+        if isinstance(error, MCPError):
+            return f"it did not complete the handshake (error {error.code})"
+        return type(error).__name__
 
     async def _come_up(self, connection: Connection, tasks: TaskGroup) -> None:
         if self.fault:
@@ -143,7 +159,7 @@ class Link:
             await self._on_event(self, ResourcesListChanged())
 
     def _report_down(self, fault: str) -> None:
-        if self.folder:
+        if self._printed():
             fault += f". Its own output is in {self.output}"
         if fault != self.fault:
             log.warning("Upstream %s is down, and will be tried again: %s", self.name, fault)
@@ -202,18 +218,25 @@ class Link:
                 await self._on_tools(self)
 
 
-def _cause(error: BaseException) -> str:
-    """Why a connection failed, in words that cannot hold a credential."""
+def _root(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    if isinstance(error, MCPError) and error.__cause__:
-        error = error.__cause__
-    if isinstance(error, NoAnswer | transports.Bounced):
-        return str(error).rstrip(".")
-    if isinstance(error, OSError) and error.strerror:
-        return f"its command or folder cannot be used ({error.strerror})"
-    if isinstance(error, ConnectionClosedError):
-        return "it ended during the handshake (an old server may need handshake = true)"
-    if isinstance(error, MCPError):
-        return f"it did not complete the handshake (error {error.code})"
-    return type(error).__name__
+    return (error.__cause__ or error) if isinstance(error, MCPError) else error
+
+
+def _why_not_run(program: str, folder: Path, error: OSError) -> str:
+    if not folder.is_dir():
+        return f"its cwd, {folder}, does not exist"
+    if not isinstance(error, FileNotFoundError):
+        return f"its command cannot be run ({error.strerror})"
+    first, space, _ = program.partition(" ")  # what follows may be arguments, and so secrets
+    if space:
+        return (
+            f'there is no program "{first} ...". If that is a whole command line, give each word '
+            "by itself, with no quotes around them all"
+        )
+    return (
+        f"{program} does not exist"
+        if Path(program).name != program
+        else f"{program} is not on PATH"
+    )

@@ -1,6 +1,7 @@
 """Reaching an upstream: as a process of the gateway's, or by URL."""
 
 import json
+import os
 import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -16,6 +17,7 @@ from mcp.types import JSONRPCError
 from draftgate.config import UpstreamSettings
 from draftgate.config.http import TURNED_AWAY
 from draftgate.errors import ConfigError
+from draftgate.upstreams import network
 
 _CONNECTING = 10  # seconds
 _SESSION = "mcp-session-id"
@@ -47,7 +49,8 @@ async def by_command(
     settings: UpstreamSettings, folder: Path, log: Path, on_end: Callable[[], None]
 ) -> AsyncIterator[Any]:
     command, *args = settings.command or []
-    process = StdioServerParameters(command=command, args=args, env=settings.env, cwd=folder)
+    env = network.inherited(os.environ, settings.env) | settings.env
+    process = StdioServerParameters(command=command, args=args, env=env, cwd=folder)
     # What a server prints may hold parameters or credentials, so it stays in the private folder.
     log.parent.mkdir(exist_ok=True)
     is_full = log.exists() and log.stat().st_size > _LONGEST_LOG

@@ -3,9 +3,10 @@
 import os
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from draftgate.cli.options import ConfigPath, Url
 from draftgate.extras import missing
@@ -58,7 +59,19 @@ def _existing(config: Path | None) -> Path:
     return Config.load(config).path
 
 
-@app.command()
+class _TakesACommand(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        has_dashes = "--" in args
+        try:
+            return super().parse_args(ctx, args)
+        except typer.TyperException as error:
+            if has_dashes or not (option := getattr(error, "option_name", None)):
+                raise
+            advice = f"If {option} is the server's, put -- before its command."
+            raise typer.BadParameter(f"{error.format_message()}\n{advice}", ctx) from None
+
+
+@app.command(cls=_TakesACommand)
 def add(
     name: Name,
     command: Annotated[
@@ -80,6 +93,9 @@ def add(
     trust_annotations: Annotated[
         bool, typer.Option("--trust-annotations", help="Believe it about which tools only read.")
     ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace the server of this name, and keep the rules.")
+    ] = False,
     config: ConfigPath = None,
 ) -> None:
     """Put a server behind the gateway, and print what its clients need."""
@@ -100,7 +116,7 @@ def add(
         pack=pack,
         trust_annotations=trust_annotations,
     )
-    setup.add([entry], config)
+    setup.add([entry], config, replace=replace)
 
 
 def _pairs(words: list[str] | None, separator: str, form: str) -> dict[str, str]:
@@ -132,8 +148,15 @@ def import_servers(
 
 
 @app.command()
-def remove(name: Name, config: ConfigPath = None) -> None:
+def remove(
+    name: Name,
+    with_rules: Annotated[
+        bool,
+        typer.Option("--with-rules", help="Also remove the rules that are only about its tools."),
+    ] = False,
+    config: ConfigPath = None,
+) -> None:
     """Take a server out of the config, with the secrets that `add` kept for it."""
-    from draftgate.cli.mcp import setup
+    from draftgate.cli.mcp import removing
 
-    setup.remove(name, config)
+    removing.remove(name, config, with_rules=with_rules)

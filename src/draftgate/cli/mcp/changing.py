@@ -1,22 +1,26 @@
 """Changing a config from a command, and setting up the person who runs that."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from filelock import FileLock
+from sqlalchemy import select
 
 from draftgate import private
 from draftgate.cli import background
 from draftgate.cli.local import with_store
 from draftgate.cli.mcp import owner
 from draftgate.cli.mcp.editing import TomlFile
-from draftgate.cli.mcp.secrets import REFERENCE
+from draftgate.cli.mcp.secrets import OURS, REFERENCE
 from draftgate.cli.output import say
 from draftgate.cli.serve import stop_background
 from draftgate.config import Config, find
 from draftgate.core.people import REQUESTER
 from draftgate.errors import ConfigError
+from draftgate.states import State
+from draftgate.store import Store
+from draftgate.store.schema import actions, to_column
 
 
 class Change:
@@ -34,6 +38,12 @@ class Change:
         """The variables that these upstreams use, and whether each has a default."""
         text = json.dumps([self.file.get("upstreams", name) for name in names])
         return {name: bool(default) for name, default in REFERENCE.findall(text)}
+
+    def forget_unused(self, secrets: Iterable[str]) -> None:
+        """Of these, remove those that a command kept and no upstream uses any more."""
+        for name in {*secrets} - self.references(self.config.upstreams).keys():
+            if name.startswith(OURS) and self.secrets.get(name) is not None:
+                self.secrets.put(None, name, None)
 
     def save(self) -> bool:
         return any([self.secrets.save(keep_mode=False), self.file.save(keep_mode=True)])
@@ -56,7 +66,7 @@ def editing(path: Path) -> FileLock:
 
 def enrol(change: Change) -> None:
     config = change.config
-    enrolment = with_store(config, lambda store: owner.enrol(store, config))
+    enrolment = with_store(config, lambda store: owner.enrol(store, config), adds=True)
     if enrolment is None:
         return
     say(enrolment.report)
@@ -70,11 +80,26 @@ def enrol(change: Change) -> None:
     enrolment.save(config.path)
 
 
+def report_waiting(config: Config, is_void: Callable[[str], bool]) -> None:
+    """Tell of the open actions whose tools have gone, or changed."""
+
+    async def waiting(store: Store) -> list[str]:
+        is_open = actions.c.state.in_([State.PENDING.value, State.APPROVED.value])
+        query = select(actions.c.tool).where(
+            is_open, actions.c.expires_at > to_column(store.clock())
+        )
+        return await store.query(lambda connection: [*connection.scalars(query)])
+
+    if tools := [tool for tool in with_store(config, waiting) if is_void(tool)]:
+        counts = ", ".join(f"{tools.count(tool)} of {tool}" for tool in sorted({*tools}))
+        say(f"These calls were waiting, and can no longer run: {counts}.")
+
+
 def restart(config: Config) -> None:
-    """A gateway reads its config only when it starts."""
+    """A gateway starts its servers only once."""
     running = stop_background(config.path)
     if running and not running.in_background:
         say(f"Restart `draftgate serve` (process {running.pid}) for this to take effect.")
-    elif running and config.names_tools:
+    elif running:
         background.ensure(config.path)
         say("Restarted the gateway. Open clients carry on with its new tools.")

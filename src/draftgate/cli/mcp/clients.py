@@ -34,6 +34,11 @@ Or, in a terminal from which you start no agent:
   {token}
   draftgate list --waiting --config {config}\
 """
+FAREWELL = (
+    "The gateway has no tools left. `draftgate inbox` still shows what happened. To take it out of "
+    "your client, run `claude mcp remove --scope user draftgate`, or delete draftgate from its "
+    "mcpServers JSON."
+)
 
 
 def instructions(config: Config) -> str:

@@ -5,7 +5,7 @@ import difflib
 import re
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
@@ -58,8 +58,18 @@ class TomlFile:
             _assign(table, key, value)
         if value is None:
             self._document = tomlkit.parse(_with_comments(before, self.text))
+        self._require(meant, key)
+
+    def drop(self, section: str, key: str | int) -> None:
+        """Remove a table, or one of an array of tables."""
+        before, meant, document = self.text, self.get(), cast("Any", self._document)
+        del meant[section][key], document[section][key]
+        self._document = tomlkit.parse(_with_comments(before, self.text))
+        self._require(meant, section)
+
+    def _require(self, meant: dict[str, Any], edited: str) -> None:
         if _pruned(self.get()) != _pruned(meant):
-            raise ConfigError(f"{self.path} is laid out so that {key} must be edited by hand.")
+            raise ConfigError(f"{self.path} is laid out so that {edited} must be edited by hand.")
 
     def save(self, *, keep_mode: bool) -> bool:
         """Returns whether anything had changed."""
@@ -94,4 +104,4 @@ def _with_comments(before: str, after: str) -> str:
 
 
 def _pruned(document: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in document.items() if value != {}}
+    return {key: value for key, value in document.items() if value not in ({}, [])}

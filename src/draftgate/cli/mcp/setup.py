@@ -1,30 +1,35 @@
-"""Adding and removing upstreams. Nothing is saved until the whole change is known to load."""
+"""Adding upstreams. Nothing is saved until the whole change is known to load."""
 
 import json
+import os
 import shlex
 from pathlib import Path
 from typing import Any
 
 import typer
 
+from draftgate import private
 from draftgate.cli.mcp import clients, owner, trial
-from draftgate.cli.mcp.changing import Change, editing, enrol, locate, restart
-from draftgate.cli.mcp.entries import Entry, with_path
-from draftgate.cli.mcp.secrets import OURS, Secrets
+from draftgate.cli.mcp.changing import Change, editing, enrol, locate, report_waiting, restart
+from draftgate.cli.mcp.entries import KEYS, Entry, with_path
+from draftgate.cli.mcp.secrets import Secrets
 from draftgate.cli.output import say
+from draftgate.cli.presence import Presence
 from draftgate.config import Config
-from draftgate.core.lint import suggest
 from draftgate.core.people import REQUESTER
 from draftgate.errors import ConfigError
+from draftgate.upstreams import network
 
 
-def add(entries: list[Entry], named: Path | None) -> None:
+def add(entries: list[Entry], named: Path | None, *, replace: bool = False) -> None:
     path, names = locate(named), [entry.name for entry in entries]
     with editing(path):
         change = Change(path)
         secrets = Secrets(taken=change.references(change.before.upstreams.keys() - names))
+        used = change.references(names)
         for entry in entries:
-            _put(change, entry.name, entry.table(secrets))
+            (_replace if replace else _put)(change, entry.name, entry.table(secrets))
+        change.forget_unused(used)
         for name, value in secrets.values.items():
             if change.secrets.get(name) != value:
                 change.secrets.put(None, name, value)
@@ -38,29 +43,22 @@ def add(entries: list[Entry], named: Path | None) -> None:
         say(f"Saved in {path}." if has_changed else f"{path} already had this.")
         _report_secrets(change, secrets, names)
         _report_approvers(change.config, names, writes)
-        if has_changed:
+        if replace and has_changed:
+            report_waiting(change.config, writes.__contains__)
+        if _save_network(path) or has_changed:
             restart(change.config)
     typer.echo(err=True)
     typer.echo(clients.instructions(change.config))
 
 
-def remove(name: str, named: Path | None) -> None:
-    path = Config.load(named).path
-    with editing(path):
-        change = Change(path)
-        if name not in change.before.upstreams:
-            raise ConfigError(
-                f"{path} has no upstream {name}. {suggest(name, change.before.upstreams)}"
-            )
-        used = change.references([name]).keys()
-        change.file.put("upstreams", name, None)
-        for secret in used - change.references(change.config.upstreams).keys():
-            if secret.startswith(OURS) and change.secrets.get(secret) is not None:
-                change.secrets.put(None, secret, None)
-        trial.run(change.file.text, path, {}, [])  # a rule may still name one of its tools
-        change.save()
-        say(f"Removed {name} from {path}.")
-        restart(change.config)
+def _replace(change: Change, name: str, table: dict[str, Any]) -> None:
+    """Keep what no option can say, such as whom it serves."""
+    existing = change.file.get("upstreams", name) or {}
+    table = {key: value for key, value in existing.items() if key not in KEYS} | with_path(table)
+    if table != existing:
+        if existing:
+            change.file.drop("upstreams", name)
+        change.file.put("upstreams", name, table)
 
 
 def _put(change: Change, name: str, table: dict[str, Any]) -> None:
@@ -72,9 +70,19 @@ def _put(change: Change, name: str, table: dict[str, Any]) -> None:
     if differing := [key for key, value in table.items() if existing.get(key) != value]:
         raise ConfigError(
             f"{change.file.path} already has an upstream {name}, with another {differing[0]}. "
-            f"Choose another name, or first run `draftgate mcp remove {name}`."
+            "Choose another name, or use `draftgate mcp add --replace`, which keeps the rules."
         )
     return None
+
+
+def _save_network(path: Path) -> bool:
+    """For the background gateway, whoever starts it. Returns whether that changes anything."""
+    presence, settings = Presence(path), network.settings_in(os.environ)
+    if settings == presence.network():
+        return False
+    private.replace(presence.network_file, json.dumps(settings, indent=2) + "\n")
+    say(f"This shell's CA and proxy settings are now those in {presence.network_file}.")
+    return True
 
 
 def _report_approvers(config: Config, names: list[str], writes: list[str]) -> None:
@@ -84,7 +92,7 @@ def _report_approvers(config: Config, names: list[str], writes: list[str]) -> No
     say(
         "Others may use this config, so who approves is unchanged: unless a rule says otherwise, "
         f"your agent's writes wait for someone else with the role {' or '.join(approvers)}. To "
-        "let each person confirm their own, add this rule to it, and run `draftgate stop`:"
+        "let each person confirm their own, add this rule to it, and run `draftgate reload`:"
     )
     name = f"confirm your own writes to {', '.join(names)}"
     rule = {"name": name, "tools": writes, "decision": "review", "approvers": [REQUESTER]}
