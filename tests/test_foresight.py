@@ -21,7 +21,7 @@ async def test_other_rules_are_a_warning_until_they_are_rolled_back(world, visit
     assert (await world.get(action, AGENT)).outdated is None
     assert "Cannot run: its rules changed" in words(await person.get("/"))
     for page in (await person.open(action), await person.get(f"/several?id={action.id}")):
-        assert "The rules changed after this was drafted. As things stand" in words(page)
+        assert "The rules changed after this was drafted. Unless that is undone" in words(page)
     print_action(shown)
     assert "Warning      The rules changed after this was drafted." in capsys.readouterr().out
 

@@ -31,8 +31,8 @@ CAUSES: dict[Code | None, str] = {
     Code.POLICY_CHANGED: N_("The rules changed after this was drafted."),
 }
 IN_VAIN = N_(
-    "As things stand it cannot run. Once approved it ends with nothing written, and can then be "
-    "requested afresh."
+    "Unless that is undone, it cannot run: approving it writes nothing, and it must be requested "
+    "afresh."
 )
 
 
