@@ -168,7 +168,7 @@ class UpstreamSettings(Section):
     command: Annotated[list[str], Field(min_length=1)] | None = None
     """The program to start and its arguments, with no shell, in place of `url`."""
     env: dict[str, str] = {}
-    """The program's variables, besides `HOME`, `LOGNAME`, `PATH`, `SHELL`, `TERM` and `USER`."""
+    """The program's variables, besides a few such as `HOME` and `PATH`, and CA and proxy ones."""
     cwd: str = "."
     """The program's working folder, relative to the config's."""
     url: str | None = None
