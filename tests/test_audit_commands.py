@@ -45,13 +45,13 @@ async def test_what_was_signed_before_a_rotation_still_verifies(world):
     for key in (keys, new_key):
         assert await verify(world, "--key", key, "--checkpoint", kept) == (0, [])
     assert await verify(world, "--key", old_key) == (1, [("bad_checkpoint", None)])
-    kept.write_text(kept.read_text()[:-9] + "AAAAAAA=\n")
+    kept.write_text(kept.read_text()[:-14] + 'AAAAAAA=\\n"}}\n')
     assert await verify(world, "--checkpoint", kept) == (1, [("bad_checkpoint", None)])
 
 
 async def test_a_restore_is_explained_and_fails_until_it_is_accepted(world):
     kept = await saved(world, "kept", "audit", "checkpoint")
-    size = read_checkpoint(kept.read_text()).size
+    size = json.loads(kept.read_text())["data"]["size"]
     await run(world, "db", "backup", backup := world.folder / "backup")
     await run(world, "audit", "rotate")  # so the key of the lost events is lost too
     await record(world, 5)
@@ -116,7 +116,7 @@ async def test_an_export_is_verified_with_nothing_but_a_key(lone, tmp_path_facto
         assert await verify(lone, file, "--key", key) == (0, [])
     assert await verify(lone, file) == await verify(lone, file, "--key", file) == (2, [])
     file.write_bytes(os.urandom(1000))
-    assert await verify(lone, file, "--key", key) == (1, [("bad_export", None)])
+    assert await verify(lone, file, "--key", key) == (2, [])
 
     opening, *lines, _ = export.split(b"\n")[:-1]
     edge = merkle.Edge()
@@ -143,20 +143,26 @@ async def test_an_export_is_filtered_and_still_verifies(world):
     assert await chosen("--since", "2030-01-02", "--until", "2030-01-02") == {rejected.id}
     assert await chosen("--since", "2030-01-03T12:00") == {mail.id}
     assert await chosen("--until", "2030-01-02T13:00+01:00") == {approved.id}
-    assert await chosen("--tool", "REFUND") == set()
     types = [one["type"] for one in await exported(world, "--person", "finance-2")]
     assert types == ["person_added", *await world.story(rejected)]
-    for words in (("--since", "today"), ("--person", "nobody"), ("--until", "9999-12-31")):
+    for words in (
+        ("--since", "today"),
+        ("--person", "nobody"),
+        ("--until", "9999-12-31"),
+        ("--tool", "REFUND"),
+    ):
         with pytest.raises(errors.Problem):
             await run(world, "audit", "export", *words)
 
     file = await saved(world, "export", "audit", "export", "--run", "first")
     key, lines = ("--key", world.folder / "key"), file.read_bytes().splitlines(keepends=True)
     assert "only a whole log proves it" in (await run(world, "audit", "verify", file, *key)).stdout
-    assert await verify(world, file, *key, "--checkpoint", file) == (2, [])
+    assert await verify(
+        world, file, *key, "--checkpoint", await saved(world, "kept", "audit", "checkpoint")
+    ) == (2, [])
     for at in range(len(lines)):
         file.write_bytes(b"".join([*lines[:at], *lines[at + 1 :]]))
-        assert (await verify(world, file, *key))[0] == 1
+        assert (await verify(world, file, *key))[0] == (1 if 0 < at < len(lines) - 1 else 2)
 
 
 async def test_a_row_answers_the_auditor_and_holds_no_formula_or_secret(lone):
@@ -227,7 +233,7 @@ async def test_a_terminal_gets_a_bar_and_no_tricks_and_a_pipe_may_close(lone, mo
     assert status == 0 and "previewed" in screen and not HIDDEN.search(screen)
     piped = ["bash", "-o", "pipefail", "-c", "draftgate audit export | head -1"]
     done = subprocess.run(piped, capture_output=True, check=True)
-    assert done.stderr == b"" and done.stdout.startswith(b'{"checkpoint"')
+    assert done.stderr == b"" and done.stdout.startswith(b'{"format"')
 
 
 async def test_the_manuals_commands_run(lone):

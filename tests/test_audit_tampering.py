@@ -23,6 +23,7 @@ from controlled import budget, refund, rules
 from world import AGENT, AUDITOR, FINANCE_1, RULES
 
 from draftgate.audit.exports import verify_export
+from draftgate.audit.formats import Unreadable
 from draftgate.audit.leaves import Leaf, may_follow, phase_of
 from draftgate.audit.reports import Trust
 from draftgate.audit.sealing import Sealer
@@ -133,8 +134,9 @@ async def test_every_change_to_an_export(world, database):
         swapped[one], swapped[another] = lines[another], lines[one]
         assert faults(swapped) == [("bad_event", one + 1)]
 
-    assert faults(lines, closing=b"") == [("bad_event", 101)]
-    assert first(verify_export([opening, *lines], trust, quietly)) == [("bad_export", None)]
+    for ending in ([], [closing[:-1]]):
+        with pytest.raises(Unreadable, match="stops after event 100 of 100"):
+            verify_export([opening, *lines, *ending], trust, quietly)
     shorter = opening.replace(b"\\n100\\n", b"\\n99\\n")
     assert faults(lines[:99], shorter) == [("bad_checkpoint", None)]
     as_filtered = opening.replace(b'"filter":{}', b'"filter":{"run":"run-1"}')

@@ -12,8 +12,9 @@ from world import ADMIN, AGENT, AUDITOR, CLERK, FINANCE_1, FINANCE_2, INTERN, RU
 from draftgate import AsyncClient, Caller, errors, tool
 from draftgate.audit.answers import answer
 from draftgate.audit.assertions import verify_again
+from draftgate.audit.bundles import read_receipts
 from draftgate.audit.formats import RECEIPT
-from draftgate.audit.receipts import Checklist, read_receipt
+from draftgate.audit.receipts import Checklist
 from draftgate.audit.sealing import signer_of
 from draftgate.core.passkeys import Signature
 
@@ -21,7 +22,7 @@ SIGNED = RULES + "passkey = true\n"
 
 
 async def receipt_of(world, action, by=AUDITOR):
-    return read_receipt(await world.gateway.receipt(by, action.id))
+    return read_receipts(await world.gateway.receipt(by, action.id))
 
 
 def failing_step(receipt, keys):
@@ -53,7 +54,7 @@ async def test_it_answers_the_auditors_question_also_after_a_rotation(world):
     for file in (old, new):
         file.write_text(json.dumps(json.loads(file.read_text()), sort_keys=True), "utf-16")
         done = await run(world, "receipt", "verify", file, "--key", key, "--json")
-        proves = json.loads(done.stdout)["proves"]
+        proves = json.loads(done.stdout)["files"][0]["receipts"][0]["proves"]
         names = "requester agent tenant run_id tool tool_version params scope policy_version digest"
         for name in (*names.split(), "maximum_uses", "idempotency_key", "state", "evidence"):
             assert proves[name] == getattr(action, name)
@@ -90,16 +91,16 @@ async def test_no_field_can_be_edited_added_or_left_out(world):
     action = await signed_refund(world)
     file = await world.gateway.receipt(AUDITOR, action.id)
     trusted, count = await keys(world), 0
-    assert failing_step(read_receipt(file), trusted) is None
+    assert failing_step(read_receipts(file), trusted) is None
     for edited in edits(json.loads(file)):
         try:
-            assert failing_step(read_receipt(json.dumps(edited).encode()), trusted), edited
+            assert failing_step(read_receipts(json.dumps(edited).encode()), trusted), edited
             count += 1
         except errors.Unproven:
             pass
     assert count > 400
     with pytest.raises(errors.Unproven, match="duplicate"):
-        read_receipt(file.replace(b"{", b'{"result": "1",', 1))
+        read_receipts(file.replace(b"{", b'{"result": "1",', 1))
 
 
 async def test_what_is_true_of_another_action_is_refused_even_if_the_gateway_signs_it(world):
@@ -165,11 +166,21 @@ async def test_each_way_that_an_action_ends(world):
     await world.gateway.drain()
 
     expected = {
-        allowed.id: {"decision": "allow", "approvals": [], "writes_requested": 1},
-        denied.id: {"code": "policy_denied", "rejection": None, "writes_requested": 0},
-        rejected.id: {"state": "denied", "state_set_by": "finance-2"},
-        read.id: {"state": "executed", "result": None},
-        doubted.id: {"state": "completed", "evidence": {"refund_id": 2}},
+        allowed.id: {
+            "outcome": "confirmed",
+            "decision": "allow",
+            "approvals": [],
+            "writes_requested": 1,
+        },
+        denied.id: {
+            "outcome": "denied",
+            "code": "policy_denied",
+            "rejection": None,
+            "writes_requested": 0,
+        },
+        rejected.id: {"outcome": "rejected", "state": "denied", "state_set_by": "finance-2"},
+        read.id: {"outcome": "read only", "state": "executed", "result": None},
+        doubted.id: {"outcome": "confirmed", "state": "completed", "evidence": {"refund_id": 2}},
     }
     for action in (allowed, denied, rejected, read, doubted):
         proves = await proven(world, action)

@@ -228,7 +228,7 @@ async def test_bad_input_is_refused(world, visit):
     for query in ("", "id=run&cursor=x", "id=" + "x" * 257, "id=a%00b"):
         assert (await person.get(f"/runs?{query}")).status_code == 422
     status, complaint = await process("audit", "show", "no-such-run")
-    assert status == 1 and "has no run with that id" in complaint
+    assert status == 1 and "has no run or action with that id" in complaint
 
 
 def test_every_type_of_event_has_words():

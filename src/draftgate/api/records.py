@@ -1,11 +1,13 @@
-"""The routes that tell what has happened: events, receipts, and notices that failed."""
+"""The routes that tell what has happened: events, receipts, exports and notices that failed."""
 
 from typing import Annotated
 
 from fastapi import Query, Response
+from fastapi.responses import StreamingResponse
 
 from draftgate.api.requests import ApiRequest
 from draftgate.api.shapes import Cursor, Limit, new_router
+from draftgate.gateway import stories
 from draftgate.views import EventView, FailedNoticeView, Page
 
 router = new_router()
@@ -40,8 +42,33 @@ async def feed(
 async def get_receipt(request: ApiRequest, id: str) -> Response:
     """For a person, the action's receipt: a file that `draftgate receipt verify` checks offline."""
     file = await request.gateway.receipt(request.caller, id)
-    saved_as = {"Content-Disposition": f'attachment; filename="{id}.receipt.json"'}
-    return Response(file, media_type="application/json", headers=saved_as)
+    return Response(file, headers=stories.saved_as(f"{id}.receipt.json"))
+
+
+@router.get("/receipts")
+async def get_bundle(
+    request: ApiRequest,
+    about: Annotated[str, Query(description="A whole word, such as an order number.")],
+) -> Response:
+    """For an auditor or an admin, one file with the receipt of every action that names it."""
+    file = await stories.bundle(request.gateway, request.caller, about)
+    return Response(file, headers=stories.saved_as("receipts.json"))
+
+
+@router.get("/export", responses={200: {"content": {"application/jsonl": {}, "text/csv": {}}}})
+async def get_export(
+    request: ApiRequest,
+    format: Annotated[
+        str,
+        Query(
+            description="Events with their proofs, or one row for each action.",
+            json_schema_extra={"enum": ["jsonl", "csv"]},
+        ),
+    ] = "jsonl",
+) -> Response:
+    """For an auditor or an admin, the whole log, as `draftgate audit export` writes it."""
+    parts = await stories.export(request.gateway, request.caller, format)
+    return StreamingResponse(parts, headers=stories.saved_as(f"log.{format}"))
 
 
 @router.get("/notices/failed")

@@ -7,8 +7,9 @@ import msgspec
 from draftgate.audit.leaves import OPEN, Leaf
 from draftgate.audit.receipts import GLASS_BROKEN, Checklist
 from draftgate.canonical import JsonObject
+from draftgate.states import HAS_RUN, Code
 
-_FROM_TERMS = ("agent", "summary", "params", "scope", "maximum_uses", "expires_at")
+_FROM_TERMS = ("agent", "summary", "params", "scope", "required", "maximum_uses", "expires_at")
 
 
 def answer(proven: Checklist) -> JsonObject:
@@ -25,7 +26,14 @@ def answer(proven: Checklist) -> JsonObject:
     def datum(type: str, name: str) -> Any:
         return last[type].data.get(name) if type in last else None
 
-    ending = story.ending or proposal
+    ending, confirmed = story.ending or proposal, last.get("external_state_verified")
+    state = outcome = "not started" if story.phase == OPEN else story.phase
+    if "read_requested" in last:
+        outcome = "read only"
+    elif state in HAS_RUN:
+        outcome = "confirmed" if confirmed and state == "completed" else "done but not confirmed"
+    elif state == "denied" and ending.data.get("code") == Code.APPROVAL_DENIED and ending.actor:
+        outcome = "rejected"
     return {
         "action_id": receipt.action_id,
         "tenant": proposal.tenant,
@@ -47,7 +55,9 @@ def answer(proven: Checklist) -> JsonObject:
         "idempotency_key": terms.get("idempotency_key")
         or datum("write_requested", "idempotency_key"),
         "writes_requested": sum(event.type == "write_requested" for event in proven.events),
-        "state": "not started" if story.phase == OPEN else story.phase,
+        "outcome": outcome,
+        "confirmed_at": confirmed.at if confirmed and outcome == "confirmed" else None,
+        "state": state,
         "code": ending.data.get("code"),
         "state_since": ending.at,
         "state_set_by": ending.actor if story.phase != OPEN else None,

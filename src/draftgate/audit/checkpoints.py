@@ -78,9 +78,11 @@ def open_checkpoint(note: str, keys: Collection[PublicKey]) -> Checkpoint:
     _, signers = _open_note(note, keys)
     checkpoint = read_checkpoint(note)
     if not signers:
+        theirs = ", ".join(sorted({key.name for key in keys}))
         raise UnknownSigner(
-            "None of the keys signed the checkpoint. Each tenant has its own, and a new one after "
-            f"a rotation or a restore: see `draftgate audit key --tenant {checkpoint.tenant}`."
+            f"None of the keys signed it. It says that it is of {checkpoint.origin}, and the keys "
+            f"are of {theirs}. Each tenant has its own, and a new one after a rotation or a "
+            f"restore: ask the operator for `draftgate audit key --tenant {checkpoint.tenant}`."
         )
     if checkpoint.origin not in signers:
         raise Unproven("The checkpoint is signed with another log's key.")

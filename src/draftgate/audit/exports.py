@@ -6,19 +6,17 @@ as much of its proof as earlier lines have not given. The last has the log's key
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from draftgate.audit.checkpoints import is_vouched
-from draftgate.audit.formats import EXPORT, refuse_later
+from draftgate.audit.formats import EXPORT, Unreadable, read_document
 from draftgate.audit.reports import Progress, Report, Trust
 from draftgate.audit.verifying import Broken, Verifier
-from draftgate.canonical import digest, encode
-from draftgate.errors import InvalidInput
-
-T = TypeVar("T")
+from draftgate.canonical import digest, encode, parse
+from draftgate.errors import InvalidInput, Unproven
 
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
@@ -59,26 +57,31 @@ def verify_export(lines: Iterable[bytes], trust: Trust, progress: Progress) -> R
 
 
 def _verify(lines: Iterator[bytes], trust: Trust, report: Report, progress: Progress) -> None:
-    first = next(lines, b"")
-    with suppress(*_UNREADABLE):
-        refuse_later(msgspec.json.decode(first), EXPORT)
-    opening = _read(first, Opening)
-    if opening is None or opening.format != EXPORT:
-        raise Broken("bad_export", f"Its first line is not that of a {EXPORT} file.")
+    try:
+        opening: Opening = read_document(next(lines, b""), {EXPORT: Opening})
+    except Unreadable:
+        raise
+    except Unproven as fault:
+        raise Broken("bad_export", f"Its first line was changed. {fault}") from None
     if opening.filter and trust.kept:
         raise InvalidInput("Only a whole log can be compared with a checkpoint. This is filtered.")
     verifier = Verifier(opening.checkpoint, trust, report, progress, is_whole=not opening.filter)
     closing = _take_events(lines, verifier)
     if next(lines, None):
         raise verifier.bad("is missing, and the export's last line stands in its place")
-    verifier.finish()
     if closing is None:
-        raise Broken("bad_export", "Its last line is missing, so it has been cut short.")
+        raise Unreadable(
+            f"It stops after event {verifier.last:,} of {verifier.checkpoint.size:,}, so it was "
+            "cut short. Ask for it again."
+        )
+    verifier.finish()
     made = opening.digest_with(verifier.leaves.digest())
     if not is_vouched(closing.statement, trust.keys, verifier.checkpoint.origin, EXPORT, made):
         raise Broken("bad_export", "Its filter, its choice of events or its last line was changed.")
     if opening.filter:
         wanted = ", ".join(f"{name} {value}" for name, value in opening.filter.items())
+        if not verifier.last:
+            raise Unreadable(f"It has no events, so it shows nothing. Check its filter: {wanted}.")
         report.does_not_show.append(
             f"That these are all the events with {wanted}. The gateway signed that they are, but "
             "only a whole log proves it."
@@ -86,6 +89,7 @@ def _verify(lines: Iterator[bytes], trust: Trust, report: Report, progress: Prog
 
 
 def _take_events(lines: Iterator[bytes], verifier: Verifier) -> Closing | None:
+    """None if the file ends first."""
     for line in lines:
         try:
             found = _decode(line)
@@ -93,15 +97,16 @@ def _take_events(lines: Iterator[bytes], verifier: Verifier) -> Closing | None:
             found = None
         # A line that says more, such as a second `event`, might be read otherwise by other tools.
         if found is None or _encode(found) != line:
-            if closing := _read(line, Closing):
-                return closing
+            with suppress(InvalidInput, msgspec.ValidationError):
+                return msgspec.convert(parse(line), Closing)
+            if next(lines, None) is None:
+                return None
             raise verifier.bad("is missing, or its line is damaged")
-        verifier.take(bytes(found.event), found.proof)
-    return None
-
-
-def _read(line: bytes, kind: type[T]) -> T | None:
-    with suppress(*_UNREADABLE):
-        if encode(found := msgspec.json.decode(line, type=kind)) == line:
-            return found
+        try:
+            verifier.take(bytes(found.event), found.proof)
+        except Broken as broken:
+            if not line.isascii():
+                hint = "Its line has letters that saving the file in another encoding would change."
+                broken.fault = replace(broken.fault, detail=f"{broken.fault.detail} {hint}")
+            raise
     return None

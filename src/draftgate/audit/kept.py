@@ -8,11 +8,14 @@ from datetime import datetime
 from typing import NamedTuple
 
 from draftgate.audit.checkpoints import Checkpoint, read_checkpoint
+from draftgate.audit.formats import as_json
 from draftgate.errors import Unproven
 
-_IN_JSON = re.compile(r'"checkpoint"\s*:\s*("(?:[^"\\]|\\.)*")')
+_IN_JSON = re.compile(r'"(?:checkpoint|proof)"\s*:\s*("(?:[^"\\]|\\.)*")')
 _ROOT = re.compile(r"[A-Za-z0-9+/]{43}=\n")
 _BODY_LINES = 3
+_REMNANT = re.compile(r'^\{"t|^—|"(?:checkpoint|proof)"\s*:\s*"')  # of one that was cut or wrapped
+_SIGNED = re.compile(r"^— \S+ [A-Za-z0-9+/]{91}=$", re.MULTILINE)  # whole, whether or not truly
 
 
 class Kept(NamedTuple):
@@ -26,14 +29,14 @@ def message(note: str, at: datetime) -> bytes:
     data = {"tenant": checkpoint.tenant, "size": checkpoint.size, "checkpoint": note}
     timestamp = at.isoformat().replace("+00:00", "Z")
     event = {"type": "audit.checkpoint", "timestamp": timestamp, "data": data}
-    return json.dumps(event, separators=(",", ":")).encode() + b"\n"
+    return as_json(event)
 
 
 def read_kept(lines: Iterable[bytes]) -> Iterator[Kept | None]:
-    """Notes, messages or an export, in any mixture. `None` is for one that is damaged."""
+    """Notes, messages, exports or receipts, in any mixture. `None` is for one that is damaged."""
     for note in _notes(f"{line.decode(errors='replace')}\n" for line in lines):
         try:
-            yield Kept(read_checkpoint(note), note)
+            yield Kept(read_checkpoint(note), note) if _SIGNED.search(note) else None
         except Unproven:
             yield None
 
@@ -59,7 +62,7 @@ def _notes(lines: Iterable[str]) -> Iterator[str]:
             note, before = "".join([*before[1 - _BODY_LINES :], line, "\n"]), []
         elif quoted := _IN_JSON.findall(line):
             yield from map(_unquoted, quoted)
-        elif line.startswith(('{"type"', "—")):  # cut short by a crash, or without its body
+        elif _REMNANT.search(line):
             yield ""
         else:
             before = [*before[-1:], line]
@@ -69,5 +72,6 @@ def _notes(lines: Iterable[str]) -> Iterator[str]:
 
 def _unquoted(quoted: str) -> str:
     with suppress(ValueError):
-        return str(json.loads(quoted))
+        text = str(json.loads(quoted))
+        return text.partition("\n\n")[2] if text.startswith("c2sp.org/tlog-proof") else text
     return ""

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from functools import partial
 from typing import BinaryIO
 
-_LONGEST = 16 * 1024 * 1024  # a longer line comes in parts, and none of them makes sense
+LONGEST = 16 * 1024 * 1024  # a longer line comes in parts, and none of them makes sense
 
 
-def lines_of(stream: BinaryIO, longest: int = _LONGEST) -> Iterator[bytes]:
+def lines_of(stream: BinaryIO, longest: int = LONGEST) -> Iterator[bytes]:
     """Those that are not blank, in UTF-8 and without their ends."""
     buffered = io.BufferedReader(stream, 1 << 16)  # type: ignore[type-var]
     encoding = json.detect_encoding(buffered.peek(4))  # Windows PowerShell's `>` writes UTF-16

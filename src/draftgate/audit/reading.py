@@ -14,6 +14,7 @@ from draftgate.audit.tree import Tree
 from draftgate.core.action import Action
 from draftgate.store import entries, schema, selecting
 from draftgate.store.actions import Actions
+from draftgate.store.batch import Batch
 from draftgate.store.entries import Entry
 from draftgate.store.history import History
 from draftgate.store.seals import Tiles
@@ -23,12 +24,21 @@ from draftgate.store.statements import TENANT, Statement, in_keys
 _TILES_AT_ONCE = 128
 _BYTES_AT_ONCE = 4 * 1024 * 1024  # of actions, though always one
 
-_actions = schema.actions.c
+_actions, _events = schema.actions.c, schema.events.c
 _SIZES = Statement(
     select(_actions.id, func.length(_actions.terms) + func.length(_actions.progress)).where(
         _actions.tenant == TENANT, in_keys(_actions.id)
     )
 )
+
+
+def ids_beginning(batch: Batch, start: str) -> list[str]:
+    """The first and the last, of actions that have events."""
+    named = _events.action_id
+    query = select(func.min(named), func.max(named)).where(
+        _events.tenant == batch.tenant, named >= start, named < f"{start}g"
+    )
+    return sorted({*filter(None, batch.connection.execute(query).one())})
 
 
 def tree_of(history: History, tenant: str) -> Tree:

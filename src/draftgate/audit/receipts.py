@@ -12,7 +12,6 @@ It is verified with the log's public key alone. Each step trusts only what earli
 8. The log's key vouches for the whole, so that nothing has been left out since it was made.
 """
 
-import json
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -25,12 +24,12 @@ from msgspec.structs import replace
 
 from draftgate.audit import merkle
 from draftgate.audit.checkpoints import PublicKey, is_vouched, open_checkpoint
-from draftgate.audit.formats import RECEIPT, refuse_later
+from draftgate.audit.formats import RECEIPT, as_json
 from draftgate.audit.leaves import PROPOSED, VOTES, Leaf, Story, read_leaf
-from draftgate.canonical import JsonObject, digest, encode, parse
+from draftgate.canonical import JsonObject, digest, encode
 from draftgate.core.outcomes import PARTS, salted
 from draftgate.core.passkeys import Signature
-from draftgate.errors import InvalidInput, Unproven
+from draftgate.errors import Unproven
 
 GLASS_BROKEN = "glass_broken"
 
@@ -68,26 +67,12 @@ class Receipt(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return digest(encode(replace(self, statement=msgspec.UNSET)))
 
     def file(self) -> bytes:
-        """In ASCII, so that every control and direction-changing character is an escape."""
-        return json.dumps(msgspec.to_builtins(self), indent=2).encode() + b"\n"
+        return as_json(self, indent=2)
 
 
 def tlog_proof(index: int, hashes: Sequence[bytes], checkpoint: str) -> str:
     path = "".join(f"{b64encode(one).decode()}\n" for one in hashes)
     return f"{_PROOF_FORMAT}\nindex {index}\n{path}\n{checkpoint}"
-
-
-def read_receipt(file: bytes) -> Receipt:
-    try:
-        refuse_later(document := parse(file), RECEIPT)
-        receipt = msgspec.convert(document, Receipt)
-    except InvalidInput as error:
-        raise Unproven(f"This is not a receipt: {error.detail.removeprefix('body: ')}.") from None
-    except msgspec.ValidationError as error:
-        raise Unproven(f"This is not a receipt: {error}.") from None
-    if receipt.format != RECEIPT or msgspec.to_builtins(receipt) != document:
-        raise Unproven(f"This is not a receipt in the format {RECEIPT}.")
-    return receipt
 
 
 class Step(NamedTuple):
@@ -176,7 +161,7 @@ class Checklist:
         are_its = given == [event.data["signature"] for event in signed]
         _require(are_its, "The passkey signatures are not those that the log records.")
         if not signed:
-            return "No vote was signed with a passkey."
+            return "There is no passkey's signature to check."
         from draftgate.audit.assertions import verify_again  # its library is slow to load
 
         for event, fields in zip(signed, self.receipt.signatures, strict=True):

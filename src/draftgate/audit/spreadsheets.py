@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
@@ -11,23 +11,45 @@ from draftgate.core.action import Action, Vote
 from draftgate.core.masking import Masks
 from draftgate.display import exact_json, visible
 
-COLUMNS = (
-    *("action_id", "proposed_at", "run_id", "requester", "agent", "tool", "tool_version"),
-    *("policy_version", "decision", "rules", "summary", "params", "scope", "digest"),
-    *("approved_by", "signed_by", "granted_by", "glass_broken_by", "approved_at", "rejected_by"),
-    *("idempotency_key", "state", "code", "finished_at", "result", "evidence", "erased_at"),
+_LEADING = ("action_id", "proposed_at", "summary", "state", "code", "approved_by", "rejected_by")
+_TRAILING = (
+    *("requester", "agent", "run_id", "tool", "tool_version", "policy_version", "decision"),
+    *("rules", "params", "scope", "digest", "signed_by", "granted_by", "glass_broken_by"),
+    *("approved_at", "idempotency_key", "finished_at", "result", "evidence", "erased_at"),
 )
+COLUMNS = (*_LEADING, *_TRAILING)
+_MOST_PARAMETERS = 30  # with columns of their own
+_NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?")
 _LONGEST_CELL = 32_000  # Excel takes 32,767 UTF-16 units, and spills the rest into a new row
 _CUT = "… (cut short)"
 # Where lists are separated by semicolons, a spreadsheet begins a cell after each, quoted or not.
 _BEFORE_FORMULA = re.compile(r"(?:^|(?<=;))(?=[\s\"]*[-+=@\uff0b\uff0d\uff1d\uff20])")
 
 
-def rows(actions: Iterable[Action]) -> Iterator[bytes]:
-    yield _line(COLUMNS)
-    for action in actions:
-        cells = _cells(action)
-        yield _line(_safe(_text(cells[name])) for name in COLUMNS)
+def rows(actions: Callable[[], Iterable[Action]]) -> Iterator[bytes]:
+    """It reads the actions twice, first to learn the columns. With no action there is no row."""
+    names, has_any = list[str](), False
+    for action in actions():
+        new = (name for name in _parameters(action) if name not in names)
+        names, has_any = [*names, *new][:_MOST_PARAMETERS], True
+    if not has_any:
+        return
+    yield _line([*_LEADING, *(_safe(f"params.{name}") for name in names), *_TRAILING])
+    for action in actions():
+        cells, parameters = _cells(action), _parameters(action)
+        leading, trailing = (
+            [_safe(_text(cells[name])) for name in part] for part in (_LEADING, _TRAILING)
+        )
+        own = (_text(parameters.get(name)) for name in names)
+        summable = (text if _NUMBER.fullmatch(text) else _safe(text) for text in own)
+        yield _line([*leading, *summable, *trailing])
+
+
+def _parameters(action: Action) -> dict[str, Any]:
+    """Those that fit in a cell."""
+    terms = action.terms
+    shown = terms.masks_with(action.drift).value(terms.params) if terms.sensitive else terms.params
+    return {name: one for name, one in shown.items() if isinstance(one, str | int | float)}
 
 
 def _cells(action: Action) -> dict[str, Any]:
@@ -66,7 +88,7 @@ def _names(votes: Iterable[Vote]) -> str:
 
 def _text(value: Any) -> str:
     if isinstance(value, datetime):
-        return value.isoformat().replace("+00:00", "Z")
+        return f"{value:%Y-%m-%d %H:%M:%S}"  # in UTC, and in a form that is read as a time
     return "" if value is None else str(value)
 
 

@@ -141,6 +141,10 @@ class Verifier:
                 f"It agrees with {counted(len(agreed), 'kept checkpoint')}, so nothing up to event "
                 f"{newest:,} has been removed or rewritten since."
             )
+            report.does_not_show.append(
+                "That no event was rewritten before you got a checkpoint that covers it. One that "
+                "came with this log shows only that the two agree."
+            )
         if newest < self._size:
             report.does_not_show.append(
                 f"That events{f' after {newest:,}' if newest else ''} were not cut off the end, or "

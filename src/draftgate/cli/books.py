@@ -11,6 +11,7 @@ import typer
 from draftgate.cli.local import with_store
 from draftgate.cli.options import AsJson, ConfigPath, OnlyTenant
 from draftgate.cli.output import JsonStream, say
+from draftgate.cli.proving import operators_config
 from draftgate.display import counted, moment, visible
 from draftgate.errors import InvalidInput
 
@@ -78,7 +79,7 @@ def reconcile(
         return start, counts
 
     with redirect_stdout(sys.stderr):  # a module of tools may print
-        gateway = Gateway(config)
+        gateway = Gateway(operators_config(config))
         start, counts = with_store(gateway.config, work)
     if as_json:
         stream.close(

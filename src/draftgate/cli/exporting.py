@@ -13,7 +13,7 @@ from draftgate.cli.options import ConfigPath, Tenant
 from draftgate.cli.output import say
 from draftgate.cli.proving import Output, progress_bar, sealed, write
 from draftgate.display import counted
-from draftgate.errors import InvalidInput
+from draftgate.errors import InvalidInput, NotFound
 
 
 def export(
@@ -25,16 +25,16 @@ def export(
     tool: Annotated[str | None, typer.Option(help="Only this tool's.")] = None,
     since: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="From this day or time. With no offset, it is UTC."),
+        typer.Option(metavar="TIME", help="From this day, time (UTC by default) or age, as 7d."),
     ] = None,
     until: Annotated[
         str | None,
         typer.Option(metavar="TIME", help="To the end of this day, or before this time."),
     ] = None,
     format: Annotated[
-        Literal["jsonl", "csv"],
-        typer.Option(help="Events with their proofs, or one row for each action."),
-    ] = "jsonl",
+        Literal["jsonl", "csv"] | None,
+        typer.Option(help="Events with proofs, or a row for each action. A .csv file gets csv."),
+    ] = None,
     output: Output = None,
     tenant: Tenant = "default",
     config: ConfigPath = None,
@@ -46,6 +46,7 @@ def export(
     from draftgate.identity.people import known
     from draftgate.store.selecting import Wanted
 
+    is_csv = format == "csv" if format else bool(output and output.suffix.lower() == ".csv")
     wanted = Wanted(
         run=optional_identifier(run, "run"),
         action=optional_identifier(action, "action"),
@@ -63,23 +64,33 @@ def export(
             with history.batch(tenant) as batch:
                 wanted = wanted._replace(person=known(batch, person).name)
         found = Export(history, tenant, wanted, progress)
-        if format == "csv":  # without the mark, Excel takes a file for a local encoding
-            mark = [codecs.BOM_UTF8] if output else []
-            write(chain(mark, spreadsheets.rows(found.actions())), output)
-        else:  # a damaged log is evidence, and cannot verify without its last line
-            write(found.lines(), output, keeps_part=True)
-    if output or not found.count:
-        count = counted(found.count, "action" if format == "csv" else "event")
-        say(f"Wrote {output}, with {count}." if output else f"That gives {count}.")
+        parts = spreadsheets.rows(found.actions) if is_csv else found.lines()
+        if (first := next(parts, None)) is None:  # an empty file would pass for an answer
+            stated = " ".join(f"--{name} {value}" for name, value in wanted.stated.items())
+            raise NotFound(
+                f"Nothing matches {stated or 'yet'}, so nothing was written. To go by an order "
+                "number, use `draftgate receipt create --about` or `draftgate list --search`."
+            )
+        # Without the mark, Excel takes a file for a local encoding.
+        mark = codecs.BOM_UTF8 if is_csv and output else b""
+        # A damaged log is evidence, and cannot verify without its last line.
+        write(chain([mark + first], parts), output, keeps_part=not is_csv)
+    if output:
+        say(f"Wrote {output}, with {counted(found.count, 'action' if is_csv else 'event')}.")
 
 
 def _time(text: str | None, field: str, into_day: timedelta) -> datetime | None:
+    from draftgate.core.durations import parse_duration
+
     if text is None:
         return None
     try:
+        if text[-1:].islower():
+            return datetime.now(UTC) - parse_duration(text)
         with suppress(ValueError):
             return datetime.combine(date.fromisoformat(text), time(), UTC) + into_day
         given = datetime.fromisoformat(text)
         return given.astimezone(UTC) if given.tzinfo else given.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
-        raise InvalidInput.at(field, "write it as 2030-01-31 or 2030-01-31T09:00+01:00") from None
+        forms = "2030-01-31, 2030-01-31T09:00+01:00 or 7d"
+        raise InvalidInput.at(field, f"write it as {forms}") from None

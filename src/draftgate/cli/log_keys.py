@@ -21,7 +21,10 @@ def key(tenant: Tenant = "default", config: ConfigPath = None) -> None:
 
 def checkpoint(tenant: Tenant = "default", config: ConfigPath = None) -> None:
     """Print the log's signed checkpoint. Kept elsewhere, it reveals truncation and rewriting."""
-    typer.echo(_head(config, tenant).checkpoint.encode(), nl=False)
+    from draftgate.audit.kept import message
+
+    head = _head(config, tenant)
+    typer.echo(message(head.checkpoint, head.sealed_at), nl=False)
 
 
 def rotate(tenant: Tenant = "default", config: ConfigPath = None) -> None:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from draftgate.store.history import History
 
 FAILS, CANNOT_CHECK, NOT_SEALED = 1, 2, 3
+_KEY = re.compile(r"\+[0-9a-f]{8}\+")
 
 Keys = Annotated[
     list[str] | None,
@@ -47,27 +48,47 @@ def checking() -> Iterator[None]:
 def public_keys(given: list[str] | None, of: str | None = None) -> list["PublicKey"]:
     """With `of`, there must be one."""
     from draftgate.audit.checkpoints import PublicKey
-    from draftgate.audit.lines import lines_of
 
     keys = []
     for one in given or ():
-        if re.search(r"\+[0-9a-f]{8}\+", one):
-            keys.append(PublicKey.parse(one.strip()))
-            continue
-        try:
-            with Path(one).open("rb") as file:
-                found = [PublicKey.parse(line.decode(errors="replace")) for line in lines_of(file)]
-        except Unproven as fault:
-            raise Unproven(f"{one}: {fault}") from None
-        if not found:
-            raise Unproven(f"{one} holds no key.")
-        keys += found
+        keys += [PublicKey.parse(one.strip())] if _KEY.search(one) else _keys_in(Path(one))
     if of and not keys:
         raise Unproven(
             f"Give the log's public key with --key. Get it from `draftgate audit key`, by another "
             f"way than {of} came: whoever can change the one could change the other."
         )
     return keys
+
+
+def _keys_in(path: Path) -> list["PublicKey"]:
+    """Each has a line to itself, perhaps among those of a mail."""
+    from draftgate.audit.checkpoints import PublicKey
+    from draftgate.audit.files import opened
+    from draftgate.audit.formats import IN_TRANSIT, Unreadable
+
+    with opened(path, "key") as lines:
+        texts = [*filter(_KEY.search, (line.decode() for line in lines))]
+        if not texts:
+            raise Unreadable("It holds no public key. `draftgate audit key` prints them.")
+        try:
+            return [*map(PublicKey.parse, texts)]
+        except Unproven:
+            raise Unreadable(f"A key in it is not whole on its own line. {IN_TRANSIT}") from None
+
+
+def operators_config(path: Path | None) -> "Config":
+    from draftgate.config import Config
+    from draftgate.locating import find
+
+    try:
+        file = find(path)
+    except ConfigError:  # whose advice would give an auditor an empty gateway
+        raise ConfigError(
+            "There is no draftgate.toml here. The operator runs this, in the gateway's folder or "
+            "with --config. An auditor can download receipts and the log under Insight in the "
+            "inbox, and check those files anywhere."
+        ) from None
+    return Config.load(file)
 
 
 @contextmanager
@@ -91,12 +112,11 @@ def sealed(path: Path | None, tenant: str) -> Iterator["History"]:
     import asyncio
 
     from draftgate.cli.local import with_store
-    from draftgate.config import Config
     from draftgate.core.people import check_tenant
     from draftgate.identity.people import checked
     from draftgate.store import seals
 
-    with reading(config := Config.load(path)) as history:
+    with reading(config := operators_config(path)) as history:
         with history.batch(checked("tenant", check_tenant, tenant)) as batch:
             is_behind = tenant in seals.unsealed(batch.connection)
         if is_behind:

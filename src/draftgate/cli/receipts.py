@@ -1,169 +1,152 @@
 """`draftgate receipt`."""
 
-import io
-import json
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from draftgate.cli.actions import get
 from draftgate.cli.local import with_store
-from draftgate.cli.options import ActionId, AsJson, ConfigPath, Tenant, Token, Url, takes_config
+from draftgate.cli.options import AsJson, ConfigPath, Tenant, Token, Url, takes_config
 from draftgate.cli.output import print_json, say
-from draftgate.cli.proving import FAILS, Keys, Output, checking, public_keys, write
+from draftgate.cli.proving import (
+    FAILS,
+    Keys,
+    Output,
+    checking,
+    operators_config,
+    public_keys,
+    write,
+)
 from draftgate.cli.remote import connect
-from draftgate.display import visible
-from draftgate.errors import InvalidInput, Unproven
+from draftgate.errors import NotFound
 
 if TYPE_CHECKING:
-    from draftgate.canonical import JsonObject
-    from draftgate.sheet.lines import Fields
+    from draftgate.audit.checkpoints import PublicKey
+    from draftgate.audit.verdicts import Verdict
 
-app = typer.Typer(
-    help="Make and check one action's receipt.", callback=takes_config, no_args_is_help=True
-)
+app = typer.Typer(help="Make and check receipts.", callback=takes_config, no_args_is_help=True)
 
 _LARGEST = 256 * 1024 * 1024
-_WITHHELD = {
-    "erased": "Its content has been erased.",
-    "sensitive": "Its content is withheld, for it has sensitive values.",
-}
-_NOT_SHOWN = (
-    "What happened after it was made.",
-    "That the target still holds what the gateway saw there.",
-    "That the log was not rewritten with the gateway's key: see `audit verify --checkpoint`.",
-)
+
+OneAction = Annotated[
+    str | None, typer.Argument(metavar="[ID]", help="As `draftgate list` shows it.")
+]
+About = Annotated[
+    str | None,
+    typer.Option(metavar="WORD", help="Every action that names this, such as an order number."),
+]
 
 
 @app.command()
 def create(
-    action_id: ActionId,
+    action_id: OneAction = None,
+    about: About = None,
     reveal: Annotated[
-        bool, typer.Option("--reveal", help="Include sensitive values. This is recorded.")
+        bool,
+        typer.Option("--reveal", help="Include one action's sensitive values. This is recorded."),
     ] = False,
     output: Output = None,
     tenant: Tenant = "default",
     config: ConfigPath = None,
 ) -> None:
-    """Make an action's receipt from the database, whether or not a server runs."""
+    """Make receipts from the database, whether or not a server runs."""
+    from draftgate.audit.bundling import issue_bundle
     from draftgate.audit.issuing import issue
+    from draftgate.audit.verdicts import WITHHELD
     from draftgate.core.people import check_tenant
     from draftgate.gateway import intake
     from draftgate.gateway.applying import stored
     from draftgate.identity.people import checked
 
-    wanted, tenant = intake.action_id(action_id), checked("tenant", check_tenant, tenant)
+    wanted, loaded = _one_of(action_id, about), operators_config(config)
+    tenant = checked("tenant", check_tenant, tenant)
+    if about is not None:
+        if reveal:
+            raise typer.BadParameter("--reveal takes one action's ID")
+        intake.identifier(about, "about")
+        bundle = with_store(loaded, lambda store: issue_bundle(store, loaded, tenant, wanted))
+        write([bundle.file()], output)
+        return
+    intake.action_id(wanted)
     receipt = with_store(
-        config, lambda store: issue(store, tenant, lambda one: stored(one, wanted), reveal=reveal)
+        loaded, lambda store: issue(store, tenant, lambda one: stored(one, wanted), reveal=reveal)
     )
     write([receipt.file()], output)
     if receipt.withheld:
-        say(_WITHHELD[receipt.withheld])
+        say(WITHHELD[receipt.withheld])
 
 
 @app.command()
 def fetch(
-    action_id: ActionId,
+    action_id: OneAction = None,
+    about: About = None,
     output: Output = None,
     url: Url = None,
     token: Token = None,
     config: ConfigPath = None,
 ) -> None:
-    """Get the receipt of an action that you may see from a running gateway."""
+    """Get receipts from a running gateway. --about is for auditors and admins."""
+    from draftgate.audit.formats import as_json
+
+    wanted = _one_of(action_id, about)
     with connect(url, token, config) as client:
-        write([json.dumps(client.receipt(action_id), indent=2).encode(), b"\n"], output)
+        if about is None:
+            found = client.receipt(wanted)
+        else:
+            found = get(client, dict[str, Any], "receipts", about=wanted)
+    write([as_json(found, indent=2)], output)
 
 
 @app.command()
 def verify(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The receipt. It needs --key.")],
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Receipts. They need --key.")
+    ],
     keys: Keys = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check a receipt offline, and say what it proves.
+    """Check receipts offline, and say what they prove.
 
-    It exits with 0 if it holds, 1 if it does not, and 2 if it could not be checked.
+    It exits with 0 if all hold, 1 if one does not, and 2 if one could not be checked.
     """
-    from draftgate.audit.answers import answer
-    from draftgate.audit.formats import LaterFormat
-    from draftgate.audit.lines import lines_of
-    from draftgate.audit.receipts import Checklist, Step, read_receipt
+    from draftgate.audit.verdicts import told
     from draftgate.cli.layout import print_fields
 
     with checking():
         trusted = public_keys(keys, "the receipt")
-        with file.open("rb") as stream:  # which may be a pipe, and have no size
-            if len(content := stream.read(_LARGEST + 1)) > _LARGEST:
-                raise InvalidInput(f"{file} is over {_LARGEST >> 20} MiB, which no receipt is.")
-        text = b"\n".join(lines_of(io.BytesIO(content), _LARGEST))
-    try:
-        checklist = Checklist(read_receipt(text), trusted)
-        steps = [*checklist.steps()]
-    except LaterFormat:
-        with checking():
-            raise
-    except Unproven as fault:
-        steps = [Step(1, False, str(fault))]
-    proven = answer(checklist) if steps[-1].holds else None
+        verdicts = {str(file): _judged(file, trusted) for file in files}
+    holds = not any(one.fault for one in verdicts.values())
     if as_json:
-        print_json(
-            {"ok": bool(proven), "steps": [one._asdict() for one in steps], "proves": proven}
-        )
+        each = [{"file": name, **one.members} for name, one in verdicts.items()]
+        print_json({"ok": holds, "files": each})
     else:
-        for number, holds, says in steps:
-            typer.echo(visible(f"{number}. {'ok' if holds else 'FAILED':6} {says}"))
-        if proven:
-            typer.echo()
-            print_fields(_fields(proven), digest=proven["digest"])
-    if not proven:
+        failed_first = sorted(verdicts, key=lambda name: not verdicts[name].fault)
+        paragraphs = (fields for name in failed_first for fields in told(name, verdicts[name]))
+        for place, fields in enumerate(paragraphs):
+            typer.echo(nl=place > 0)
+            print_fields(fields)
+    if not holds:
         raise typer.Exit(FAILS)
 
 
-def _fields(proven: "JsonObject") -> "Fields":
-    from draftgate.sheet.lines import as_json, member_lines
-
-    def said(name: str, form: str = "{}") -> str | None:
-        return None if proven[name] is None else form.format(proven[name])
-
-    def value(name: str) -> list[str]:
-        return [] if proven[name] is None else [as_json(proven[name])]
-
-    is_through = proven["proposed_by"] != proven["requester"]
-    ending = [said("state"), said("code", "({})"), said("state_since", "since {}")]
-    return {
-        "Action": [proven["action_id"], _WITHHELD.get(proven["withheld"])],
-        "Tenant": [proven["tenant"]],
-        "Run": [proven["run_id"]],
-        "Requester": [proven["requester"]],
-        "Proposed": [proven["proposed_at"], said("proposed_by", "by {}") if is_through else None],
-        "Replaces": [proven["replaces"]],
-        "Tool": [f"{proven['tool']}, version {proven['tool_version']}"],
-        "Policy": [proven["policy_version"], *proven["policy"].split("\n")],
-        "Decision": [proven["decision"], *(f"by rule {as_json(one)}" for one in proven["rules"])],
-        "Summary": [proven["summary"]],
-        "Parameters": member_lines(proven["params"] or {}),
-        "Scope": proven["scope"] or [],
-        "Uses": [said("maximum_uses", "at most {}")],
-        "Expires": [proven["expires_at"]],
-        "Approved by": _people(*proven["approvals"]),
-        "Withdrawn by": proven["withdrawn_by"],
-        "Grant of": [proven["granted_by"]],
-        "Glass broken": _people(proven["break_glass"]),
-        "Rejected by": _people(proven["rejection"]),
-        "Writes sent": [said("writes_requested"), said("idempotency_key", "idempotency key {}")],
-        "Outcome": [" ".join(filter(None, ending)), said("state_set_by", "set by {}")],
-        "Replaced by": [proven["replaced_by"]],
-        "Result": value("result"),
-        "Evidence": value("evidence"),
-        "Undo asked": [proven["undo_id"]],
-        "As of": [proven["as_of"]],
-        "Not shown": _NOT_SHOWN,
-    }
+def _one_of(action_id: str | None, about: str | None) -> str:
+    if (action_id is None) is (about is None):
+        raise typer.BadParameter("give either an action's ID or --about")
+    if action_id is not None and not action_id.startswith("act_"):
+        raise NotFound(f"That is not an action's id. For an order number: --about {action_id}")
+    return action_id or about or ""
 
 
-def _people(*decisions: "JsonObject | None") -> Iterator[str]:
-    for one in filter(None, decisions):
-        roles = f" ({', '.join(one['roles'])})" if one["roles"] else ""
-        signed = f", with passkey {one['passkey']} on {one['site']}" if one["site"] else ""
-        yield f"{one['by']}{roles} at {one['at']}{signed}"
+def _judged(path: Path, keys: list["PublicKey"]) -> "Verdict":
+    from draftgate.audit.files import opened
+    from draftgate.audit.formats import Unreadable
+    from draftgate.audit.verdicts import judge
+
+    with opened(path, "receipt", longest=_LARGEST) as lines:
+        text = bytearray()
+        for line in lines:  # of what may be a pipe, and have no size
+            text += line + b"\n"
+            if len(text) > _LARGEST:
+                raise Unreadable(f"It is over {_LARGEST >> 20} MiB, which no receipt is.")
+        return judge(bytes(text), keys)

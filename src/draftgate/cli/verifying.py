@@ -1,19 +1,18 @@
 """`draftgate audit verify`."""
 
-import sys
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from draftgate.cli.options import AsJson, ConfigPath, OnlyTenant
-from draftgate.cli.output import print_json, say
+from draftgate.cli.output import print_json
 from draftgate.cli.proving import (
     FAILS,
     NOT_SEALED,
     Keys,
     checking,
+    operators_config,
     progress_bar,
     public_keys,
     reading,
@@ -36,7 +35,11 @@ def verify(
     keys: Keys = None,
     checkpoints: Annotated[
         list[Path] | None,
-        typer.Option("--checkpoint", metavar="FILE", help="Checkpoints that were kept elsewhere."),
+        typer.Option(
+            "--checkpoint",
+            metavar="FILE",
+            help="Kept checkpoints, or an earlier export or receipt.",
+        ),
     ] = None,
     accepted: Annotated[
         list[str] | None,
@@ -60,7 +63,7 @@ def verify(
     from draftgate.audit.reports import Trust
 
     with checking():
-        kept = [one for path in checkpoints or () for one in _read_kept(path)]
+        kept = [*{one: None for path in checkpoints or () for one in _read_kept(path, file)}]
         trust = Trust(public_keys(keys, "the export" if file else None), kept, accepted or ())
         reports = [_of_export(file, trust)] if file else _of_database(config, tenant, trust)
         checked = {report.tenant for report in reports}
@@ -77,35 +80,37 @@ def verify(
         raise typer.Exit(NOT_SEALED if codes == {"sealing_stopped"} else FAILS)
 
 
-def _read_kept(path: Path) -> list["Kept"]:
+def _read_kept(path: Path, export: Path | None) -> list["Kept"]:
+    from draftgate.audit.files import opened
+    from draftgate.audit.formats import IN_TRANSIT, Unreadable
     from draftgate.audit.kept import read_kept
-    from draftgate.audit.lines import lines_of
 
-    with path.open("rb") as file:
-        found = [*read_kept(lines_of(file))]
-    if not (kept := [*filter(None, found)]):
-        raise InvalidInput(f"{path} holds no checkpoint. `draftgate audit checkpoint` prints one.")
-    if damaged := len(found) - len(kept):
-        say(f"Warning: {damaged} of the checkpoints in {path} cannot be read, and are passed over.")
-    return kept
+    with opened(path, "checkpoints", "export", "receipt") as lines:
+        if export and export.exists() and path.samefile(export):
+            raise Unreadable("A file always agrees with itself. Give a checkpoint that you kept.")
+        if not (found := [*read_kept(lines)]):
+            raise Unreadable("It holds no checkpoint. `draftgate audit checkpoint` prints one.")
+        if None in found:  # it may be the one that shows a rewrite
+            raise Unreadable(
+                f"Checkpoint {found.index(None) + 1:,} of {len(found):,} is damaged. {IN_TRANSIT} "
+                "If a crash cut that line short, check with a copy that leaves it out."
+            )
+    return [*filter(None, found)]
 
 
 def _of_export(path: Path, trust: "Trust") -> "Report":
     from draftgate.audit.exports import verify_export
-    from draftgate.audit.lines import lines_of
+    from draftgate.audit.files import opened
 
-    with (
-        nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file,
-        progress_bar("Verifying") as progress,
-    ):
-        return verify_export(lines_of(file), trust, progress)
+    with opened(path, "export") as lines, progress_bar("Verifying") as progress:
+        return verify_export(lines, trust, progress)
 
 
 def _of_database(path: Path | None, tenant: str | None, trust: "Trust") -> list["Report"]:
     from draftgate.audit.inspecting import Inspection, tenants
-    from draftgate.config import Config
 
-    with reading(config := Config.load(path)) as history, progress_bar("Verifying") as progress:
+    config = operators_config(path)
+    with reading(config) as history, progress_bar("Verifying") as progress:
         if not (chosen := [one for one in tenants(history, trust) if tenant in (None, one)]):
             raise InvalidInput(f"Tenant {tenant} has no log." if tenant else "There is no log yet.")
         inspections = (Inspection(history, one, trust, progress) for one in chosen)

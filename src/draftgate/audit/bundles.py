@@ -1,0 +1,61 @@
+"""A bundle: the receipt of every action that names one thing, such as an order.
+
+Events hold no content, so no proof can show that an action is missing. The log's key vouches for
+the choice, which stops anyone but the gateway from dropping a receipt or changing the question.
+"""
+
+import re
+from collections.abc import Collection
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from draftgate.audit.checkpoints import PublicKey, is_vouched, open_checkpoint
+from draftgate.audit.formats import BUNDLE, RECEIPT, as_json, read_document
+from draftgate.audit.receipts import Receipt
+from draftgate.canonical import digest, encode, every_value, fold
+from draftgate.core.action import Terms
+from draftgate.errors import Unproven
+
+
+class Bundle(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    format: str = BUNDLE
+    about: str
+    as_of: datetime
+    checkpoint: str
+    """Each action that was proposed up to here was looked at."""
+    searched: int
+    erased: int
+    """Of those searched, how many no longer say what they were about."""
+    receipts: list[Receipt]
+    statement: str = ""
+
+    @property
+    def digest(self) -> str:
+        return digest(encode(replace(self, statement=msgspec.UNSET)))
+
+    def file(self) -> bytes:
+        return as_json(self, indent=2)
+
+    def require_whole(self, keys: Collection[PublicKey]) -> None:
+        origin = open_checkpoint(self.checkpoint, keys).origin
+        if not is_vouched(self.statement, keys, origin, BUNDLE, self.digest):
+            raise Unproven(
+                "This is not the bundle that the gateway made: something is left out or changed."
+            )
+
+
+def read_receipts(file: bytes) -> Receipt | Bundle:
+    found: Receipt | Bundle = read_document(file, {RECEIPT: Receipt, BUNDLE: Bundle})
+    return found
+
+
+def names(terms: Terms, about: str) -> bool:
+    """As a whole word, in any case. Never in a masked value, or a search would tell what it is."""
+    shown = [terms.summary, terms.scope, terms.sends_to, terms.params]
+    values = every_value(terms.masks.value(shown) if terms.sensitive else shown)
+    text = "\n".join(str(one) for one in values if isinstance(one, str | int | float))
+    word = rf"(?<![a-z0-9]){re.escape(fold(about))}(?![a-z0-9])"
+    return re.search(word, fold(text)) is not None
