@@ -9,7 +9,7 @@ import subprocess
 import textwrap
 
 import pytest
-from audited import head, keys, run, saved, verify
+from audited import head, keys, record, run, saved, verify
 from terminal import HIDDEN, TRICKS
 from test_docs import blocks
 from world import AUDITOR, FINANCE_2
@@ -18,6 +18,7 @@ from draftgate import errors, tool
 from draftgate.audit import bundling
 from draftgate.audit.verdicts import judge
 from draftgate.gateway import stories
+from draftgate.store import entries
 
 
 async def refund(world, order_id, amount):
@@ -224,6 +225,20 @@ async def test_a_spreadsheet_can_be_summed_and_the_inbox_has_each_file(world, or
     assert (await person.get("/downloads/receipts?about=ORDER-2")).json()["searched"] == 6
     nothing = await person.get("/downloads/receipts?about=ORDER-3")
     assert nothing.status_code == 404 and "No action names that" in nothing.text
+
+
+async def test_a_long_log_comes_in_parts_and_is_not_vouched_for_if_damaged(lone):
+    await record(lone, 2 * entries.PAGE)
+    parts = [part async for part in await stories.export(lone.gateway, AUDITOR, "jsonl")]
+    (file := lone.folder / "log").write_bytes(b"".join(parts))
+    key = ("--key", (await keys(lone))[0])
+    assert len(parts) > 3 and await verify(lone, file, *key) == (0, [])
+
+    lone.sql("UPDATE events SET actor = 'x' WHERE seq = 900")
+    with file.open("wb") as out, pytest.raises(errors.RecordAltered):
+        async for part in await stories.export(lone.gateway, AUDITOR, "jsonl"):
+            out.write(part)
+    assert await verify(lone, file, *key) == (1, [("bad_event", 900)])
 
 
 async def test_an_action_is_found_by_words_a_state_or_the_start_of_its_id(world, order):
