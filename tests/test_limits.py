@@ -36,7 +36,8 @@ def served(tmp_path_factory):
     command = ["draftgate", "serve", "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, **place) as server:
         try:
-            url = server.stderr.readline().removeprefix("draftgate is ready at ").strip()
+            ready = next(line for line in server.stderr if "is ready at" in line)
+            url = ready.removeprefix("draftgate is ready at ").strip()
             assert url.startswith("http://localhost:"), url
             with httpx2.Client(base_url=url, headers=headers, timeout=60, trust_env=False) as http:
                 http.post("/mcp", json={})  # which loads the SDK

@@ -63,7 +63,7 @@ def pipes(*options, program=("draftgate",), **environ):
 def serving():
     with subprocess.Popen(["draftgate", "serve", "--port", "0"], stderr=subprocess.PIPE) as server:
         try:
-            assert b"is ready" in server.stderr.readline()
+            assert any(b"is ready" in line for line in server.stderr)
             yield server
         finally:
             server.terminate()

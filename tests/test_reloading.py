@@ -162,7 +162,7 @@ def test_a_gateway_with_no_tools_serves_its_history(node, tmp_path):
 @pytest.mark.parametrize("database", ["postgresql"], indirect=True)
 def test_a_node_that_takes_over_is_announced_on_both_sides(database, node, tmp_path):
     with node() as first:
-        assert f":{first.url.rpartition(':')[2]}, with the database" in first.stderr.readline()
+        assert f":{first.url.rpartition(':')[2]}, with the database" in first.said
         write_site(tmp_path, paying(10), NOTES)
         with node() as second:
             assert "have replaced those of node_" in second.said

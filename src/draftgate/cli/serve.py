@@ -81,13 +81,13 @@ def serve(
             gateway.monitor.exporting.take_the_tools_spans()
         is_json = settings.monitoring.log_format == "json"
         tell = logs.always.info if is_json else say
-        tell(f"draftgate is ready at {gateway.url}")
         which = "a NEW database," if gateway.store.is_new else "the database"
         tell(f"{gateway.node_id} listens on {gateway.address}, with {which} {gateway.store.name}")
         if not had_key:
             tell(f"It made a new key, {settings.key_file}. Keep a copy on another host.")
         if not settings.names_tools:
             tell(f"{settings.path} names no tools, so it serves only what has happened so far.")
+        tell(f"draftgate is ready at {gateway.url}")
         tell_starter()
         if early_hangups:
             signal.raise_signal(early_hangups[0])
