@@ -329,6 +329,14 @@ def test_a_config_keeps_the_way_it_was_written(tmp_path, text):
     assert link.is_symlink() and real.stat().st_mode & 0o777 == 0o640
 
 
+def test_after_the_last_rule_has_gone_another_can_be_written(tmp_path):
+    rule = '[[rules]]\nname = "r"\n'
+    (path := tmp_path / "a.toml").write_text(rule)
+    file = TomlFile(path)
+    file.drop("rules", 0)
+    assert tomllib.loads(file.text + rule) == {"rules": [{"name": "r"}]}
+
+
 def test_removing_a_table_keeps_the_comments_on_the_next(tmp_path):
     rest = '# Money needs two people.\n[[rules]]\nname = "money"\n'
     (path := tmp_path / "a.toml").write_text(f"[upstreams.a]\n[upstreams.a.env]\nA = 1\n\n{rest}")

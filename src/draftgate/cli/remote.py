@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from draftgate.cli.output import say
 from draftgate.cli.starting import lasting
 from draftgate.errors import ConfigError, Unauthenticated
 from draftgate.states import LOOPBACK
@@ -81,6 +82,7 @@ def _locate(path: Path | None, *, may_start: bool = False) -> "Running | str":
     elif (last.in_background if last else presence.token_file.exists()) or (
         may_start and config.database_url.startswith("sqlite")
     ):
+        say("Starting the gateway in the background. `draftgate stop` ends it.")
         return background.ensure(file)
     raise ConfigError(
         f"No gateway is running here for {file}. Start it with `draftgate serve`, or {_NAME_ONE}."

@@ -64,6 +64,8 @@ class TomlFile:
         """Remove a table, or one of an array of tables."""
         before, meant, document = self.text, self.get(), cast("Any", self._document)
         del meant[section][key], document[section][key]
+        if not meant[section]:  # beside `rules = []`, a later [[rules]] would be an error
+            del meant[section], document[section]
         self._document = tomlkit.parse(_with_comments(before, self.text))
         self._require(meant, section)
 
@@ -104,4 +106,4 @@ def _with_comments(before: str, after: str) -> str:
 
 
 def _pruned(document: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in document.items() if value not in ({}, [])}
+    return {key: value for key, value in document.items() if value != {}}
