@@ -17,7 +17,6 @@ from world import AUDITOR, FINANCE_2
 from draftgate import errors, tool
 from draftgate.audit import bundling
 from draftgate.audit.verdicts import judge
-from draftgate.gateway import stories
 from draftgate.store import entries
 
 
@@ -37,7 +36,7 @@ async def order(world):
 
 
 async def about(world, word):
-    verdict = judge(await stories.bundle(world.gateway, AUDITOR, word), await keys(world))
+    verdict = judge(await world.gateway.receipts(AUDITOR, word), await keys(world))
     return [one.proves["action_id"] for one in verdict.receipts], verdict.bundle
 
 
@@ -229,14 +228,14 @@ async def test_a_spreadsheet_can_be_summed_and_the_inbox_has_each_file(world, or
 
 async def test_a_long_log_comes_in_parts_and_is_not_vouched_for_if_damaged(lone):
     await record(lone, 2 * entries.PAGE)
-    parts = [part async for part in await stories.export(lone.gateway, AUDITOR, "jsonl")]
+    parts = [part async for part in await lone.gateway.export(AUDITOR, "jsonl")]
     (file := lone.folder / "log").write_bytes(b"".join(parts))
     key = ("--key", (await keys(lone))[0])
     assert len(parts) > 3 and await verify(lone, file, *key) == (0, [])
 
     lone.sql("UPDATE events SET actor = 'x' WHERE seq = 900")
     with file.open("wb") as out, pytest.raises(errors.RecordAltered):
-        async for part in await stories.export(lone.gateway, AUDITOR, "jsonl"):
+        async for part in await lone.gateway.export(AUDITOR, "jsonl"):
             out.write(part)
     assert await verify(lone, file, *key) == (1, [("bad_event", 900)])
 

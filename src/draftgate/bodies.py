@@ -1,6 +1,7 @@
-"""Reading whom a request is from, and its body within a limit, for every door that speaks HTTP."""
+"""For every door that speaks HTTP: whom a request is from, its body, and sending a file."""
 
 from collections.abc import Mapping
+from pathlib import PurePath
 from urllib.parse import unquote
 
 from starlette.datastructures import Headers
@@ -8,6 +9,8 @@ from starlette.requests import ClientDisconnect, Request
 
 from draftgate.errors import InvalidInput, TooLarge, Unauthenticated
 from draftgate.states import ON_BEHALF_OF
+
+_MEDIA_TYPES = {".json": "application/json", ".jsonl": "application/jsonl", ".csv": "text/csv"}
 
 
 def bearer_token(headers: Mapping[str, str]) -> str:
@@ -38,6 +41,13 @@ async def read_body(request: Request, limit: int, refusal: str | None = None) ->
     except ClientDisconnect:  # nobody hears the refusal, but this is no fault of the gateway's
         raise InvalidInput.at("body", "the connection closed before its end") from None
     return bytes(body)
+
+
+def saved_as(name: str) -> dict[str, str]:
+    return {
+        "Content-Type": _MEDIA_TYPES[PurePath(name).suffix],
+        "Content-Disposition": f'attachment; filename="{name}"',
+    }
 
 
 def _too_large(limit: int, refusal: str | None) -> TooLarge:

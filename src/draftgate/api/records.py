@@ -7,7 +7,7 @@ from fastapi.responses import StreamingResponse
 
 from draftgate.api.requests import ApiRequest
 from draftgate.api.shapes import Cursor, Limit, new_router
-from draftgate.gateway import stories
+from draftgate.bodies import saved_as
 from draftgate.views import EventView, FailedNoticeView, Page
 
 router = new_router()
@@ -42,7 +42,7 @@ async def feed(
 async def get_receipt(request: ApiRequest, id: str) -> Response:
     """For a person, the action's receipt: a file that `draftgate receipt verify` checks offline."""
     file = await request.gateway.receipt(request.caller, id)
-    return Response(file, headers=stories.saved_as(f"{id}.receipt.json"))
+    return Response(file, headers=saved_as(f"{id}.receipt.json"))
 
 
 @router.get("/receipts")
@@ -51,8 +51,8 @@ async def get_bundle(
     about: Annotated[str, Query(description="A whole word, such as an order number.")],
 ) -> Response:
     """For an auditor or an admin, one file with the receipt of every action that names it."""
-    file = await stories.bundle(request.gateway, request.caller, about)
-    return Response(file, headers=stories.saved_as("receipts.json"))
+    file = await request.gateway.receipts(request.caller, about)
+    return Response(file, headers=saved_as("receipts.json"))
 
 
 @router.get("/export", responses={200: {"content": {"application/jsonl": {}, "text/csv": {}}}})
@@ -67,8 +67,8 @@ async def get_export(
     ] = "jsonl",
 ) -> Response:
     """For an auditor or an admin, the whole log, as `draftgate audit export` writes it."""
-    parts = await stories.export(request.gateway, request.caller, format)
-    return StreamingResponse(parts, headers=stories.saved_as(f"log.{format}"))
+    parts = await request.gateway.export(request.caller, format)
+    return StreamingResponse(parts, headers=saved_as(f"log.{format}"))
 
 
 @router.get("/notices/failed")

@@ -1,7 +1,7 @@
 """`draftgate list` and `draftgate show`."""
 
 import re
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,12 +11,10 @@ from draftgate.cli.remote import connect
 from draftgate.diffs import first_changed_line
 from draftgate.errors import InvalidInput, NotFound
 from draftgate.states import State
-from draftgate.views import ActionView, Page
+from draftgate.views import ActionView
 
 if TYPE_CHECKING:
     from draftgate.client import Client
-
-T = TypeVar("T")
 
 START_OF_ID = r"act_[0-9a-f]{1,32}"
 SEVERAL = "Several actions have an id that begins so. Give more of it."
@@ -68,10 +66,7 @@ def list_actions(
 ) -> None:
     """List the actions that you may see, newest first."""
     with connect(url, token, config) as client:
-        page = get(
-            client,
-            Page[ActionView],
-            "actions",
+        page = client.actions(
             search=search,
             state=state,
             tool=tool,
@@ -112,20 +107,12 @@ def show(
         print_action(action)
 
 
-def get(client: "Client", view: type[T], route: str, **query: Any) -> T:
-    """For what the client has no method."""
-    from draftgate.client import wire
-    from draftgate.client.channel import run_blocking
-
-    return run_blocking(client._operations._ask(view, f"{route}?{wire.query(**query)}"))
-
-
 def _whole_id(client: "Client", start: str) -> str:
     if len(start) >= _WHOLE_ID or not re.fullmatch(START_OF_ID, start):
         return start
     ids, cursor = list[str](), None
     while True:
-        page = get(client, Page[ActionView], "actions", search=start, cursor=cursor)
+        page = client.actions(search=start, cursor=cursor)
         ids += (one.id for one in page.items if one.id.startswith(start))
         if ids[1:]:
             raise InvalidInput(SEVERAL)

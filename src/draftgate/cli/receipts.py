@@ -1,11 +1,10 @@
 """`draftgate receipt`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from draftgate.cli.actions import get
 from draftgate.cli.local import with_store
 from draftgate.cli.options import AsJson, ConfigPath, Tenant, Token, Url, takes_config
 from draftgate.cli.output import print_json, say
@@ -91,10 +90,7 @@ def fetch(
 
     wanted = _one_of(action_id, about)
     with connect(url, token, config) as client:
-        if about is None:
-            found = client.receipt(wanted)
-        else:
-            found = get(client, dict[str, Any], "receipts", about=wanted)
+        found = client.receipt(wanted) if about is None else client.receipts(wanted)
     write([as_json(found, indent=2)], output)
 
 

@@ -114,3 +114,4 @@ class Client:
     events = _blocking(Operations.events)
     feed = _blocking(Operations.feed)
     receipt = _blocking(Operations.receipt)
+    receipts = _blocking(Operations.receipts)

@@ -73,6 +73,7 @@ class Reading:
         state: State | str | None = None,
         tool: str | None = None,
         run_id: str | None = None,
+        search: str | None = None,
         waiting_for_me: bool = False,
         under_review: bool = False,
         limit: int = 50,
@@ -80,10 +81,11 @@ class Reading:
     ) -> Page[ActionView]:
         """The actions that this caller may see, newest first.
 
-        `under_review` keeps those whose break-glass nobody has reviewed yet.
+        `search` keeps those that show each of its words, for people only. `under_review` keeps
+        those whose break-glass nobody has reviewed yet.
         """
         wanted = wire.query(state=state, tool=tool, run_id=run_id, waiting_for_me=waiting_for_me)
-        page = wire.query(under_review=under_review, limit=limit, cursor=cursor)
+        page = wire.query(search=search, under_review=under_review, limit=limit, cursor=cursor)
         return await self._ask(Page[ActionView], f"actions?{wanted}&{page}")
 
     async def events(
@@ -101,6 +103,10 @@ class Reading:
     async def receipt(self, action: ActionView | str) -> dict[str, Any]:
         """Saved as JSON, it is a file for `draftgate receipt verify`. People only."""
         return await self._ask(dict[str, Any], f"{path_of(action)}/receipt")
+
+    async def receipts(self, about: str) -> dict[str, Any]:
+        """One such file for every action that names this word. For an auditor or an admin."""
+        return await self._ask(dict[str, Any], f"receipts?{wire.query(about=about)}")
 
     async def feed(
         self, *, cursor: str | None = None, limit: int = 200, wait: float = 0

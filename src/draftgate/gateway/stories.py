@@ -1,23 +1,12 @@
-"""What an auditor is told: a run's story, and the files that they take away.
+"""A run's story: a chapter for each action and each refused proposal, in the order they began."""
 
-A story has a chapter for each action and each refused proposal, in the order that they began.
-"""
+from collections.abc import Iterable
+from itertools import accumulate
 
-import asyncio
-import codecs
-from collections.abc import AsyncIterator, Generator, Iterable
-from itertools import accumulate, islice
-from pathlib import PurePath
-from typing import TYPE_CHECKING
-
-from draftgate.audit import spreadsheets
-from draftgate.audit.bundling import issue_bundle
 from draftgate.audit.events import event_of
-from draftgate.audit.exporting import Export, in_turn
 from draftgate.config import MIB
 from draftgate.core.access import may_see, sees_everything
-from draftgate.core.people import AUDITOR, Actor, Caller, Principal
-from draftgate.errors import Forbidden, NotFound
+from draftgate.core.people import AUDITOR, Actor, Principal
 from draftgate.gateway import intake
 from draftgate.gateway.listing import as_listed
 from draftgate.gateway.presenting import action_view
@@ -26,11 +15,7 @@ from draftgate.store.batch import ACTIVE, Batch
 from draftgate.store.entries import Entry
 from draftgate.views import Chapter, EventView, Step, Story
 
-if TYPE_CHECKING:
-    from draftgate.gateway import Gateway
-
 MOST_CHAPTERS = 200
-_MEDIA_TYPES = {".json": "application/json", ".jsonl": "application/jsonl", ".csv": "text/csv"}
 _MOST_BYTES = 4 * MIB  # of stored records in one part, which then ends early
 
 _OPERATOR = Principal("", "person", (AUDITOR,))
@@ -57,55 +42,6 @@ def story(
         previous=_previous(batch, actor, run_id, after, limit),
         next=str(openings[-1].seq) if len(found) > len(openings) else None,
     )
-
-
-async def bundle(gateway: "Gateway", caller: Caller, about: str) -> bytes:
-    await _require_auditor(gateway, caller)
-    about = intake.identifier(about, "about")
-    return (await issue_bundle(gateway.store, gateway.config, caller.tenant, about)).file()
-
-
-async def export(gateway: "Gateway", caller: Caller, format: str) -> AsyncIterator[bytes]:
-    """The whole log, a part at a time. Damage that is found after the first part breaks it off."""
-    await _require_auditor(gateway, caller)
-    intake.one_of(format, "format", ("jsonl", "csv"))
-    await gateway.seal()
-
-    def read() -> Generator[bytes, None, None]:
-        with Export.of_all(gateway.config, caller.tenant) as found:
-            if format == "jsonl":
-                yield from found.lines()
-                return
-            rows = spreadsheets.rows(found.actions)
-            yield from (codecs.BOM_UTF8 + headings for headings in islice(rows, 1))
-            yield from rows
-
-    async def stream(part: bytes) -> AsyncIterator[bytes]:
-        try:
-            while part:
-                yield part
-                part = await asyncio.wrap_future(in_turn(next, parts, b""))
-        finally:
-            in_turn(parts.close)
-
-    parts = read()
-    if not (first := await asyncio.wrap_future(in_turn(next, parts, b""))):
-        raise NotFound("No action has been proposed yet.")
-    return stream(first)
-
-
-def saved_as(name: str) -> dict[str, str]:
-    """The headers with which either door sends one of those files."""
-    return {
-        "Content-Type": _MEDIA_TYPES[PurePath(name).suffix],
-        "Content-Disposition": f'attachment; filename="{name}"',
-    }
-
-
-async def _require_auditor(gateway: "Gateway", caller: Caller) -> None:
-    actor = await gateway.identify(caller)
-    if actor.tools is not None or not sees_everything(actor):
-        raise Forbidden("Only an auditor or an admin may have this file.")
 
 
 def _chapter(batch: Batch, actor: Actor, opening: Entry, url: str) -> Chapter | None:

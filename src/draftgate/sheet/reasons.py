@@ -52,7 +52,7 @@ REASONS = (
     N_("Only an admin may manage other people."),
     N_("Only an admin may pause or resume writes."),
     N_("Only an admin may see failed notices."),
-    N_("Only an auditor or an admin may see these figures."),
+    N_("Only an auditor or an admin may see this."),
     N_("%(name)s has rejected this action."),
     N_("%(name)s is not a name: use up to 128 letters, digits and . @ + - _"),
     N_("roles are in lower case: write %(role)s"),

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse
 
+from draftgate.bodies import saved_as
 from draftgate.canonical import JsonObject, size
 from draftgate.core.amendments import changed_between
 from draftgate.errors import InvalidInput, NotFound, Problem
@@ -55,8 +56,7 @@ async def recheck(visit: Visit, id: str) -> Response:
 @router.get("/actions/{id}/receipt.json")
 async def download_receipt(visit: Visit, id: str) -> Response:
     file = await visit.gateway.receipt(visit.caller, id)
-    saved_as = {"Content-Disposition": f'attachment; filename="{id}.receipt.json"'}
-    return Response(file, media_type="application/json", headers=saved_as)
+    return Response(file, headers=saved_as(f"{id}.receipt.json"))
 
 
 @router.post("/actions/{id}")

@@ -1,10 +1,13 @@
-"""For those who look back: a run's story, a receipt, the feed, insight and failed notices."""
+"""For those who look back: stories, receipts, exports, the feed, insight and failed notices."""
 
 import asyncio
 import time
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import cached_property
 
+from draftgate.audit import streaming
+from draftgate.audit.bundling import issue_bundle
 from draftgate.audit.feed import Cursor, Feed
 from draftgate.audit.insight import PERIODS, Counting, Insight
 from draftgate.audit.issuing import issue
@@ -54,6 +57,19 @@ class Oversight(Reads):
 
         return (await issue(self.store, caller.tenant, find)).file()
 
+    async def receipts(self, caller: Caller, about: str) -> bytes:
+        """One such file for every action that names this word. For an auditor or an admin."""
+        await self._require_auditor(caller)
+        about = intake.identifier(about, "about")
+        return (await issue_bundle(self.store, self.config, caller.tenant, about)).file()
+
+    async def export(self, caller: Caller, format: str = "jsonl") -> AsyncIterator[bytes]:
+        """The whole log, a part at a time. For an auditor or an admin."""
+        await self._require_auditor(caller)
+        intake.one_of(format, "format", streaming.FORMATS)
+        await self.seal()
+        return await streaming.stream(self.config, caller.tenant, format)
+
     async def feed(
         self, caller: Caller, *, cursor: str | None = None, limit: int = 200, wait: float = 0
     ) -> Page[EventView]:
@@ -95,9 +111,7 @@ class Oversight(Reads):
 
         If that takes more than `wait` seconds, it says how far it has come.
         """
-        actor = await self.identify(caller)
-        if actor.tools is not None or not sees_everything(actor):
-            raise Forbidden("Only an auditor or an admin may see these figures.")
+        await self._require_auditor(caller)
         intake.one_of(period, "period", tuple(PERIODS))
         return await self._tallies.figures(
             self.store, caller.tenant, PERIODS[period], tool, rule, wait
@@ -113,6 +127,11 @@ class Oversight(Reads):
             return notices.failures(batch, limit)
 
         return await self.store.search(caller.tenant, job)
+
+    async def _require_auditor(self, caller: Caller) -> None:
+        actor = await self.identify(caller)
+        if actor.tools is not None or not sees_everything(actor):
+            raise Forbidden("Only an auditor or an admin may see this.")
 
     @cached_property
     def _tallies(self) -> Tallies:
