@@ -134,3 +134,9 @@ async def test_asking_again_and_again_does_not_prolong_a_session(world, visit):
         assert page.status_code == 200 and "set-cookie" not in page.headers
         world.clock.advance(hours=1)
     assert (await person.get("/")).status_code == 401
+
+
+async def test_an_admin_is_told_of_an_upstream_that_is_down(world, visit):
+    await world.restart('[upstreams.files]\ncommand = ["true"]\ncwd = "gone"')
+    assert "Down: files." in words(await (await visit("admin")).get("/"))
+    assert "Down: " not in words(await (await visit("finance-1")).get("/"))

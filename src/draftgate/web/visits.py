@@ -70,6 +70,14 @@ class Visit(Request):
         """Likewise, only chooses which links to offer."""
         return self.person is not None and sees_everything(self.person)
 
+    @property
+    def down_upstreams(self) -> list[str]:
+        """Those of an admin's tenant that this node cannot reach."""
+        if not (self.is_admin and self.gateway.upstreams):
+            return []
+        tenant, links = self.caller.tenant, self.gateway.upstreams.links.values()
+        return [link.name for link in links if link.fault and tenant in link.settings.tenants]
+
     @cached_property
     def base(self) -> str:
         """The path under which the browser sees the inbox. A proxy may have stripped it."""
