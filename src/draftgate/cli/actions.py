@@ -128,6 +128,7 @@ def _state(action: ActionView) -> str:
         "checking": action.next_check_at,
         "needs a person": action.state is State.UNKNOWN and not action.next_check_at,
         "error": action.erred,
+        "out of date": action.outdated,
         "amended": action.replaced_by,
         "paused": action.paused,
         "by hand": action.by_hand,

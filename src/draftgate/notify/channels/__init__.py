@@ -2,6 +2,7 @@
 
 from draftgate.config import Config, notifying
 from draftgate.config.variables import Variables
+from draftgate.errors import ConfigError
 from draftgate.extras import needed
 from draftgate.notify.channel import Channel
 
@@ -14,7 +15,7 @@ def open_channel(config: Config, name: str) -> Channel:
             case notifying.SlackWebhookSettings():
                 from draftgate.notify.channels.slack_webhook import SlackWebhook
 
-                return SlackWebhook(fill(settings.url))
+                return SlackWebhook(_private(settings, fill(settings.url)))
             case notifying.SlackAppSettings():
                 with needed("slack"):
                     from draftgate.notify.channels.slack_app import SlackApp
@@ -23,7 +24,7 @@ def open_channel(config: Config, name: str) -> Channel:
             case notifying.WebhookSettings():
                 from draftgate.notify.channels.webhook import Webhook
 
-                return Webhook(fill(settings.url), fill(settings.secret))
+                return Webhook(_private(settings, fill(settings.url)), fill(settings.secret))
             case notifying.MailSettings():
                 from draftgate.notify.channels.mail import Mail
 
@@ -33,3 +34,10 @@ def open_channel(config: Config, name: str) -> Channel:
                     from draftgate.notify.channels.apprise import Apprise
 
                 return Apprise(fill(settings.url))
+
+
+def _private(settings: notifying.PostingSettings, url: str) -> str:
+    try:
+        return settings.private(url)
+    except ValueError as error:
+        raise ConfigError(f"{error}.") from None
