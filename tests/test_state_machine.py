@@ -65,8 +65,8 @@ class Account:
 class Machine(Walk):
     actions = Bundle("actions")
 
-    def __init__(self, opening, seen):
-        super().__init__(opening, seen)
+    def __init__(self, opening, seen, folder):
+        super().__init__(opening, seen, folder)
         self.orders = [self.shop.order() for _ in range(2)]
         self.finance = {name for name, roles in PEOPLE.items() if "finance" in roles}
         self.disabled = set()
@@ -290,9 +290,9 @@ class Machine(Walk):
         self.seen[f"write with quorum {quorum}"] += 1
 
 
-def test_every_write_is_authorized(database, request, monkeypatch):
+def test_every_write_is_authorized(database, tmp_path):
     # A walk that never got anywhere would prove nothing.
-    assert walk(Machine, OPENINGS, database, request, monkeypatch, examples=6) >= {
+    assert walk(Machine, OPENINGS, tmp_path, examples=6) >= {
         *(f"write with quorum {quorum}" for quorum in range(3)),
         "replay after a write",
         "takeover",

@@ -50,9 +50,8 @@ class Account:
 class Machine(Walk):
     actions = Bundle("actions")
 
-    def __init__(self, opening, seen):
-        super().__init__(opening, seen)
-        self.loop.run(self.world.restart(CONFIG))
+    def __init__(self, opening, seen, folder):
+        super().__init__(opening, seen, folder, CONFIG)
         self.gateway, self.clock = self.world.gateway, self.world.clock
         self.loop.run(self.gateway.people.add(ON_CALL.name, ["sre"]))
         self.holding = {*FINANCE, ON_CALL.name}
@@ -288,7 +287,7 @@ class Machine(Walk):
         return "by a grant"
 
 
-def test_every_write_has_an_authorization_that_still_stood(database, request, monkeypatch):
+def test_every_write_has_an_authorization_that_still_stood(database, tmp_path):
     openings = [
         "lowered_and_raised",
         "granted_then_over_budget",
@@ -298,7 +297,7 @@ def test_every_write_has_an_authorization_that_still_stood(database, request, mo
         "paused_and_resumed",
         "erased_and_asked_again",
     ]
-    assert walk(Machine, openings, database, request, monkeypatch, examples=8) >= {
+    assert walk(Machine, openings, tmp_path, examples=8) >= {
         *(f"by {way}" for way in ("a rule", "one", "two", "a grant", "breaking glass")),
         *("amended", "amended write", "withdrawn", "veto", "overdue", "erased"),
         *("authority_lost", "policy_denied", "approval_expired"),
