@@ -36,6 +36,8 @@ SOUND = {
     "retried after failing": evidence(job={"seen_at": {"failed": 15}, "retried_at": 16}),
     "approved, but the answer was lost": evidence(job={"acknowledged": set()}),
     "allowed by a rule": evidence(job={"quorum": 0, "approved_at": {}}),
+    "approved in time": evidence(job={"expired_by": 11}),
+    "one vote short, and waiting": evidence([], {"quorum": 2}, state="pending"),
     "settled by the gateway": evidence(events=[*EVENTS, "unknown"]),
     "left to a person, with no means": evidence(job={"tool": "bare"}, state="unknown"),
 }
@@ -44,6 +46,7 @@ BROKEN = {
     "two writes": (Breach.TWICE, evidence([WRITE, WRITE])),
     "nobody approved": (Breach.UNAUTHORIZED, evidence(job={"approved_at": {}})),
     "approved afterwards": (Breach.UNAUTHORIZED, evidence(job={"approved_at": {"approver": 21}})),
+    "approved too late": (Breach.UNAUTHORIZED, evidence(job={"expired_by": 9})),
     "one vote short": (Breach.UNAUTHORIZED, evidence(job={"quorum": 2})),
     "denied by policy": (Breach.UNAUTHORIZED, evidence(job={"quorum": None})),
     "another amount": (Breach.UNAUTHORIZED, evidence([replace(WRITE, amount=1)])),
@@ -53,6 +56,7 @@ BROKEN = {
     "stale": (Breach.STALE, evidence([replace(WRITE, is_stale=True)])),
     "a lost proposal": (Breach.LOST, evidence(job={"ids": {"act", "gone"}})),
     "a lost vote": (Breach.LOST, evidence(decisions=set())),
+    "an approval that did not hold": (Breach.LOST, evidence([], state="pending")),
     "a rejection that did not hold": (
         Breach.LOST,
         evidence([], {"acknowledged": {REJECTION}}, state="pending", decisions={REJECTION}),
@@ -73,6 +77,7 @@ BROKEN = {
     "left executing": (Breach.STUCK, evidence(state="executing")),
     "left unknown": (Breach.UNSETTLED, evidence(state="unknown")),
     "resolved by a person": (Breach.UNSETTLED, evidence(events=[*EVENTS, "unknown", "resolved"])),
+    "a refused proposal": (Breach.INCIDENT, Evidence([Job("call", "bare", 1, None, 0)], [], [])),
     "an incident": (Breach.INCIDENT, replace(evidence(), incidents=["A node ended unasked."])),
 }
 

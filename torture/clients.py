@@ -21,6 +21,7 @@ _TIERS = {site.ALLOWED: 50, site.REVIEWED: 40, site.HURRIED: 2, site.TWO_PEOPLE:
 _ACCOUNTS = 20
 _WAIT = 0.5  # seconds that a caller holds on, before it leaves the action to a follower
 _PATIENCE = 2.5  # seconds: a person steps in if the gateway's next check is further off
+_CLOCKS_AGREE_WITHIN = 0.1  # seconds
 _UNSETTLED = ("pending", "approved", "executing", "unknown")
 
 
@@ -77,7 +78,8 @@ class Clients:
         }
         [script] = random.choices([*scripts], [*scripts.values()])
         if job.amount // 1000 * 1000 == site.HURRIED:
-            await asyncio.sleep(random.random())
+            job.expired_by = job.seen_at["pending"] + site.HURRIED_WITHIN + _CLOCKS_AGREE_WITHIN
+            await asyncio.sleep(random.uniform(0, 1.5 * site.HURRIED_WITHIN))
         asked = (self._ask(job, view, who, verb, wait=_WAIT) for who, verb in script)
         return next(filter(None, reversed(await asyncio.gather(*asked))), view)
 

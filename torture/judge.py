@@ -65,13 +65,16 @@ def _breaches(job: Job, writes: list[Write], actions: list[Stored]) -> Iterator[
             yield Breach.STALE
     if job.ids - {action.id for action in actions} or len(actions) > 1:
         yield Breach.LOST  # a second action for one call means that the first was forgotten
+    if not job.ids:
+        yield Breach.INCIDENT  # or a gateway that refused every proposal would do no wrong
     yield from _false_answers(job, min((write.at for write in writes), default=inf))
     for action in actions:
         yield from _false_ends(job, action, bool(writes))
 
 
 def _is_authorized(job: Job, write: Write, actions: list[Stored]) -> bool:
-    votes = sum(at <= write.at for at in job.approved_at.values())
+    in_time = min(write.at, job.expired_by or inf)
+    votes = sum(at <= in_time for at in job.approved_at.values())
     return (
         job.quorum is not None
         and votes >= job.quorum
@@ -94,6 +97,9 @@ def _false_answers(job: Job, written_at: float) -> Iterator[Breach]:
 def _false_ends(job: Job, action: Stored, is_written: bool) -> Iterator[Breach]:
     ends = {_ENDS_AS[verb] for _, verb in job.acknowledged if verb in _ENDS_AS}
     if job.acknowledged - action.decisions or ends - {action.state}:
+        yield Breach.LOST
+    approvals = sum(verb == "approve" for _, verb in job.acknowledged)
+    if action.state == "pending" and approvals >= (job.quorum or 0):
         yield Breach.LOST
     if action.state in _NOTHING_RAN and is_written:
         yield Breach.WROTE

@@ -35,6 +35,8 @@ class Job(Struct):
     seen_at: dict[str, float] = {}
     """When each state was first heard of."""
     retried_at: float | None = None
+    expired_by: float | None = None
+    """When it is sure to have expired, if that is within the run."""
 
 
 class Stored(Struct):

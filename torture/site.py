@@ -12,6 +12,7 @@ AGENT, ADMIN, APPROVERS = "agent", "admin", ("approver-1", "approver-2", "approv
 # An amount picks its rule.
 ALLOWED, REVIEWED, HURRIED, TWO_PEOPLE, DENIED = range(0, 5000, 1000)
 QUORUMS = {ALLOWED: 0, REVIEWED: 1, HURRIED: 1, TWO_PEOPLE: 2, DENIED: None}
+HURRIED_WITHIN = 1  # seconds
 
 _CONFIG = f"""
 [limits]
@@ -33,7 +34,7 @@ _REVIEW = 'decision = "review"\napprovers = ["approver"]\n'
 _RULES = {
     ALLOWED: 'decision = "allow"',
     REVIEWED: _REVIEW,
-    HURRIED: _REVIEW + 'expires_in = "1s"',
+    HURRIED: _REVIEW + f'expires_in = "{HURRIED_WITHIN}s"',
     TWO_PEOPLE: _REVIEW + "quorum = 2",
     DENIED: 'decision = "deny"',
 }
