@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 
-from bench import ROOT, parts, report
+from bench import ROOT, parts, report, site
 from bench.contest import Contest
 from bench.parts import Bench
 from bench.roster import CONTESTANTS, DATABASES
@@ -46,6 +46,7 @@ def _options() -> argparse.Namespace:
 
 def main() -> None:
     options, postgres = _options(), None
+    site.isolate()
     with ExitStack() as stack:
         if "postgresql" in options.databases:
             if not (binaries := find_binaries()):

@@ -17,7 +17,7 @@ from typing import Any
 import draftgate
 from bench import ROOT, site
 from bench.contestants import Setting
-from bench.target import Miscount
+from bench.target import expect
 from draftgate import Call, Draft, Gateway, tool
 
 PROGRAM = str(Path(sys.executable).with_name("draftgate"))
@@ -91,7 +91,6 @@ class Desk:
             "DRAFTGATE_TOKEN": token or self.approver,
             "XDG_STATE_HOME": str(self.config.parent),
         }
-        env.pop("DRAFTGATE_URL", None)
         done = subprocess.run(
             [PROGRAM, *words], input=input, env=env, text=True, capture_output=True
         )
@@ -144,8 +143,3 @@ def milliseconds(work: Callable[[], object], runs: int, seconds: float = 0) -> f
         work()
         times.append(time.perf_counter() - began)
     return 1000 * median(times)
-
-
-def expect(holds: object, otherwise: str) -> None:
-    if not holds:
-        raise Miscount(otherwise)

@@ -11,6 +11,7 @@ import time
 from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from statistics import median
 
 from bench import site, target
@@ -56,14 +57,8 @@ async def _milliseconds(setting: Setting, text: str, seconds: float) -> float:
     config.write_text(f"{text}\n{config.read_text()}")
     target.writes.clear()
 
-    async def cycle(order: str) -> str:
-        input = {"order_id": order, "amount": target.AMOUNT}
-        held = await gateway.propose(site.AGENT, "refund", input, run_id=order)
-        done = await gateway.approve(site.APPROVER, held.id, digest=held.digest, wait=site.WAIT)
-        return str(done.result)
-
     async def work(seconds: float) -> list[str]:
-        orders = await keep_busy(cycle, setting.callers, seconds)
+        orders = await keep_busy(partial(site.cycle, gateway), setting.callers, seconds)
         await gateway.seal()
         await gateway.notifier.deliver()
         if gateway.monitor.exporting:

@@ -40,10 +40,16 @@ async def refund(order_id: str, amount: int) -> str:
     return target.refund(order_id, amount)
 
 
+def isolate() -> None:
+    """Keep this process and its children away from the user's own gateway, key and proxy."""
+    for name in [name for name in os.environ if name.startswith("DRAFTGATE_")]:
+        del os.environ[name]
+    os.environ["no_proxy"] = "*"
+
+
 def configure(setting: Setting, tools: str) -> Path:
     """Point this process and its children at the trial's database, and return the config file."""
     os.environ["DRAFTGATE_DATABASE_URL"] = setting.database_url
-    os.environ.pop("DRAFTGATE_KEY_FILE", None)
     file = setting.folder / "draftgate.toml"
     file.write_text(_CONFIG.format(tools=tools))
     return file
@@ -53,6 +59,15 @@ async def enrol(gateway: Gateway) -> None:
     await gateway.people.add("clerk")
     await gateway.people.add(APPROVER.name, ["finance"])
     await gateway.people.add_agent(AGENT.name)
+
+
+async def cycle(gateway: Gateway, order: str, tool: str = "refund") -> str:
+    """Embedded. Returns the tool's result."""
+    input = {"order_id": order, "amount": target.AMOUNT}
+    held = await gateway.propose(AGENT, tool, input, run_id=order)
+    check_held(held.state)
+    done = await gateway.approve(APPROVER, held.id, digest=held.digest, wait=WAIT)
+    return str(done.result)
 
 
 @contextmanager
@@ -74,11 +89,10 @@ def served(config: Path) -> Iterator[str]:
 
 def _is_ready(url: str) -> bool:
     try:
-        return httpx2.get(f"{url}/healthz", trust_env=False).is_success
+        return httpx2.get(f"{url}/healthz").is_success
     except httpx2.TransportError:
         return False
 
 
 def check_held(state: str) -> None:
-    if state != "pending":
-        raise target.Miscount(f"A proposal was {state} before anyone approved it.")
+    target.expect(state == "pending", f"A proposal was {state} before anyone approved it.")

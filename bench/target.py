@@ -13,6 +13,11 @@ class Miscount(Exception):
     """The contestant did not do the work that it was timed on."""
 
 
+def expect(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise Miscount(otherwise)
+
+
 def refund(order_id: str, amount: int) -> str:
     writes.append(order_id)
     return f"refunded {amount}"

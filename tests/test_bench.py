@@ -1,5 +1,6 @@
 """The benchmark runs and counts. How fast anything is, is never asserted."""
 
+import os
 import re
 import subprocess
 import sys
@@ -38,6 +39,16 @@ def check_table(part):
     printed = bench(f"--only {part} --databases sqlite --runs 1 --seconds 0.01 --scale 0.001")
 
     assert re.search(rf"^## {part}\n.*^\| --- [^\n]+\n\| [^\n]+ \| [^\n]*\d", printed, re.M | re.S)
+
+
+def test_the_frameworks_leave_the_users_own_database_alone(tmp_path):
+    own = {"DRAFTGATE_DATABASE_URL": f"sqlite:///{tmp_path}/own.db"}
+    without_ordeals = "import bench.frameworks.__main__ as m; m.ORDEALS.clear(); m.main()"
+    command = [sys.executable, "-c", without_ordeals, "--only", "pydantic_ai"]
+
+    subprocess.run(command, cwd=ROOT, env=os.environ | own, check=True)
+
+    assert not [*tmp_path.iterdir()]
 
 
 @pytest.mark.parametrize(

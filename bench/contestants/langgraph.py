@@ -12,7 +12,7 @@ from langgraph.types import Command, interrupt
 from psycopg_pool import AsyncConnectionPool
 
 from bench.contestants import Cycle, Setting
-from bench.target import AMOUNT, refund
+from bench.target import AMOUNT, expect, refund
 
 
 class State(TypedDict, total=False):
@@ -45,7 +45,8 @@ async def start(setting: Setting) -> AsyncIterator[Cycle]:
 def _blocking_cycle(saver: Any) -> Cycle:
     def cycle(order: str) -> str:
         thread = {"configurable": {"thread_id": order}}
-        graph.invoke({"order_id": order, "amount": AMOUNT}, thread, durability="sync")
+        held = graph.invoke({"order_id": order, "amount": AMOUNT}, thread, durability="sync")
+        _check_held(held)
         done = graph.invoke(Command(resume=True), thread, durability="sync")
         return str(done["result"])
 
@@ -64,13 +65,18 @@ async def _awaitable_cycle(saver: Any) -> Cycle:
 
     async def cycle(order: str) -> str:
         thread = {"configurable": {"thread_id": order}}
-        await graph.ainvoke({"order_id": order, "amount": AMOUNT}, thread, durability="sync")
+        held = await graph.ainvoke({"order_id": order, "amount": AMOUNT}, thread, durability="sync")
+        _check_held(held)
         done = await graph.ainvoke(Command(resume=True), thread, durability="sync")
         return str(done["result"])
 
     await saver.setup()
     graph = _graph(review, act, saver)
     return cycle
+
+
+def _check_held(state: dict[str, Any]) -> None:
+    expect("__interrupt__" in state, "A refund ran before anyone approved it.")
 
 
 def _graph(review: Any, act: Any, saver: Any) -> Any:

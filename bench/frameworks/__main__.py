@@ -1,6 +1,6 @@
 """Count the writes that one approved refund causes in each framework, with draftgate and without.
 
-The gateway is a real `draftgate serve`, on SQLite or on the database in DRAFTGATE_DATABASE_URL.
+The gateway is a real `draftgate serve`.
 """
 
 import argparse
@@ -39,9 +39,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.frameworks", description=__doc__)
     parser.add_argument("--only", choices=FRAMEWORKS, help="print its rows, and no heading")
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=[*WAYS])
+    parser.add_argument("--database-url", default="", help="an empty one; default: a SQLite file")
     options = parser.parse_args()
+    if options.database_url and not options.only:
+        parser.error("--database-url needs --only, for each framework takes a new database.")
+    site.isolate()  # an ordeal adds an approver, and rejects whatever else is pending
     if options.only:
-        os.environ.update(_NO_TELEMETRY)
+        os.environ.update(_NO_TELEMETRY, DRAFTGATE_DATABASE_URL=options.database_url)
         for row in _rows(options.only, options.ways):
             print(f"| {' | '.join(row)} |", flush=True)
         return

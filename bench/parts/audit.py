@@ -17,7 +17,6 @@ from draftgate.store.batch import ACTIVE
 from draftgate.store.seals import Head
 
 _RECEIPTS, _SEALS = 50, 5  # for each run
-_SEAL_EVERY = 0.25  # seconds
 
 
 def measure(bench: Bench) -> str:
@@ -30,8 +29,8 @@ async def _figures(bench: Bench, setting: Setting) -> timing.Figures:
         ids = past.ids[:: max(1, len(past.ids) // (_RECEIPTS * bench.runs))]
         receipt = await timing.typical(gateway.receipt(history.AUDITOR, one) for one in ids)
         await gateway.seal()
-        seals = _SEALS * bench.runs
-        waits = [await _until_sealed(gateway, _SEAL_EVERY * one / seals) for one in range(seals)]
+        seals, period = _SEALS * bench.runs, gateway.config.audit.seal_every.total_seconds()
+        waits = [await _until_sealed(gateway, period * one / seals) for one in range(seals)]
         head = await _head(gateway)
     (setting.folder / "key").write_text(head.keys[-1])
     (setting.folder / "kept").write_text(head.checkpoint)

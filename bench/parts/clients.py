@@ -10,9 +10,10 @@ from functools import partial
 from typing import Any
 
 from bench import desk, report, site
-from bench.desk import Desk, expect
+from bench.desk import Desk
 from bench.parts import Bench
 from bench.roster import DATABASES
+from bench.target import expect
 from draftgate import AsyncClient, Client
 from draftgate.views import ActionView
 
@@ -132,6 +133,10 @@ def _ways(at: Desk, url: str) -> Iterator[list[tuple[str, Way, tuple[str, ...]]]
             ("The hook's three processes", approved(hook), ("post", "note")),
             ("`draftgate approve`", command, ("post",)),
         ]
+        # The hook's later processes say nothing, so only the gateway can tell that they worked.
+        for tool in ("Monitor", "Bash"):
+            results = {action.result for action in agent.actions(tool=tool).items}
+            expect(results == {"ok"}, "The hook reported no outcome.")
 
 
 def _gate(client: Client | AsyncClient, tool: str) -> Callable[[Any], Any]:

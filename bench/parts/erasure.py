@@ -4,8 +4,8 @@ from datetime import timedelta
 
 from bench import history, site, timing
 from bench.contestants import Setting
-from bench.desk import expect
 from bench.parts import Bench
+from bench.target import expect
 from draftgate import Gateway
 from draftgate.core.people import DEFAULT_TENANT
 from draftgate.gateway.books import Books

@@ -13,8 +13,8 @@ import msgspec
 
 from bench import large, sink, site, timing
 from bench.contestants import Setting
-from bench.desk import expect
 from bench.parts import Bench
+from bench.target import expect
 from draftgate import Gateway
 
 SIZES = {"100 bytes": 100, "1 MB": 1_000_000}

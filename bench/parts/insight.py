@@ -6,8 +6,8 @@ import httpx2
 
 from bench import history, site, timing
 from bench.contestants import Setting
-from bench.desk import expect
 from bench.parts import Bench
+from bench.target import expect
 from draftgate import Gateway
 
 _SAMPLES = 9

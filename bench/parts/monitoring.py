@@ -5,9 +5,9 @@ import secrets
 
 from bench import history, overheads, report, sink, site, target, timing
 from bench.contestants import Setting
-from bench.desk import expect
 from bench.parts import Bench
 from bench.roster import DATABASES
+from bench.target import expect
 from draftgate import Gateway
 
 _TOKEN = secrets.token_hex(16)

@@ -8,9 +8,9 @@ import base64
 import secrets
 
 from bench import overheads, report, sink
-from bench.desk import expect
 from bench.parts import Bench
 from bench.roster import Column
+from bench.target import expect
 
 
 def measure(bench: Bench) -> str:

@@ -23,9 +23,10 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from bench import ROOT, report, site
-from bench.desk import PROGRAM, expect
+from bench.desk import PROGRAM
 from bench.parts import Bench
 from bench.roster import DATABASES
+from bench.target import expect
 from draftgate import Config, Gateway
 from draftgate.mcp.shapes import ACTION_KEY
 from draftgate.names import WAIT
@@ -180,6 +181,7 @@ async def _serving(command: list[str], port: int, env: dict[str, str]) -> AsyncI
                     await http.get(f"http://127.0.0.1:{port}/healthz")
                     break
                 await asyncio.sleep(0.05)
+        expect(process.returncode is None, f"{' '.join(command)} did not start.")
         yield
     finally:
         with suppress(ProcessLookupError):

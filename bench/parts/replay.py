@@ -4,8 +4,8 @@ import re
 
 from bench import history, timing
 from bench.contestants import Setting
-from bench.desk import expect
 from bench.parts import Bench
+from bench.target import expect
 
 _MOST_ALLOWED = history.MOST_ALLOWED - 10
 

@@ -79,13 +79,13 @@ def _gateway(setting: Setting, estate: _Estate) -> Gateway:
 
 
 async def _time_cycle(gateway: Gateway, name: str) -> tuple[float, float]:
-    input = {"order_id": (order := str(uuid.uuid4())), "amount": target.AMOUNT}
+    order = str(uuid.uuid4())
+    target.writes.clear()
     wall, processor = time.perf_counter(), time.process_time()
-    held = await gateway.propose(site.AGENT, name, input, run_id=order)
-    done = await gateway.approve(site.APPROVER, held.id, digest=held.digest, wait=site.WAIT)
+    result = await site.cycle(gateway, order, name)
     taken = time.perf_counter() - wall, time.process_time() - processor
-    site.check_held(held.state)
-    target.check_each_written_once([order], [target.writes.pop()] if done.result else [])
+    target.expect(result == target.RECEIPT, "A cycle gave no receipt.")
+    target.check_each_written_once([order], target.writes)
     return taken
 
 

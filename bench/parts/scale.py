@@ -14,10 +14,10 @@ import psycopg
 from bench import crowd, report, site
 from bench.contestants import Setting
 from bench.crowd import ADMIN, COUNSEL, OLD_RUN, RARE, SELDOM, Size
-from bench.desk import expect
 from bench.parts import Bench
 from bench.roster import DATABASES
 from bench.site import AGENT, APPROVER
+from bench.target import expect
 from draftgate import Caller, Gateway
 from draftgate.server import create_app
 from draftgate.store import backlogs

@@ -34,6 +34,7 @@ from bench.contestants import Setting
 from bench.large import SHAPES, Large
 from bench.parts import Bench
 from bench.roster import DATABASES
+from bench.target import expect
 from draftgate import Gateway
 from draftgate.cli.review import print_action
 from draftgate.diffs import diff_changes
@@ -94,7 +95,7 @@ class Callers:
 
     async def open_page(self, held: _Held) -> None:
         page = (await self._http.get(self.address_of(held))).raise_for_status()
-        _require(b'id="parameters"' in page.content, "A page did not show its action")
+        expect(b'id="parameters"' in page.content, "A page did not show its action.")
 
     async def cycle(self, tool: str, input: bytes) -> None:
         await self.approve(await self.propose(tool, input))
@@ -104,7 +105,7 @@ class Callers:
         method, content = ("POST", msgspec.json.encode(body)) if body else ("GET", None)
         answer = await self._http.request(method, f"/v1/{path}", content=content, headers=headers)
         held = msgspec.json.decode(answer.raise_for_status().content, type=_Held)
-        _require(held.state == state, f"An action was {held.state}, not {state}")
+        expect(held.state == state, f"An action was {held.state}, not {state}.")
         return held
 
 
@@ -186,12 +187,12 @@ async def _follow(gateway: Gateway, callers: Callers, call: Large, meter: Meter)
     view = await gateway.get(site.APPROVER, held.id)
     with meter("Terminal"), redirect_stdout(io.StringIO()) as terminal:
         print_action(view)
-    _require(view.result is not None, "A result was not kept")
-    _require(held.id in notice and held.digest in terminal.getvalue(), "An action was not shown")
+    expect(view.result is not None, "A result was not kept.")
+    expect(held.id in notice and held.digest in terminal.getvalue(), "An action was not shown.")
     if view.changes:
         with meter("Diff"):
             (diff,) = diff_changes(view.changes)
-        _require(diff is not None, "Two files were not compared")
+        expect(diff is not None, "Two files were not compared.")
 
 
 @contextmanager
@@ -265,7 +266,7 @@ async def _loads(bench: Bench, chromium: str) -> list[list[str]]:
             tool, input = SHAPES[shape](_sizes(bench)[-1], file)
             held = await callers.propose(tool, msgspec.json.encode(input))
             await page.goto(callers.address_of(held), timeout=120_000)
-            _require(await page.locator("#changes").count() == 1, "A page showed no changes")
+            expect(await page.locator("#changes").count() == 1, "A page showed no changes.")
             rows.append([shape, _figure(await page.evaluate(_LOADED))])
         await browser.close()
     return rows
@@ -298,8 +299,7 @@ async def _embedded(setting: Setting) -> AsyncIterator[tuple[Gateway, Callers]]:
 async def _signed_in(
     url: str, keys: Keys, transport: httpx2.ASGITransport | None = None
 ) -> AsyncIterator[Callers]:
-    client = httpx2.AsyncClient(base_url=url, transport=transport, timeout=120, trust_env=False)
-    async with client as http:
+    async with httpx2.AsyncClient(base_url=url, transport=transport, timeout=120) as http:
         await http.post(f"/signin/{keys.link}")
         yield Callers(http, keys)
 
@@ -317,8 +317,3 @@ async def _enrol(gateway: Gateway) -> Keys:
         await gateway.tokens.for_person(site.APPROVER.name),
         await gateway.tokens.link(site.APPROVER.name),
     )
-
-
-def _require(holds: bool, complaint: str) -> None:
-    if not holds:
-        raise SystemExit(f"{complaint}, so there are no figures.")

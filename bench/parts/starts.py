@@ -11,9 +11,10 @@ from pathlib import Path
 from statistics import median
 
 from bench import ROOT, desk, report
-from bench.desk import Desk, expect
+from bench.desk import Desk
 from bench.parts import Bench
 from bench.roster import DATABASES
+from bench.target import expect
 from draftgate import Client
 
 _ROUNDS = 3  # for each of the benchmark's runs
