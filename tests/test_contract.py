@@ -184,6 +184,7 @@ async def test_the_moves_are_the_tables_and_the_clocks():
 
 def test_every_code_either_voids_an_approval_or_follows_an_attempt():
     after_an_attempt = {Code.EXECUTION_REFUSED, Code.RESULT_UNKNOWN, Code.VERIFICATION_FAILED}
+    after_an_attempt.add(Code.LOST_IN_RESTORE)  # a restore counts as one
     assert set(life.VOIDS) == set(Code) - after_an_attempt
 
 
