@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
-from draftgate.core import reconciling, steps
+from draftgate.core import reconciling, reports
 from draftgate.core.transitions import TABLE
 from draftgate.states import OPEN, State
 
 # These lead from nearly every state, and would hide the rest.
-_LEFT_OUT = (steps.contradict, reconciling.distrust)
+_LEFT_OUT = (reports.contradict, reconciling.distrust)
 
 
 def mermaid() -> str:

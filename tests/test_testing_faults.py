@@ -11,7 +11,7 @@ import pytest
 from pydantic import Field
 
 from draftgate import Call, Draft, Mismatch, Proposal, Refused, tool
-from draftgate.core import calls, steps, transitions
+from draftgate.core import calls, requests, transitions
 from draftgate.core.commands import Reject
 from draftgate.states import State
 from draftgate.testing import CheckFailed, check_tool, checks
@@ -244,7 +244,7 @@ def test_a_gateway_that_compares_no_input(till, monkeypatch):
 
 
 def test_a_gateway_that_ignores_a_rejection(till, monkeypatch):
-    monkeypatch.setitem(transitions.TABLE, (State.PENDING, Reject), (steps.execute, set()))
+    monkeypatch.setitem(transitions.TABLE, (State.PENDING, Reject), (requests.execute, set()))
     till.fails("rejection", "not approval_denied")
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from draftgate.contract.authority import has_glass, has_grants
-from draftgate.core import access, commands, controls, reconciling, steps
+from draftgate.core import access, commands, controls, reconciling, reports
 from draftgate.core.action import Action, blank_terms
 from draftgate.core.policy import Policy
 from draftgate.core.transitions import TABLE, Step, as_of
@@ -26,15 +26,15 @@ _EFFECTS = {
 
 # What the gateway does by itself. A step that moves no action to another state is left out.
 _CAUSES: dict[Step, str] = {
-    steps.start: "Everything is checked again, just before the tool is called",
+    reports.start: "Everything is checked again, just before the tool is called",
     controls.vet: "Someone looks at an approval that is to be acted on by hand",
-    steps.finish: "The tool ends",
-    steps.time_out: "The tool overruns its time limit. Only a read then fails",
-    steps.reap: "Whatever was running it is lost. Only a read then fails",
-    steps.finish_late: "The tool answers late",
-    steps.contradict: "An earlier attempt turns out to have written",
-    steps.supersede: "An identical action has happened, or may have",
-    steps.echo: "A person rejects an identical action",
+    reports.finish: "The tool ends",
+    reports.time_out: "The tool overruns its time limit. Only a read then fails",
+    reports.reap: "Whatever was running it is lost. Only a read then fails",
+    reports.finish_late: "The tool answers late",
+    reports.contradict: "An earlier attempt turns out to have written",
+    reports.supersede: "An identical action has happened, or may have",
+    reports.echo: "A person rejects an identical action",
     reconciling.conclude: "The gateway looks into a doubt. It sends again only with `may_resend`",
     reconciling.distrust: "The database is restored from a backup",
 }

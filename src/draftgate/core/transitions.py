@@ -23,6 +23,8 @@ from draftgate.core import (
     controls,
     erasing,
     reconciling,
+    reports,
+    requests,
     steps,
 )
 from draftgate.core.action import Action, Event, Note, Terms
@@ -80,7 +82,7 @@ PENDING, APPROVED, EXECUTING = State.PENDING, State.APPROVED, State.EXECUTING
 EXECUTED, COMPLETED, FAILED, UNKNOWN = State.EXECUTED, State.COMPLETED, State.FAILED, State.UNKNOWN
 DENIED, CANCELLED, INVALIDATED = State.DENIED, State.CANCELLED, State.INVALIDATED
 
-_CONTRADICT: tuple[Step, set[State]] = (steps.contradict, {EXECUTED})
+_CONTRADICT: tuple[Step, set[State]] = (reports.contradict, {EXECUTED})
 
 # (state, command): (step, the other states that it may lead to)
 TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
@@ -89,59 +91,59 @@ TABLE: dict[tuple[State, type[Command]], tuple[Step, set[State]]] = {
     (PENDING, BreakGlass): (controls.break_glass, {APPROVED}),
     (PENDING, Amend): (controls.amend, {CANCELLED}),
     (PENDING, Withdraw): (controls.withdraw, set()),
-    (PENDING, Reject): (steps.reject, {DENIED}),
-    (PENDING, Cancel): (steps.cancel, {CANCELLED}),
-    (PENDING, Supersede): (steps.supersede, {INVALIDATED}),
-    (PENDING, Echo): (steps.echo, {DENIED}),
+    (PENDING, Reject): (requests.reject, {DENIED}),
+    (PENDING, Cancel): (requests.cancel, {CANCELLED}),
+    (PENDING, Supersede): (reports.supersede, {INVALIDATED}),
+    (PENDING, Echo): (reports.echo, {DENIED}),
     (APPROVED, Amend): (controls.amend, {CANCELLED}),
     (APPROVED, Withdraw): (controls.withdraw, {PENDING}),
-    (APPROVED, Veto): (steps.reject, {DENIED}),
-    (APPROVED, Echo): (steps.echo, {DENIED}),
+    (APPROVED, Veto): (requests.reject, {DENIED}),
+    (APPROVED, Echo): (reports.echo, {DENIED}),
     (APPROVED, MarkDone): (controls.mark_done, {EXECUTED}),
     (APPROVED, Vet): (controls.vet, {INVALIDATED}),
     (APPROVED, Hold): (controls.hold, set()),
-    (APPROVED, Execute): (steps.execute, set()),
-    (APPROVED, Cancel): (steps.cancel, {CANCELLED}),
-    (APPROVED, Supersede): (steps.supersede, {INVALIDATED}),
-    (APPROVED, Queue): (steps.queue, set()),
-    (APPROVED, Defer): (steps.defer, set()),
-    (APPROVED, Sweep): (steps.leave_queue, set()),
-    (APPROVED, Claim): (steps.claim, set()),
-    (APPROVED, Renew): (steps.renew, set()),
-    (APPROVED, Postpone): (steps.postpone, set()),
-    (APPROVED, Start): (steps.start, {EXECUTING, DENIED, INVALIDATED}),
+    (APPROVED, Execute): (requests.execute, set()),
+    (APPROVED, Cancel): (requests.cancel, {CANCELLED}),
+    (APPROVED, Supersede): (reports.supersede, {INVALIDATED}),
+    (APPROVED, Queue): (reports.queue, set()),
+    (APPROVED, Defer): (reports.defer, set()),
+    (APPROVED, Sweep): (reports.leave_queue, set()),
+    (APPROVED, Claim): (reports.claim, set()),
+    (APPROVED, Renew): (reports.renew, set()),
+    (APPROVED, Postpone): (reports.postpone, set()),
+    (APPROVED, Start): (reports.start, {EXECUTING, DENIED, INVALIDATED}),
     (APPROVED, Finish): _CONTRADICT,
-    (EXECUTING, Renew): (steps.renew, set()),
-    (EXECUTING, Finish): (steps.finish, {COMPLETED, EXECUTED, FAILED, UNKNOWN}),
-    (EXECUTING, TimeOut): (steps.time_out, {UNKNOWN, FAILED}),
-    (EXECUTING, Sweep): (steps.reap, {UNKNOWN, FAILED}),
-    (UNKNOWN, Resolve): (steps.resolve, {EXECUTED, FAILED}),
-    (UNKNOWN, Renew): (steps.renew, set()),
-    (UNKNOWN, Finish): (steps.finish_late, {COMPLETED, EXECUTED, FAILED}),
+    (EXECUTING, Renew): (reports.renew, set()),
+    (EXECUTING, Finish): (reports.finish, {COMPLETED, EXECUTED, FAILED, UNKNOWN}),
+    (EXECUTING, TimeOut): (reports.time_out, {UNKNOWN, FAILED}),
+    (EXECUTING, Sweep): (reports.reap, {UNKNOWN, FAILED}),
+    (UNKNOWN, Resolve): (requests.resolve, {EXECUTED, FAILED}),
+    (UNKNOWN, Renew): (reports.renew, set()),
+    (UNKNOWN, Finish): (reports.finish_late, {COMPLETED, EXECUTED, FAILED}),
     (UNKNOWN, Check): (reconciling.check, set()),
     (UNKNOWN, Conclude): (reconciling.conclude, {COMPLETED, EXECUTING, FAILED}),
-    (UNKNOWN, Sweep): (steps.reap, set()),
-    (FAILED, Retry): (steps.retry, {APPROVED}),
-    (FAILED, Cancel): (steps.cancel, {CANCELLED}),
+    (UNKNOWN, Sweep): (reports.reap, set()),
+    (FAILED, Retry): (requests.retry, {APPROVED}),
+    (FAILED, Cancel): (requests.cancel, {CANCELLED}),
     (FAILED, Finish): _CONTRADICT,
     (EXECUTED, Check): (reconciling.check, set()),
     (EXECUTED, Conclude): (reconciling.conclude, {COMPLETED, UNKNOWN}),
-    (EXECUTED, Undo): (steps.undo, set()),
-    (COMPLETED, Undo): (steps.undo, set()),
-    (EXECUTED, Link): (steps.link, set()),
-    (COMPLETED, Link): (steps.link, set()),
+    (EXECUTED, Undo): (requests.undo, set()),
+    (COMPLETED, Undo): (requests.undo, set()),
+    (EXECUTED, Link): (reports.link, set()),
+    (COMPLETED, Link): (reports.link, set()),
     (EXECUTED, Finish): _CONTRADICT,
-    (COMPLETED, Finish): (steps.contradict, set()),
-    (COMPLETED, Renew): (steps.renew, set()),
-    (EXECUTED, Sweep): (steps.forget, set()),
-    (COMPLETED, Sweep): (steps.forget, set()),
+    (COMPLETED, Finish): (reports.contradict, set()),
+    (COMPLETED, Renew): (reports.renew, set()),
+    (EXECUTED, Sweep): (reports.forget, set()),
+    (COMPLETED, Sweep): (reports.forget, set()),
     (State.EXPIRED, MarkDone): (controls.mark_done, {EXECUTED}),
     (INVALIDATED, MarkDone): (controls.mark_done, {EXECUTED}),
-    (DENIED, Reopen): (steps.reopen, set()),
-    (EXECUTED, Deliver): (steps.deliver, set()),
-    (COMPLETED, Deliver): (steps.deliver, set()),
-    (FAILED, Deliver): (steps.deliver, set()),
-    (INVALIDATED, Deliver): (steps.deliver, set()),
+    (DENIED, Reopen): (requests.reopen, set()),
+    (EXECUTED, Deliver): (reports.deliver, set()),
+    (COMPLETED, Deliver): (reports.deliver, set()),
+    (FAILED, Deliver): (reports.deliver, set()),
+    (INVALIDATED, Deliver): (reports.deliver, set()),
     # An action reaches these after an attempt only by way of "did not happen".
     (PENDING, Finish): _CONTRADICT,
     (DENIED, Finish): _CONTRADICT,
@@ -193,7 +195,7 @@ def begin(
     if verdict.decision == "deny":
         action, events = steps.end(action, DENIED, Code.POLICY_DENIED, now, error=verdict.error)
     elif echo:
-        action, events = steps.echo(action, echo, now)
+        action, events = reports.echo(action, echo, now)
     elif terms.grant:
         used = Event("grant_used", proposer, {"id": terms.grant.id, "by": terms.grant.by})
         action, events = steps.authorize(action, now), [used]
@@ -209,7 +211,7 @@ def transition(action: Action, command: Command, now: datetime) -> Transition:
     # What has expired or been damaged since a backup may have run before that.
     action, judged = (action, []) if isinstance(command, Distrust) else _judge(action, now)
     if isinstance(command, Finish):
-        action = steps.hear_from(action, command.attempt, now)
+        action = reports.hear_from(action, command.attempt, now)
     try:
         action, events = _step(action, command, now)
     except Problem as problem:
@@ -325,7 +327,7 @@ def _is_repeat(action: Action, request: Request) -> bool:
             return action.state in (APPROVED, EXECUTING) and action.attempt > 0
         case Resolve(outcome=outcome):
             resolved = EXECUTED if outcome == "happened" else FAILED
-            return action.state is resolved and steps.has_said(action, request)
+            return action.state is resolved and requests.has_said(action, request)
     return False
 
 

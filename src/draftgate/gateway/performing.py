@@ -16,7 +16,7 @@ from draftgate.canonical import copy
 from draftgate.config import Limits
 from draftgate.core.action import Action
 from draftgate.core.commands import Finding, Outcome
-from draftgate.core.steps import TIMED_OUT, lost
+from draftgate.core.reports import TIMED_OUT, lost
 from draftgate.states import Code, Ending, State
 from draftgate.tools import ErrorAnswer, NoAnswer, Tool
 from draftgate.tools.faults import FAULTS, printable, report
