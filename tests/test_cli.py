@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from importlib import metadata
 
 import httpx2
 import pytest
@@ -60,6 +61,11 @@ def test_help_loads_no_server_library():
     assert not {"fastapi", "sqlalchemy", "uvicorn", "httpx2", "cel_expr_python"} & set(printed)
     assert not {"mcp_types", "tomlkit", "websockets"} & set(printed)
     assert not {"opentelemetry", "prometheus_client"} & set(printed)
+
+
+def test_version_is_that_of_the_installed_package():
+    printed = subprocess.check_output(["draftgate", "--version"], text=True)
+    assert printed == f"draftgate {metadata.version('draftgate')}\n"
 
 
 def test_every_command_argument_and_option_has_help():

@@ -30,7 +30,7 @@ def loaded(code):
         ),
         ("import draftgate.cli.hook.running", f"{SERVER} {CLIENT} typer draftgate.views"),
         ("import draftgate.adapters.claude.hooks", f"{SERVER} asyncio httpx2 typer"),
-        ("import draftgate.server", "alembic authlib webauthn mcp slack_sdk rich"),
+        ("import draftgate.server", "alembic authlib webauthn mcp slack_sdk rich httpx2"),
     ],
 )
 def test_an_entry_point_loads_only_what_it_needs(code, spared):

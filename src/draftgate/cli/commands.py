@@ -8,13 +8,13 @@ import traceback
 from collections.abc import Iterator, Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 from typer.main import get_group
 
-from draftgate.cli.options import takes_config
+from draftgate.cli.options import ConfigPath
 from draftgate.display import visible
 from draftgate.errors import ConfigError, DraftgateError, Problem
 
@@ -115,10 +115,27 @@ class _Commands(TyperGroup):
                 formatter.write_dl([(name, self.commands[name].short_help) for name in names])
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"draftgate {version('draftgate')}")
+        raise typer.Exit
+
+
+def _options(
+    config: ConfigPath = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 app = typer.Typer(
     cls=_Commands,
     help="Agents propose writes, people approve them, and each runs at most once.",
-    callback=takes_config,
+    callback=_options,
     no_args_is_help=True,
     rich_markup_mode=None,  # Rich's boxes would take as long as all the rest of `--help`
     pretty_exceptions_enable=False,  # they can print local variables, and so tokens

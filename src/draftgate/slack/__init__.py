@@ -7,8 +7,6 @@ from starlette.routing import BaseRoute, Route
 
 from draftgate.config.notifying import SlackAppSettings
 from draftgate.gateway import Gateway
-from draftgate.slack.desk import Desk
-from draftgate.slack.requests import Requests
 
 __all__ = ["listening", "routes"]
 
@@ -17,6 +15,8 @@ def routes(gateway: Gateway) -> list[BaseRoute]:
     """The Request URL, if any channel has a signing secret."""
     if not any(one.signing_secret for one in _apps(gateway)):
         return []
+    from draftgate.slack.requests import Requests
+
     return [Route("/slack/clicks", Requests(gateway).answer, methods=["POST"])]
 
 
@@ -25,6 +25,7 @@ async def listening(gateway: Gateway) -> AsyncIterator[None]:
     """Take clicks over Socket Mode, for an open gateway. It does not wait for Slack to answer."""
     async with AsyncExitStack() as stack:
         if any(one.app_token for one in _apps(gateway)):
+            from draftgate.slack.desk import Desk
             from draftgate.slack.sockets import connected
 
             desk = Desk(gateway)
