@@ -9,7 +9,7 @@ import subprocess
 from contextlib import closing
 from pathlib import Path
 
-from test_demo import Browser
+from reader import shell
 
 from draftgate import AsyncClient, Config
 from draftgate.identity import People, Tokens
@@ -60,29 +60,8 @@ class Example:
 
     def follow_readme(self):
         """Type each command into one shell, and approve wherever a sign-in link is printed."""
-        typed = "".join(self.blocks("console"))
-        steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", typed, re.MULTILINE)
-        assert steps
-        with subprocess.Popen(
-            ["sh", "-e"],
-            cwd=self.folder,
-            env=os.environ | {"DRAFTGATE_URL": self.url},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        ) as shell:
-            for command, shown in steps:
-                print(command, "echo '$'", sep="\n", file=shell.stdin, flush=True)
-                output = ""
-                while (line := shell.stdout.readline()) != "$\n":
-                    assert line, f"{command} failed: {output}"
-                    output += line
-                if command.startswith("draftgate user link"):
-                    with Browser() as browser:
-                        browser.sign_in(output.strip())
-                        browser.decide("approve")
-                elif shown:
-                    assert output == shown, command
+        with shell(self.folder, self.url) as type_in:
+            type_in("".join(self.blocks("console")))
         assert git(self.folder, "ls-files", "--others", "--modified", "--exclude-standard") == ""
 
     async def person(self, name, *roles):

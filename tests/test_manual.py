@@ -16,7 +16,7 @@ from reader import save_files, serving, shell
 from test_docs import blocks, page
 from world import ADMIN, AGENT, CLERK, FINANCE_1, FINANCE_2
 
-from draftgate import Caller, Client, Sensitive
+from draftgate import Caller, Client
 from draftgate.errors import Amended
 
 _NUMBERS = count()
@@ -164,7 +164,7 @@ async def test_the_readmes_tool_rule_and_agent(site, lone, payments):
 
 
 async def test_the_page_on_tools(lone, payments):
-    names = run(*blocks("tools", "python"), Sensitive=Sensitive)
+    names = run(*blocks("tools", "python"))
     await lone.restart("", [names["refund"], names["set_password"]])
     done = await lone.approve(await lone.propose("refund", {"order_id": "A-17"}))
     assert done.evidence == {"id": "re_A-17", "amount": 250000}

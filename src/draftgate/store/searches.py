@@ -68,6 +68,12 @@ def tenants(connection: Connection) -> list[str]:
     return list(connection.scalars(select(column).distinct().order_by(column)))
 
 
+def open_tools(connection: Connection, now: datetime) -> list[str]:
+    """The tool of each action that has yet to start, in any tenant."""
+    is_open = and_(_actions.state.in_(OPEN), _actions.expires_at > schema.to_column(now))
+    return list(connection.scalars(select(_actions.tool).where(is_open)))
+
+
 def due(
     connection: Connection, now: datetime, after: tuple[int, str], limit: int
 ) -> list[tuple[int, str, str]]:

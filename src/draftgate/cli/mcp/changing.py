@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from filelock import FileLock
-from sqlalchemy import select
 
 from draftgate import private
 from draftgate.cli import background
@@ -18,9 +17,7 @@ from draftgate.cli.serve import stop_background
 from draftgate.config import Config, find
 from draftgate.core.people import REQUESTER
 from draftgate.errors import ConfigError
-from draftgate.states import State
-from draftgate.store import Store
-from draftgate.store.schema import actions, to_column
+from draftgate.store import Store, searches
 
 
 class Change:
@@ -84,11 +81,7 @@ def report_waiting(config: Config, is_void: Callable[[str], bool]) -> None:
     """Tell of the open actions whose tools have gone, or changed."""
 
     async def waiting(store: Store) -> list[str]:
-        is_open = actions.c.state.in_([State.PENDING.value, State.APPROVED.value])
-        query = select(actions.c.tool).where(
-            is_open, actions.c.expires_at > to_column(store.clock())
-        )
-        return await store.query(lambda connection: [*connection.scalars(query)])
+        return await store.query(lambda connection: searches.open_tools(connection, store.clock()))
 
     if tools := [tool for tool in with_store(config, waiting) if is_void(tool)]:
         counts = ", ".join(f"{tools.count(tool)} of {tool}" for tool in sorted({*tools}))
