@@ -98,7 +98,10 @@ class Lifecycle:
             node.unlock()
             await self._close()
             raise
-        self.people, self.tokens = People(store), Tokens(store)
+        self.people = People(store)
+        """Adds and disables people and agents, and sets their roles."""
+        self.tokens = Tokens(store)
+        """Makes, checks and revokes their tokens."""
         self._waiters = Waiters(store)
         self._executor = executor = Executor(store, catalog, node, config, self.monitor)
         self._proposals = Proposals(store, catalog, node, executor, config)
