@@ -1,6 +1,8 @@
 """The judge of `make torture` catches each kind of violation, and the target is as it says."""
 
 import asyncio
+import sqlite3
+from contextlib import closing
 
 import pytest
 from msgspec.structs import replace
@@ -9,6 +11,7 @@ from torture.faults import Faults
 from torture.judge import Breach, Violation, judge
 from torture.records import Evidence, Job, Stored, Write
 from torture.report import settled_shares
+from torture.site import Site
 from torture.steps import Step
 from torture.target import CALM, Target
 from torture.wire import Link
@@ -77,6 +80,7 @@ BROKEN = {
     "left executing": (Breach.STUCK, evidence(state="executing")),
     "left unknown": (Breach.UNSETTLED, evidence(state="unknown")),
     "resolved by a person": (Breach.UNSETTLED, evidence(events=[*EVENTS, "unknown", "resolved"])),
+    "a broken log": (Breach.UNPROVEN, Evidence([], [], [], log_faults=["Event 7 is missing."])),
     "a refused proposal": (Breach.INCIDENT, Evidence([Job("call", "bare", 1, None, 0)], [], [])),
     "an incident": (Breach.INCIDENT, replace(evidence(), incidents=["A node ended unasked."])),
 }
@@ -125,6 +129,16 @@ def test_a_plan_has_every_named_step_and_enough_kills(kills):
     steps = [fault.args[0] for fault in plan if getattr(fault, "func", None) == faults._kill_at]
     assert set(steps) == set(Step)
     assert len(steps) + plan.count(faults._kill) >= kills
+
+
+@pytest.mark.slow
+async def test_the_audit_finds_a_lost_event(tmp_path):
+    site = Site(tmp_path, "", 0)
+    await site.enrol()
+    assert site.audit() == []
+    with closing(sqlite3.connect(tmp_path / ".draftgate/draftgate.db")) as db, db:
+        db.execute("DELETE FROM events WHERE seq = 2")
+    assert "Event 2" in site.audit()[0]
 
 
 async def pay(link, tool, ref, **more):

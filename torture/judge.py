@@ -19,6 +19,7 @@ class Breach(StrEnum):
     DID_NOT_WRITE = "`completed` or `executed`, but not written"
     STUCK = "Left `approved` or `executing`"
     UNSETTLED = "Verify step and `settles_within`, but left to a person"
+    UNPROVEN = "Found by `audit verify`"
     INCIDENT = "Other errors"
 
 
@@ -26,7 +27,7 @@ class Breach(StrEnum):
 class Violation:
     breach: Breach
     subject: str
-    """A job's ref, or the words of an incident."""
+    """A job's ref, or the words of an incident or a fault."""
 
 
 _NOTHING_RAN = ("failed", "denied", "cancelled", "expired", "invalidated")
@@ -41,6 +42,7 @@ def judge(evidence: Evidence) -> list[Violation]:
     for action in evidence.actions:
         actions[action.ref].append(action)
     found = [Violation(Breach.INCIDENT, incident) for incident in evidence.incidents]
+    found += (Violation(Breach.UNPROVEN, fault) for fault in evidence.log_faults)
     for job in evidence.jobs:
         breaches = _breaches(job, writes.pop(job.ref, []), actions[job.ref])
         found += (Violation(breach, job.ref) for breach in dict.fromkeys(breaches))

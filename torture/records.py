@@ -56,3 +56,4 @@ class Evidence(Struct):
     actions: list[Stored]
     incidents: list[str] = []
     """What went wrong with the run itself, such as a node that died unasked."""
+    log_faults: list[str] = []

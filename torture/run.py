@@ -57,8 +57,9 @@ async def run(options: Options, folder: Path, databases: Pair | None) -> Result:
                 await cluster.start_afresh()
             actions = await _read_back(api, clients.runs)
             target.catch_up()
+            log_faults = await asyncio.to_thread(site.audit)
     incidents += (f"{what} ({count} times)" for what, count in api.surprises.items())
-    evidence = Evidence(clients.jobs, target.ledger, actions, incidents)
+    evidence = Evidence(clients.jobs, target.ledger, actions, incidents, log_faults)
     seconds = time.monotonic() - began
     return Result(name, nodes, evidence, faults, target.mischief, api.repeats, seconds)
 

@@ -1,5 +1,9 @@
 """What the nodes share: a config folder, a database, and the people in it."""
 
+import json
+import os
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,14 +50,21 @@ class Site:
     database_url: str
     target_port: int
 
+    @property
+    def _file(self) -> Path:
+        return self.folder / "draftgate.toml"
+
+    @property
+    def _environ(self) -> dict[str, str]:
+        return {"DRAFTGATE_DATABASE_URL": self.database_url}
+
     def gateway(self) -> Gateway:
-        rules = (_RULE.format(least=least, says=says) for least, says in _RULES.items())
-        environ = {"DRAFTGATE_DATABASE_URL": self.database_url}
-        config = Config.parse(_CONFIG + "".join(rules), self.folder / "draftgate.toml", environ)
-        return Gateway(config, tools=TOOLS)
+        return Gateway(Config.parse(self._file.read_text(), self._file, self._environ), tools=TOOLS)
 
     async def enrol(self) -> dict[str, str]:
-        """Add everyone, and return their tokens by name."""
+        """Write the config and add everyone. Returns their tokens by name."""
+        rules = (_RULE.format(least=least, says=says) for least, says in _RULES.items())
+        self._file.write_text(_CONFIG + "".join(rules))
         roles = {ADMIN: "admin"} | dict.fromkeys(APPROVERS, "approver")
         async with self.gateway() as gateway:
             tokens = {AGENT: await gateway.tokens.for_agent(AGENT)}
@@ -61,3 +72,16 @@ class Site:
                 await gateway.people.add(name, [role])
                 tokens[name] = await gateway.tokens.for_person(name)
         return tokens
+
+    def audit(self) -> list[str]:
+        """What `audit verify` finds wrong with the sealed log, or with the rows that it covers."""
+        command = [sys.executable, "-m", "draftgate.cli", "audit", "verify", "--json"]
+        others = {name: value for name, value in os.environ.items() if "DRAFTGATE" not in name}
+        done = subprocess.run(
+            command, cwd=self.folder, env=others | self._environ, capture_output=True, text=True
+        )
+        if not done.stdout:
+            return [done.stderr]
+        return [
+            fault["detail"] for log in json.loads(done.stdout)["logs"] for fault in log["faults"]
+        ]
