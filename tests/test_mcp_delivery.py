@@ -26,7 +26,7 @@ from bank import (
     the_pending,
 )
 from mcp import MCPError, types
-from world import ADMIN, AGENT
+from world import ADMIN, AGENT, FINANCE_1
 
 from draftgate import Draft, tool
 from draftgate.mcp import deliveries, receipts
@@ -155,6 +155,23 @@ async def test_lost_answers_and_their_retries_write_once_and_a_repeat_still_work
             assert (said(told)[:12], sent) == ("ALREADY DONE", [1])
             assert said(await client.call_tool("pay", {"size": 1})) == "x"
     assert sent == [1, 1]
+
+
+@eras
+async def test_a_grant_does_not_cover_the_retry_of_its_own_lost_answer(world, bank, serve, mode):
+    await serve(LONG + bank.config() + ALLOW.replace('"allow"', '"review"\ngrants = true'))
+
+    async def call():
+        async with mcp_client(world, mode) as client:
+            return await client.call_tool("pay", PAY)
+
+    async with losing_answers(world, 1):
+        lost, action = asyncio.create_task(call()), await the_pending(world)
+        await world.gateway.grant(FINANCE_1, action.id, digest=action.digest, uses=5, lasts="1h")
+        with pytest.raises((MCPError, ExceptionGroup)):
+            await lost
+        told = await call()
+    assert (said(told)[:12], len(bank.ledger)) == ("ALREADY DONE", 1)
 
 
 PROXIED = {"X-Forwarded-For": "127.0.0.1"}

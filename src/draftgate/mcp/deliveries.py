@@ -63,7 +63,7 @@ class Deliveries:
             return
         # An agent that names the action knows of it, and one that is asked for input calls again.
         is_named = (context.params or {}).get("name") == WAIT
-        if _could_double(action) and not (is_named or asks_for_input(result)):
+        if self._could_double(action) and not (is_named or asks_for_input(result)):
             self.receipts.expect(visit, action.id, size, partial(self._deliver, sent))
         else:
             self.told(action)
@@ -74,7 +74,7 @@ class Deliveries:
     def may_have_arrived(self, visit: Visit, action: ActionView) -> bool:
         """Whether the same call again may be a deliberate repeat, for all that is known."""
         # Through a proxy, a modern client may have had its answer from another node.
-        is_elsewhere = not (visit.session or visit.connection) and _could_double(action)
+        is_elsewhere = not (visit.session or visit.connection) and self._could_double(action)
         return is_elsewhere or action.id in self.receipts
 
     def receipt(self, session: str, request_id: object) -> None:
@@ -91,11 +91,13 @@ class Deliveries:
         self.receipts.forget(sent.action_id)
         self._gateway.deliver(sent.tenant, sent.action_id, sent.state, has_arrived)
 
-
-def _could_double(action: ActionView) -> bool:
-    """Whether a retry, taken for a new call, would write again with nobody asked."""
-    has_written = action.state in HAS_RUN and not action.erred
-    return has_written and action.call_id is None and not action.approvals
+    def _could_double(self, action: ActionView) -> bool:
+        """Whether a retry, taken for a new call, might write again with nobody asked."""
+        if action.state not in HAS_RUN or action.erred or action.call_id is not None:
+            return False
+        # The approval itself may have made a grant, which covers the retry.
+        granting = {rule.name for rule in self._gateway.config.rules if rule.grants}
+        return not action.approvals or all(need.rule in granting for need in action.required)
 
 
 def _gives_up_silently(context: Context) -> bool:
