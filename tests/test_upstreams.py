@@ -240,6 +240,10 @@ async def test_secrets_reach_the_server_and_not_the_agent(lone, bank, monkeypatc
         'command = ["x", "${BANK_PIN}"]',
         'command = ["x", "--api-key", "pw-42"]',
         'command = ["x", "--token=pw-42"]',
+        'command = ["x", "--header", "Authorization: Bearer pw-42"]',
+        'command = ["x", "--header", "X-Api-Key: pw-42"]',
+        'command = ["x", "-e", "AUTHORIZATION=Bearer pw-42"]',
+        """command = ["x"]\nenv.HEADERS = '{"Authorization": "Bearer pw-42", "Version": "1"}' """,
         'url = "http://localhost/mcp?access_token=pw%2D42"',
         'url = "http://localhost/mcp"\nheaders.Authorization = "Bearer pw-42"',
         'url = "http://localhost/mcp"\nheaders.Authorization = "Basic bWU6cHctNDI="',
@@ -252,7 +256,9 @@ def test_a_short_credential_is_hidden_as_a_word(tmp_path, setting):
 
 def test_a_short_setting_is_not_taken_for_a_credential(tmp_path):
     env = '{ MAX_TOKENS = "4096", PROJECT_KEY = "SHOP", USE_TOKEN = "true" }'
-    secrets = secrets_of(f'command = ["x", "--no-token", "main"]\nenv = {env}', tmp_path)
+    secrets = secrets_of(
+        f'command = ["x", "--no-token", "main", "secret:main"]\nenv = {env}', tmp_path
+    )
     assert secrets.hide("4096 SHOP true main") == "4096 SHOP true main"
 
 

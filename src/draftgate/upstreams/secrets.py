@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, product
 from urllib.parse import unquote
 
 from draftgate.config import Config, UpstreamSettings
@@ -18,7 +18,11 @@ _NAMES_A_CREDENTIAL = re.compile(
     re.IGNORECASE,
 )
 _SWITCHES = ("true", "false", "none", "null", "auto")
-_ASSIGNED = re.compile(r"(?<![\w.-])([\w.-]+)=([^&;\s]+)")
+_ASSIGNMENTS = (
+    re.compile(r"(?<![\w.-])([\w.-]+)=((?:(?i:basic|bearer|token) +)?[^&;\s]+)"),
+    re.compile(r'"([\w.-]+)"\s*:\s*"([^"]+)"'),
+    re.compile(r"^([\w-]+):(?=.* ) *(.+)"),  # with no space, it may be an image and its tag
+)
 
 
 class Secrets(Hider):
@@ -65,6 +69,7 @@ def _options(command: list[str]) -> Iterator[tuple[str, str]]:
 
 
 def _assignments(texts: list[str]) -> Iterator[tuple[str, str]]:
-    """As in `--token=VALUE`, a URL's query or a connection string."""
-    for name, value in (found for text in texts for found in _ASSIGNED.findall(text)):
-        yield from ((name, value), (name, unquote(value)))
+    """As in `--token=VALUE`, a URL's query, a connection string, JSON or a header."""
+    for text, assignment in product(texts, _ASSIGNMENTS):
+        for name, value in assignment.findall(text):
+            yield from ((name, value), (name, unquote(value)))
