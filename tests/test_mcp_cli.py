@@ -1,5 +1,6 @@
 """`draftgate mcp add`, `import` and `remove`, and `draftgate inbox`."""
 
+import errno
 import json
 import re
 import select
@@ -16,7 +17,8 @@ from desktop import LISTER, OWNER, Desktop, QuickDesktop, action_of, printed_jso
 from mcp import Client, StdioServerParameters
 
 from draftgate import Client as Agent
-from draftgate import Config, errors
+from draftgate import Config, errors, private
+from draftgate.cli import background
 from draftgate.cli.mcp import importing
 from draftgate.cli.mcp.editing import TomlFile
 from draftgate.cli.mcp.entries import Entry, recognise
@@ -166,6 +168,38 @@ def test_remove_takes_the_server_and_its_secrets(quick):
     assert (Config.load().upstreams, files(quick)[1]) == ({}, b"")
 
 
+def test_remove_leaves_a_secret_that_another_part_uses(quick):
+    quick.configure('monitoring.metrics_token = "${MCP_LEDGER_LEDGER_KEY}"\n')
+    quick.add("ledger", "--env", f"LEDGER_KEY={KEY}")
+    quick.run("mcp", "remove", "ledger")
+    assert KEY.encode() in files(quick)[1]
+
+
+def test_a_remove_that_cannot_be_saved_keeps_the_secrets(quick, monkeypatch):
+    quick.add("ledger", "--env", f"LEDGER_KEY={KEY}")
+    before, replace = files(quick), private.replace
+
+    def unless_the_config(file, text, **how):  # permissions would not stop root
+        if file == quick.config:
+            raise OSError(errno.EROFS, "Read-only file system")
+        replace(file, text, **how)
+
+    monkeypatch.setattr(private, "replace", unless_the_config)
+    with pytest.raises(OSError, match="Read-only"):
+        quick.run("mcp", "remove", "ledger")
+    assert files(quick) == before
+
+
+def test_a_change_that_leaves_a_channel_about_no_tool_is_refused(quick):
+    hook = f'type = "webhook"\nurl = "http://127.0.0.1:{quick.port}"\nsecret = "${{HOOK}}"'
+    quick.configure(f'[channels.team]\n{hook}\ntools = ["book"]\n')
+    quick.add()
+    before = files(quick)
+    assert "channels.team" in quick.run("mcp", "remove", "ledger", status=1).stderr
+    assert "channels.team" in quick.add("ledger", "--replace", "--prefix", "my_", status=1).stderr
+    assert files(quick) == before
+
+
 RULES = """
 [[rules]]
 name = "booking"
@@ -188,11 +222,12 @@ def test_replacing_keeps_the_rules_and_what_no_option_says(quick):
     text = quick.config.read_text().replace("trust_", "only_tools = true\ntrust_")
     quick.config.write_text(text + RULES)
     assert "--replace" in quick.add("ledger", "--env", "A=1", status=1).stderr
-    quick.add("ledger", "--env", "A=1", "--replace")
+    told = quick.add("ledger", "--env", "A=1", "--replace").stderr
+    assert "no longer uses MCP_LEDGER_LEDGER_KEY" in told
     config = Config.load()
     ledger = config.upstreams["ledger"]
     assert (ledger.env.keys(), ledger.only_tools, len(config.rules)) == ({"PATH", "A"}, True, 2)
-    assert files(quick)[1] == b""
+    assert KEY.encode() in files(quick)[1]
     assert "already had this" in quick.add("ledger", "--env", "A=1", "--replace").stderr
 
 
@@ -227,10 +262,10 @@ def test_removing_the_last_server_tells_what_waited_and_keeps_the_history(quick)
 
 def test_a_server_gets_the_shells_ca_and_proxy_but_no_password(quick):
     network = {"NODE_EXTRA_CA_CERTS": "/etc/company.pem", "http_proxy": "http://127.0.0.1:1"}
-    private = {"HTTPS_PROXY": f"http://clerk:{KEY}@127.0.0.1:1", "NPM_TOKEN": KEY}
+    secret = {"HTTPS_PROXY": f"http://clerk:{KEY}@127.0.0.1:1", "NPM_TOKEN": KEY}
     quick.configure()
     command = ["sh", "-c", "env > seen; exec python ledger_server.py"]
-    quick.run("mcp", "add", "a", "--", *command, **network, **private)
+    quick.run("mcp", "add", "a", "--", *command, **network, **secret)
     seen = quick.project / "seen"
     in_the_trial = seen.read_text()
     seen.unlink()
@@ -239,7 +274,7 @@ def test_a_server_gets_the_shells_ca_and_proxy_but_no_password(quick):
         assert {f"{name}={value}" for name, value in network.items()} <= {*text.splitlines()}
         assert KEY not in text
     assert KEY not in quick.config.read_text()
-    told = quick.run("mcp", "add", "b", "--", "false", status=1, **private).stderr
+    told = quick.run("mcp", "add", "b", "--", "false", status=1, **secret).stderr
     assert '--env HTTPS_PROXY="$HTTPS_PROXY"' in told and KEY not in told
 
 
@@ -294,6 +329,13 @@ def test_a_command_starts_the_background_gateway_beside_a_stranger(quick):
     with socket.create_server(("127.0.0.1", quick.port)) as stranger:
         assert "no such actions" in quick.run("list", "--waiting", DRAFTGATE_TOKEN=token).stderr
         assert select.select([stranger], [], [], 0)[0] == []
+
+
+def test_the_background_gateway_does_not_leave_its_public_url_to_a_stranger(quick):
+    quick.configure(f'server.public_url = "http://localhost:{quick.port}"')
+    stranger = socket.create_server(("127.0.0.1", quick.port))
+    with stranger, pytest.raises(errors.ConfigError, match="Cannot listen"):
+        background.ensure(quick.config)
 
 
 @pytest.mark.parametrize(

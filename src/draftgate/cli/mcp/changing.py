@@ -36,11 +36,10 @@ class Change:
         text = json.dumps([self.file.get("upstreams", name) for name in names])
         return {name: bool(default) for name, default in REFERENCE.findall(text)}
 
-    def forget_unused(self, secrets: Iterable[str]) -> None:
-        """Of these, remove those that a command kept and no upstream uses any more."""
-        for name in {*secrets} - self.references(self.config.upstreams).keys():
-            if name.startswith(OURS) and self.secrets.get(name) is not None:
-                self.secrets.put(None, name, None)
+    def unused(self, secrets: Iterable[str]) -> list[str]:
+        """Of these, those that a command kept and no part of the config uses any more."""
+        left = {*secrets} - {name for name, _ in REFERENCE.findall(self.file.text)}
+        return sorted(one for one in left if one.startswith(OURS) and self.secrets.get(one))
 
     def save(self) -> bool:
         return any([self.secrets.save(keep_mode=False), self.file.save(keep_mode=True)])

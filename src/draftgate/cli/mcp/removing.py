@@ -30,7 +30,6 @@ def remove(name: str, named: Path | None, *, with_rules: bool) -> None:
             )
         used = change.references([name])
         change.file.put("upstreams", name, None)
-        change.forget_unused(used)
 
         left = trial.tools_of(change.config)
         orphans = _orphans(change.config, left)
@@ -43,7 +42,7 @@ def remove(name: str, named: Path | None, *, with_rules: bool) -> None:
             )
         for orphan in reversed(orphans):  # so that each index still holds
             change.file.drop(orphan.section, orphan.key)
-        if (config := change.config).rules or config.budgets or config.tool:
+        if (config := change.config).rules or config.budgets or config.tool or config.channels:
             try:
                 trial.run(change.file.text, path, {}, [])
             except ConfigError as error:
@@ -51,6 +50,9 @@ def remove(name: str, named: Path | None, *, with_rules: bool) -> None:
                     f"{error} If that is about a tool of {name}, edit it out first."
                 ) from None
         change.save()
+        for secret in change.unused(used):  # only now that no saved config needs them
+            change.secrets.put(None, secret, None)
+        change.secrets.save(keep_mode=False)
         say(f"Removed {name} from {path}" + (f", with {labels}." if orphans else "."))
         report_waiting(config, lambda tool: not left.may_match(tool))
         restart(config)

@@ -29,7 +29,6 @@ def add(entries: list[Entry], named: Path | None, *, replace: bool = False) -> N
         used = change.references(names)
         for entry in entries:
             (_replace if replace else _put)(change, entry.name, entry.table(secrets))
-        change.forget_unused(used)
         for name, value in secrets.values.items():
             if change.secrets.get(name) != value:
                 change.secrets.put(None, name, value)
@@ -42,6 +41,8 @@ def add(entries: list[Entry], named: Path | None, *, replace: bool = False) -> N
             say(report)
         say(f"Saved in {path}." if has_changed else f"{path} already had this.")
         _report_secrets(change, secrets, names)
+        for name in change.unused(used):  # an option may be forgotten, and this the only copy
+            say(f"The config no longer uses {name}. Its value stays in {change.secrets.path}.")
         _report_approvers(change.config, names, writes)
         if replace and has_changed:
             report_waiting(change.config, writes.__contains__)

@@ -17,6 +17,7 @@ from draftgate.config import Config
 from draftgate.core.drafts import ToolSpec
 from draftgate.core.people import DEFAULT_TENANT
 from draftgate.errors import ConfigError
+from draftgate.notify.routing import check_tools
 from draftgate.tools import NoAnswer
 from draftgate.tools.catalog import Catalog
 from draftgate.upstreams import Upstreams, network
@@ -82,6 +83,7 @@ async def _started(upstreams: Upstreams, needed: list[str]) -> AsyncIterator[Non
 
 async def _run(config: Config, names: list[str]) -> Findings:
     catalog = Catalog(config)
+    check_tools(config, catalog.versions())
     upstreams = Upstreams(config, catalog)
     links = [upstreams.links[name] for name in names]
     earlier = {link: len(_output(link)) for link in links}
