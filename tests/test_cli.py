@@ -18,6 +18,8 @@ from typer.testing import CliRunner
 
 from draftgate import Client, errors
 from draftgate.cli.commands import app
+from draftgate.config import Server
+from draftgate.listening import listening
 from support.postgres import free_port
 
 
@@ -92,6 +94,25 @@ def test_nothing_else_can_answer_at_the_gateways_localhost():
         for address in ("[::1]", "127.0.0.1"):
             url = server.url.replace("localhost", address)
             assert httpx2.get(f"{url}/healthz", trust_env=False).status_code == 200
+
+
+@pytest.mark.parametrize(("host", "count"), [("localhost", 2), ("approvals.test", 1)])
+def test_a_public_url_on_localhost_takes_both_its_addresses(host, count):
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("There is no IPv6 here.")
+    with listening(Server(public_url=f"http://{host}:8750"), "127.0.0.1", 0) as listeners:
+        assert len(listeners) == count
+
+
+def test_a_gateway_serves_where_its_own_folder_cannot_be_made(tmp_path, monkeypatch, postgres):
+    (tmp_path / "draftgate.toml").touch()
+    (tmp_path / ".draftgate").symlink_to("nowhere")  # permissions would not stop root
+    monkeypatch.setenv("DRAFTGATE_DATABASE_URL", postgres.new_schema())
+    monkeypatch.setenv("DRAFTGATE_KEY_FILE", str(tmp_path / "key"))
+    with serving() as server:
+        assert httpx2.get(f"{server.url}/healthz", trust_env=False).status_code == 200
 
 
 def test_what_init_prints_works(tmp_path):

@@ -1,6 +1,6 @@
 """The sockets that a gateway serves on.
 
-With no `public_url`, links and commands say `localhost`, which is both 127.0.0.1 and ::1. Whatever
+By default, links and commands say `localhost`, which is both 127.0.0.1 and ::1. Whatever
 listened on the one that the gateway left free would be sent people's tokens, so it takes both.
 """
 
@@ -8,6 +8,7 @@ import errno
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from urllib.parse import urlsplit
 
 from draftgate.config import Server
 from draftgate.errors import ConfigError
@@ -21,8 +22,9 @@ _OTHER_LOOPBACK = {
 @contextmanager
 def listening(settings: Server, host: str, port: int) -> Iterator[list[socket.socket]]:
     """All on one port. Port 0 takes a free one."""
+    says_localhost = urlsplit(settings.url).hostname == "localhost"
     try:
-        listeners = _listen(host, None if settings.public_url else _OTHER_LOOPBACK.get(host), port)
+        listeners = _listen(host, _OTHER_LOOPBACK.get(host) if says_localhost else None, port)
     except OSError as error:
         raise ConfigError(
             f"Cannot listen on {host}:{port}: {error}. Choose another --port."

@@ -64,13 +64,15 @@ def serve(
     port = settings.server.port if port is None else port
 
     presence = Presence(settings.path)
-    with suppress(OSError):  # a server's folder may be read-only, and then no command looks there
-        if not presence.claim():
-            if in_background:
-                return
-            _refuse_a_taken_port(presence.last(), port)
-    if in_background:  # the port that it had before keeps links and sign-ins working
-        last = presence.last()
+    is_second = False
+    with suppress(ConfigError, OSError):  # a server's folder may be read-only, and hold no lock
+        is_second = not presence.claim()
+    if is_second:
+        if in_background:
+            return
+        _refuse_a_taken_port(presence.last(), port)
+    if in_background and not settings.server.public_url:  # which leads to the config's port
+        last = presence.last()  # the port that it had before keeps links and sign-ins working
         port = free_port(settings.server, address, [port, last.port] if last else [port])
 
     def on_ready() -> None:
