@@ -282,9 +282,10 @@ async def test_an_idle_account_is_dropped_a_month_after_its_window(world):
     assert await states(world, 11, 10) == ["denied", "completed"]
 
 
-async def test_a_separate_accent_opens_no_second_account(world):
-    await world.restart(
-        rules(more=budget(100, "deny").replace("facts.owner", "'c:' + facts.owner"))
-    )
+@pytest.mark.parametrize(
+    "per", ["'c:' + facts.owner", "facts.owner.upperAscii()", "facts.owner == 'Zoë'"]
+)
+async def test_a_separate_accent_opens_no_second_account(world, per):
+    await world.restart(rules(more=budget(100, "deny").replace("facts.owner", per)))
     assert await states(world, 90, owner="Zoë") == ["completed"]
     assert await states(world, 90, owner="Zoe\u0308") == ["denied"]

@@ -1,8 +1,8 @@
 """The CEL expressions of rules and budgets. Each gives what is asked of it, or fails.
 
 CEL compares text exactly, and a target may take `ë` and `e` with a separate accent for one letter
-or for two. So a condition must come out the same for the text as it is and composed, and an amount
-is the larger of the two.
+or for two. So a condition must come out the same for the text as it is and composed, an amount
+is the larger of the two, and a key is that of the composed text.
 """
 
 import math
@@ -88,9 +88,10 @@ class Expression:
 
     def key(self, values: Values) -> Any:
         """Plain JSON, which is the same for values that are equal."""
-        given = values.given if type(values) is _TwoSpellings else values
+        if type(values) is _TwoSpellings:
+            return self._composed.key(values.composed)
         try:
-            return plain(self._evaluate(given)[0].plain_value(), "it", spell=by_meaning)
+            return plain(self._evaluate(values)[0].plain_value(), "it", spell=by_meaning)
         except (InvalidInput, RuntimeError):
             raise ConditionError("it gave no plain value") from None
 
