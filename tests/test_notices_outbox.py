@@ -50,6 +50,18 @@ async def test_rows_hold_no_content_and_an_altered_one_is_not_sent(world, channe
     assert room.sent == other.sent == rows(world) == []
 
 
+async def test_a_node_sends_nothing_once_a_newer_release_has_migrated(world, channels):
+    room = await channels.open(room="")
+    await world.refund()
+    await deliver(world)  # so that it has the channel's turn
+    await world.refund()
+    world.sql("UPDATE alembic_version SET version_num = '9999'")
+    for _ in range(3):  # it could record none of them
+        with pytest.raises(errors.Unavailable):
+            await world.gateway.notifier.deliver()
+    assert len(room.sent) == 1
+
+
 async def test_a_slow_channel_holds_up_no_request_and_no_other_channel(world, channels):
     slow, quick = await channels.open(slow="", quick="")
     slow.hold()

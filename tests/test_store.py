@@ -36,6 +36,8 @@ async def test_a_newer_database_is_refused_also_by_a_node_that_is_running(world)
     with pytest.raises(errors.Unavailable, match="newer draftgate"):
         await world.approve(action)
     assert world.shop.writes == []
+    with pytest.raises(errors.Unavailable, match="newer draftgate"):
+        await world.gateway.check_ready()
     with pytest.raises(errors.ConfigError, match="newer draftgate"):
         await world.restart()
 

@@ -18,7 +18,14 @@ from draftgate.store.clock import DatabaseClock
 from draftgate.store.database import Database, sqlite_file
 from draftgate.store.lane import Lane
 from draftgate.store.markers import Marker
-from draftgate.store.setup import get_setting, not_set_up, prepare, put_setting
+from draftgate.store.setup import (
+    OUR_REVISION,
+    get_setting,
+    not_set_up,
+    prepare,
+    put_setting,
+    require_unmigrated,
+)
 
 T = TypeVar("T")
 Clock = Callable[[], datetime]
@@ -87,6 +94,8 @@ class Store:
 
     async def search(self, tenant: str, job: Callable[[Batch], T]) -> T:
         def run(connection: Connection) -> T:
+            # Or the node would pass for ready, and repeat notices that it cannot mark as sent.
+            require_unmigrated(OUR_REVISION.run(connection, {}))
             batch = Batch(connection, self.key, tenant, self.clock())
             try:
                 return job(batch)

@@ -5,7 +5,6 @@ the next begins only once that one has been announced.
 """
 
 import asyncio
-import logging
 import threading
 import time
 from collections.abc import Callable
@@ -16,24 +15,19 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, column, select, table
+from sqlalchemy import Connection
 
 from draftgate.errors import Problem, Unavailable
-from draftgate.store import schema
 from draftgate.store.batch import Batch, Hints
 from draftgate.store.database import Database, Seat
 from draftgate.store.key import Key
 from draftgate.store.markers import Marker
-from draftgate.store.statements import Statement
+from draftgate.store.setup import OUR_REVISION, require_unmigrated
 from draftgate.store.wires import settle
 
 T = TypeVar("T")
-log = logging.getLogger(__name__)
 
 _MOST_JOBS = 256
-_revision = table("alembic_version", column("version_num")).c.version_num
-_OUR_REVISION = Statement(select(_revision).where(_revision == schema.REVISION))
-_MIGRATED = "A newer draftgate has migrated the database. Upgrade this one, and restart it."
 
 
 @dataclass(slots=True)
@@ -161,13 +155,11 @@ class Lane:
                 batches[job.tenant] = Batch(connection, self.key, job.tenant, self.clock())
             batches[job.tenant].expect(job.hints)
         if self.writes:
-            ours = _OUR_REVISION.send(connection, {})
+            ours = OUR_REVISION.send(connection, {})
             for batch in batches.values():
                 batch.prepare_to_write()
             settle(connection)
-            if not ours:  # its records may hold limits that this release would pass over
-                log.error(_MIGRATED)
-                raise Unavailable(_MIGRATED)
+            require_unmigrated(ours)
             now = self.clock()  # again in the turn, so that waiting for it cannot outlast an expiry
             for batch in batches.values():
                 batch.now = now

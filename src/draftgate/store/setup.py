@@ -1,10 +1,11 @@
 """Making a database ready: it is the one in use, its schema is current, and it has this key."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import Connection, delete, insert, inspect, select, text
+from sqlalchemy import Connection, column, delete, insert, inspect, select, table, text
 
 from draftgate.errors import ConfigError, Unavailable
 from draftgate.store import schema
@@ -12,11 +13,19 @@ from draftgate.store.batch import NO_TENANT
 from draftgate.store.database import FAILURES, Database
 from draftgate.store.key import Key, create_key, read_key
 from draftgate.store.markers import Marker
+from draftgate.store.statements import Statement
 from draftgate.store.transactions import cause_of
+from draftgate.store.wires import Row
+
+log = logging.getLogger(__name__)
 
 FINGERPRINT = "key_fingerprint"
 # A database with one of these settings is an end of a `db copy`, and must not be served.
 MOVED_TO, ARRIVING = "moved_to", "arriving"
+
+_revision = table("alembic_version", column("version_num")).c.version_num
+OUR_REVISION = Statement(select(_revision).where(_revision == schema.REVISION))
+_MIGRATED = "A newer draftgate has migrated the database. Upgrade this one, and restart it."
 
 
 def prepare(
@@ -61,6 +70,13 @@ def require_unmoved(connection: Connection) -> None:
             f"This database has moved to {moved_to}. Set DRAFTGATE_DATABASE_URL to that one. "
             "If both were served, one approval could run twice."
         )
+
+
+def require_unmigrated(ours: list[Row]) -> None:
+    """Given the rows of `OUR_REVISION`. Newer records may hold limits that this would pass over."""
+    if not ours:
+        log.error(_MIGRATED)
+        raise Unavailable(_MIGRATED)
 
 
 @contextmanager
