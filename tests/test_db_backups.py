@@ -17,6 +17,7 @@ from world import ADMIN, AGENT, FINANCE_1, World
 from draftgate import Refused, errors
 from draftgate.cli.commands import app
 from draftgate.gateway.nodes import Nodes
+from draftgate.gateway.pauses import Pauses
 from draftgate.store import backups, copying, schema
 from draftgate.store.clock import time_of
 
@@ -175,6 +176,19 @@ async def test_a_backup_of_either_database_fills_a_new_one_of_the_other(
     assert (await swept(world, held)).state == "completed"
 
 
+async def test_a_restore_pauses_a_tenant_that_its_backup_lacks(world):
+    cli("db", "backup", "backup")
+    await world.gateway.people.add("clerk", tenant="late")
+    await stop(world)
+    cli("db", "restore", "backup", "--replace")
+    await world.restart()
+    await world.gateway.people.add("clerk", tenant="late")
+    pauses = Pauses(world.gateway.store)
+    assert [one.note for one in await pauses.all(tenant="late")] == ["The database was restored."]
+    cli("resume")
+    assert "Nothing is paused" in cli("pauses")
+
+
 async def test_a_refused_or_broken_restore_changes_nothing(world, monkeypatch):
     await world.refund()
     cli("db", "backup", "backup")
@@ -194,12 +208,17 @@ async def test_a_refused_or_broken_restore_changes_nothing(world, monkeypatch):
         cli(*restore)
 
     whole = (world.folder / "backup").read_bytes()
-    for content in (b"", b"some notes\n" * 100, whole[: len(whole) // 2]):
+    for content in (b"", b"some notes\n" * 100):
         (world.folder / "other").write_bytes(content)
         assert "is not a backup" in refused("db", "restore", "other", "--replace")
     assert "There is no file" in refused("db", "restore", "nothing", "--replace")
-    (world.folder / "other").write_bytes(whole.replace(b"finance-1", b"finance-9", 1))
-    assert "is damaged: its checksum" in refused("db", "restore", "other", "--replace")
+    for content in (
+        whole[: len(whole) // 2],
+        whole.replace(b"finance-1", b"finance-9", 1),
+        whole.replace(b"CREATE TABLE", b"CREATE T\xc1BLE", 1),
+    ):
+        (world.folder / "other").write_bytes(content)
+        assert "is damaged: its checksum" in refused("db", "restore", "other", "--replace")
     in_backup("UPDATE alembic_version SET version_num = '9999'")
     backups._stamp(world.folder / "backup")
     assert "newer draftgate" in refused(*restore)

@@ -93,7 +93,7 @@ def _start_new_logs(connection: Connection, key: Key) -> None:
 
 def _pause_all(connection: Connection, key: Key) -> None:
     """Later writes, revocations and pauses are forgotten, so a repeated call could run again."""
-    for tenant in searches.tenants(connection):
+    for tenant in (NO_TENANT, *searches.tenants(connection)):  # the first is for those it lacks
         batch = Batch(connection, key, tenant, time_of(connection))
         pauses.add(batch, Pause(None, None, None, "The database was restored.", batch.now))
         batch.flush()

@@ -33,7 +33,7 @@ from draftgate.store.setup import (
 
 TAKEN_AT = "backup_taken_at"
 
-_USER_VERSION = 60  # its place in the file
+_USER_VERSION, _APPLICATION_ID = 60, 68  # their places in the file
 
 
 class Backup(NamedTuple):
@@ -74,14 +74,11 @@ def back_up(config: Config, file: Path) -> int:
 def open_backup(file: Path) -> Iterator[Backup]:
     if not file.is_file():
         raise ConfigError(f"There is no file {file}.")
+    _require_intact(file)  # first, for the driver can crash on a damaged schema
     with _connect(file, "ro") as connection:
-        with failing_as(f"{file} is damaged, or is not a backup"):
-            connection.exec_driver_sql("BEGIN")
-            is_marked = connection.exec_driver_sql("PRAGMA application_id").scalar() == BACKUP_MARK
-            taken_at = get_setting(connection, TAKEN_AT) if is_marked else None
-        if taken_at is None:
-            raise ConfigError(f"{file} is not a backup. Only `draftgate db backup` writes those.")
-        _require_intact(file)
+        connection.exec_driver_sql("BEGIN")
+        if (taken_at := get_setting(connection, TAKEN_AT)) is None:
+            raise _not_a_backup(file)
         yield Backup(connection, datetime.fromisoformat(taken_at))
 
 
@@ -124,10 +121,21 @@ def _stamp(file: Path) -> None:
 
 
 def _require_intact(file: Path) -> None:
-    with file.open("rb") as stream:
-        stated, found = _checksums(stream)
+    try:
+        with file.open("rb") as stream:
+            stream.seek(_APPLICATION_ID)
+            if int.from_bytes(stream.read(4)) != BACKUP_MARK:
+                raise _not_a_backup(file)
+            stream.seek(0)
+            stated, found = _checksums(stream)
+    except OSError as error:
+        raise ConfigError(f"{file} cannot be read: {error.strerror or error}.") from None
     if stated != found:
         raise ConfigError(f"{file} is damaged: its checksum does not match. Use another copy.")
+
+
+def _not_a_backup(file: Path) -> ConfigError:
+    return ConfigError(f"{file} is not a backup. Only `draftgate db backup` writes those.")
 
 
 def _checksums(stream: BinaryIO) -> tuple[bytes, bytes]:
