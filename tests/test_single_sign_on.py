@@ -39,11 +39,11 @@ class Provider:
         self.app.get("/userinfo_endpoint")(lambda: {"sub": self._claims["sub"]} | self.info)
         self.app.post("/token_endpoint")(self._token)
 
-    async def configure(self, more="", rules=RULES):
+    async def configure(self, more="", rules=RULES, groups='leads = ["finance", "lead"]'):
         await self.world.restart(
             f'{rules}\n[sign_in]\nissuer = "{self.issuer}"\nclient_id = "inbox"\n'
             f'client_secret = "${{OIDC_SECRET}}"\n{more}\n'
-            '[sign_in.groups]\nleads = ["finance", "lead"]\n'
+            f"[sign_in.groups]\n{groups}\n"
         )
 
     async def sign_in(self, sub="1", enrols=False, sign=None, wait=0, answer=(), **claims):
@@ -302,3 +302,13 @@ async def test_doctor_finds_the_provider_and_compares_the_issuer(world, provider
     right, wrong = await checked(provider.issuer), await checked(provider.issuer + "/")
     assert right.status == "ok" and right.detail.endswith("/signin/oidc/callback")
     assert wrong.status == "error" and "calls itself" in wrong.detail
+
+
+async def test_an_admin_whose_role_has_lapsed_is_told_so(world, provider):
+    await provider.configure(groups='leads = ["admin"]')
+    await provider.sign_in(**FIRST, groups=["leads"])
+    gateway, action = world.gateway, await world.refund(100, wait=10)  # which no approver sees
+    world.clock.advance(days=7)
+    for ask in (gateway.pause, gateway.feed, gateway.export, gateway.failed_notices):
+        await refused(RolesLapsed, ask(FINANCE_1))
+    await refused(RolesLapsed, gateway.receipt(FINANCE_1, action.id))

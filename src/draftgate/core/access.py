@@ -1,6 +1,6 @@
 """Who may see an action, and who may do what to it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from draftgate.core.action import Action
@@ -152,6 +152,11 @@ def must_sign(actor: Actor, request: type[Request], action: Action) -> bool:
 def unseen(actor: Actor, action: Action) -> Problem:
     """What to tell someone who may not see it."""
     return RolesLapsed() if may_see(_renewed(actor), action) else NotFound()
+
+
+def lacking(actor: Actor, roles: Collection[str], detail: str) -> Problem:
+    """What to tell someone who holds none of these roles."""
+    return RolesLapsed() if {*roles} & {*actor.principal.lapsed} else Forbidden(detail)
 
 
 def _renewed(actor: Actor) -> Actor:

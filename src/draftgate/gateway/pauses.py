@@ -6,6 +6,7 @@ node starts a write that it holds.
 
 from functools import partial
 
+from draftgate.core.access import lacking
 from draftgate.core.action import Action, Event
 from draftgate.core.commands import Sweep
 from draftgate.core.lint import suggest
@@ -130,7 +131,7 @@ def _admin(batch: Batch, caller: Caller | None) -> str | None:
     actor = caller and actor_of(batch, caller)
     if actor and ADMIN not in actor.roles:
         batch.record([Event("pause_refused", actor.name, {"code": Forbidden.code})])
-        raise Forbidden("Only an admin may pause or resume writes.")
+        raise lacking(actor, [ADMIN], "Only an admin may pause or resume writes.")
     return actor.name if actor else None
 
 

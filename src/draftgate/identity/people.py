@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from typing import TypeVar
 
 from draftgate.canonical import fold
+from draftgate.core.access import lacking
 from draftgate.core.action import Event
 from draftgate.core.people import (
     ADMIN,
@@ -18,7 +19,7 @@ from draftgate.core.people import (
     check_name,
     check_tenant,
 )
-from draftgate.errors import Forbidden, InvalidInput, NotFound, RolesLapsed, Unauthenticated
+from draftgate.errors import Forbidden, InvalidInput, NotFound, Unauthenticated
 from draftgate.languages import N_
 from draftgate.store import Store
 from draftgate.store.batch import ACTIVE, NO_TENANT, Batch
@@ -54,9 +55,7 @@ def require_admin(batch: Batch, caller: Caller) -> Actor:
     if ADMIN not in (actor := actor_of(batch, caller)).roles:
         # Kept only if this batch writes, as it does for a change and not for a look.
         batch.record([Event("change_refused", actor.name, {"code": Forbidden.code})])
-        if ADMIN in actor.principal.lapsed:
-            raise RolesLapsed
-        raise Forbidden("Only an admin may manage other people.")
+        raise lacking(actor, [ADMIN], "Only an admin may manage other people.")
     return actor
 
 

@@ -11,11 +11,11 @@ from draftgate.audit.bundling import issue_bundle
 from draftgate.audit.feed import Cursor, Feed
 from draftgate.audit.insight import PERIODS, Counting, Insight
 from draftgate.audit.issuing import issue
-from draftgate.core.access import may_see, sees_everything
+from draftgate.core.access import lacking, may_see, sees_everything, unseen
 from draftgate.core.action import Action
 from draftgate.core.commands import Look
-from draftgate.core.people import ADMIN, COLLECTOR, Caller
-from draftgate.errors import CursorLost, Forbidden, NotFound
+from draftgate.core.people import ADMIN, AUDITOR, COLLECTOR, Caller
+from draftgate.errors import CursorLost, Forbidden
 from draftgate.gateway import intake, notices, stories
 from draftgate.gateway.applying import apply, stored
 from draftgate.gateway.listing import MOST_EVENTS
@@ -50,7 +50,7 @@ class Oversight(Reads):
         def find(batch: Batch) -> Action:
             actor, action = actor_of(batch, caller), stored(batch, action_id)
             if not may_see(actor, action):
-                raise NotFound
+                raise unseen(actor, action)
             if actor.agent:  # the terms hold the draft's facts
                 raise Forbidden("Only a person may have a receipt.")
             return apply(batch, action, Look())  # which records its expiry
@@ -84,7 +84,8 @@ class Oversight(Reads):
         def job(batch: Batch) -> Page[EventView]:
             actor = actor_of(batch, caller)
             if actor.tools is not None or not (sees_everything(actor) or COLLECTOR in actor.roles):
-                raise Forbidden("Only a collector, an auditor or an admin may read every event.")
+                only = "Only a collector, an auditor or an admin may read every event."
+                raise lacking(actor, [COLLECTOR, AUDITOR, ADMIN], only)
             return Feed(batch).page(place, limit)
 
         while True:
@@ -122,8 +123,8 @@ class Oversight(Reads):
         intake.page_size(limit, _MOST_NOTICES)
 
         def job(batch: Batch) -> list[FailedNoticeView]:
-            if ADMIN not in actor_of(batch, caller).roles:
-                raise Forbidden("Only an admin may see failed notices.")
+            if ADMIN not in (actor := actor_of(batch, caller)).roles:
+                raise lacking(actor, [ADMIN], "Only an admin may see failed notices.")
             return notices.failures(batch, limit)
 
         return await self.store.search(caller.tenant, job)
@@ -131,7 +132,7 @@ class Oversight(Reads):
     async def _require_auditor(self, caller: Caller) -> None:
         actor = await self.identify(caller)
         if actor.tools is not None or not sees_everything(actor):
-            raise Forbidden("Only an auditor or an admin may see this.")
+            raise lacking(actor, [AUDITOR, ADMIN], "Only an auditor or an admin may see this.")
 
     @cached_property
     def _tallies(self) -> Tallies:
