@@ -402,6 +402,15 @@ async def test_hashes_are_never_repaired_to_fit_a_changed_event(world):
     assert world.sql("SELECT hashes FROM tiles") == before
 
 
+async def test_repair_does_not_seal_a_log_that_has_lost_its_head(world):
+    await hundred_events(world)
+    world.sql("DELETE FROM events WHERE seq > 95")
+    world.sql("DELETE FROM heads")
+    with pytest.raises(Unproven, match="head is damaged"):
+        await run(world, "audit", "repair")
+    assert await verify(world) == (1, [("bad_head", None)])
+
+
 async def test_a_file_of_a_later_release_is_not_called_false(world):
     action, key = await world.refund(), str((await keys(world))[0])
     export = await saved(world, "log", "audit", "export")

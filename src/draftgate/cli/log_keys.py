@@ -8,7 +8,7 @@ import typer
 from draftgate.cli.local import with_store
 from draftgate.cli.options import ConfigPath, Tenant
 from draftgate.cli.output import say
-from draftgate.cli.proving import sealed
+from draftgate.cli.proving import operators_config, reading, sealed
 
 if TYPE_CHECKING:
     from draftgate.store.seals import Head
@@ -38,9 +38,13 @@ def rotate(tenant: Tenant = "default", config: ConfigPath = None) -> None:
 
 def repair(tenant: Tenant = "default", config: ConfigPath = None) -> None:
     """Make the stored hashes that give proofs anew, from events that are as they were sealed."""
-    from draftgate.audit.sealing import Sealer
+    from draftgate.audit.sealing import Sealer, sealed_head
+    from draftgate.core.people import check_tenant
+    from draftgate.identity.people import checked
 
-    _head(config, tenant)  # which refuses a misspelt tenant
+    checked("tenant", check_tenant, tenant)
+    with reading(operators_config(config)) as history, history.batch(tenant) as batch:
+        sealed_head(batch)  # before any sealing, which would give a headless log a new head
     damaged = with_store(config, lambda store: Sealer(store).repair(tenant))
     say("The stored hashes are repaired." if damaged else "The stored hashes were not damaged.")
 
