@@ -11,6 +11,7 @@ from draftgate.config import Config
 from draftgate.errors import NotFound
 
 FORMATS = ("jsonl", "csv")
+_ROWS_AT_ONCE = 64  # handing each over alone takes longer than making it
 
 
 async def stream(config: Config, tenant: str, format: str) -> AsyncIterator[bytes]:
@@ -37,4 +38,5 @@ def _read(config: Config, tenant: str, format: str) -> Generator[bytes, None, No
             return
         rows = spreadsheets.rows(found.actions)
         yield from (codecs.BOM_UTF8 + headings for headings in islice(rows, 1))
-        yield from rows
+        while some := [*islice(rows, _ROWS_AT_ONCE)]:
+            yield b"".join(some)
