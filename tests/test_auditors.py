@@ -14,7 +14,7 @@ from terminal import HIDDEN, TRICKS
 from test_docs import blocks
 from world import AUDITOR, FINANCE_2
 
-from draftgate import errors, tool
+from draftgate import Draft, errors, tool
 from draftgate.audit import bundling
 from draftgate.audit.verdicts import judge
 from draftgate.store import entries
@@ -125,6 +125,29 @@ async def test_a_bundle_never_tells_a_sensitive_value(lone):
     assert done.exit_code == 0 and not HIDDEN.search(done.stdout)
 
 
+async def test_a_bundle_finds_an_order_in_the_input_or_as_a_key(lone):
+    @tool(sensitive=["pin"])
+    def pay(charge: str, shares: dict[str, int]):
+        return "done"
+
+    @pay.draft
+    def draft(order_id: str, pin: str):
+        return Draft(params={"charge": "ch_1", "shares": {"B-2": 5}}, summary="Pay a charge")
+
+    await lone.restart("", [pay])
+    action = await lone.propose("pay", {"order_id": "A-1", "pin": "dummy-secret"})
+    for word in ("A-1", "B-2"):
+        assert (await about(lone, word))[0] == [action.id]
+    with pytest.raises(errors.NotFound):
+        await about(lone, "dummy-secret")
+
+
+async def test_a_run_of_accents_does_not_hang_a_bundle(lone):
+    marks = "\u0301" * 200_000 + "\u0316\uff9e" * 100_000  # ordering these would take minutes
+    action = await lone.propose("mail.send", {"to": f"a{marks} Jose\u0301"})
+    assert (await about(lone, "JOS\u00c9"))[0] == [action.id]
+
+
 async def test_a_mistaken_filter_gives_no_file(world, order):
     file = world.folder / "nothing"
     for words in (
@@ -174,7 +197,7 @@ async def test_a_slip_is_not_called_tampering(lone):
         (audit(kept=wrapped(kept.read_text())), "as an attachment"),
         (audit(kept=wrapped(note)), "as an attachment"),
         (audit(kept=mailed(note, "cp1252")), "as an attachment"),
-        (audit(kept=mailed(kept.read_text() + kept.read_text()[:90])), "Checkpoint 2 of 2"),
+        (audit(kept=mailed(kept.read_text()[:90])), "It holds no checkpoint"),
         (audit(kept=mailed(kept.read_text() + log.read_text()[:90])), "Checkpoint 2 of 2"),
         (audit(kept=log), "agrees with itself"),
         (("receipt", "verify", log, "--key", key), "Check it with `draftgate audit verify`"),
@@ -185,6 +208,27 @@ async def test_a_slip_is_not_called_tampering(lone):
         assert (done.exit_code, done.stdout) == (2, "") and cause in done.stderr, cause
     letter = mailed(f"Here is the key:\n\n{key.read_text()}\nRegards")
     assert await verify(lone, *audit(key=letter, kept=receipt)[2:]) == (0, [])
+
+
+async def test_a_checkpoint_that_a_crash_cut_short_is_left_out(lone):
+    line = (kept := await saved(lone, "kept", "audit", "checkpoint")).read_text()
+    for cut in (line[:5], line[:120], line[:120] + "\0" * 9):
+        for text in (line + cut, f"{cut}\n{line}"):
+            kept.write_text(text)
+            done = await run(lone, "audit", "verify", "--checkpoint", kept)
+            assert done.exit_code == 0 and "agrees with 1 kept" in done.stdout
+            assert "was cut short" in done.stderr
+
+
+async def test_a_file_of_another_tenants_checkpoints_is_not_passed_over(lone):
+    action = await lone.refund()
+    await lone.gateway.people.add("someone", [], tenant="acme")
+    other = await saved(lone, "other", "audit", "checkpoint", "--tenant", "acme")
+    receipt = await saved(lone, "receipt", "receipt", "create", action.id)
+    log, key = await saved(lone, "log", "audit", "export"), (await keys(lone))[0]
+    kept = ("--checkpoint", other, "--checkpoint", receipt)
+    done = await run(lone, "audit", "verify", log, "--key", key, *kept)
+    assert done.exit_code == 2 and f"{other} are all of other tenants" in done.stderr
 
 
 async def test_a_receipt_shows_that_an_export_is_older(lone):
@@ -202,6 +246,7 @@ async def test_each_receipt_opens_with_its_verdict_and_one_that_fails_comes_firs
     said = (await run(world, "receipt", "verify", rejected, *key)).stdout
     assert said.startswith("Verified     A person rejected it. It did not run.")
     assert "Other actions on order:ORDER-2" in said and "Confirmed" not in said
+    assert "Who decided without a passkey" in said and "Who holds each name" in said
     rejected.write_text(rejected.read_text().replace("4000", "400"))
     done = await run(world, "receipt", "verify", good, rejected, *key)
     assert done.exit_code == 1 and done.stdout.startswith(f"FAILED       Do not rely on {rejected}")

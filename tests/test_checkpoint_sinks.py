@@ -67,9 +67,7 @@ async def test_nodes_that_share_a_file_only_ever_append_whole_lines(world):
         await asyncio.gather(*(grow(world, node) for node in [world.gateway, second, third] * 4))
     first, *rest = file.read_bytes().splitlines()
     assert first == torn and sizes(rest) == sorted({*sizes(rest), (await head(world)).size})
-    assert await verify(world, "--checkpoint", file) == (2, [])
-    (whole := world.folder / "whole").write_bytes(b"\n".join(rest))
-    assert await verify(world, "--checkpoint", whole) == (0, [])
+    assert await verify(world, "--checkpoint", file) == (0, [])
     file.rename(world.folder / "archived")
     await world.gateway.sinks.send()
     assert file.read_bytes().splitlines() == rest[-1:]

@@ -19,6 +19,8 @@ from draftgate.canonical import digest, encode, every_value, fold
 from draftgate.core.action import Terms
 from draftgate.errors import Unproven
 
+_MANY_MARKS = re.compile(r"(?:[^\w\0-\x7f]|[\uff9e\uff9f]){32}")  # those two fold to accents
+
 
 class Bundle(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     format: str = BUNDLE
@@ -54,8 +56,16 @@ def read_receipts(file: bytes) -> Receipt | Bundle:
 
 def names(terms: Terms, about: str) -> bool:
     """As a whole word, in any case. Never in a masked value, or a search would tell what it is."""
-    shown = [terms.summary, terms.scope, terms.sends_to, terms.params]
-    values = every_value(terms.masks.value(shown) if terms.sensitive else shown)
-    text = "\n".join(str(one) for one in values if isinstance(one, str | int | float))
+    drafted, input = [terms.summary, terms.scope, terms.sends_to, terms.params], terms.input
+    if terms.sensitive:
+        drafted, input = terms.masks.value(drafted), terms.input_masks.value(input)
+    values = every_value([drafted, input])
+    keys = [key for one in values if isinstance(one, dict) for key in one]
+    text = "\n".join(str(one) for one in (*values, *keys) if isinstance(one, str | int | float))
     word = rf"(?<![a-z0-9]){re.escape(fold(about))}(?![a-z0-9])"
-    return re.search(word, fold(text)) is not None
+    return re.search(word, _folded(text)) is not None
+
+
+def _folded(text: str) -> str:
+    """Ordering a run of accents takes quadratic time, and stops every thread. U+0000 parts it."""
+    return fold(text if text.isascii() else _MANY_MARKS.sub("\\g<0>\0", text)).replace("\0", "")

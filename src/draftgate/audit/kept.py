@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from draftgate.audit.checkpoints import Checkpoint, read_checkpoint
@@ -14,6 +15,7 @@ from draftgate.errors import Unproven
 _IN_JSON = re.compile(r'"(?:checkpoint|proof)"\s*:\s*("(?:[^"\\]|\\.)*")')
 _ROOT = re.compile(r"[A-Za-z0-9+/]{43}=\n")
 _BODY_LINES = 3
+_MESSAGE = b'{"t'
 _REMNANT = re.compile(r'^\{"t|^—|"(?:checkpoint|proof)"\s*:\s*"')  # of one that was cut or wrapped
 _SIGNED = re.compile(r"^— \S+ [A-Za-z0-9+/]{91}=$", re.MULTILINE)  # whole, whether or not truly
 
@@ -39,6 +41,16 @@ def read_kept(lines: Iterable[bytes]) -> Iterator[Kept | None]:
             yield Kept(read_checkpoint(note), note) if _SIGNED.search(note) else None
         except Unproven:
             yield None
+
+
+def without_torn(lines: Iterable[bytes], left_out: Callable[[], None]) -> Iterator[bytes]:
+    """A crash leaves the start of a message, and then the next or nothing. Wrapping leaves more."""
+    for line, following in pairwise(chain(lines, [_MESSAGE])):
+        may_be_torn = line.startswith(_MESSAGE) and following.startswith(_MESSAGE)
+        if may_be_torn and not (line.endswith(b"}") or _IN_JSON.search(line.decode())):
+            left_out()
+        else:
+            yield line
 
 
 def of_tenant(kept: Collection[Kept], tenant: str) -> list[Kept]:

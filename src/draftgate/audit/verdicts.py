@@ -25,7 +25,7 @@ _OUTCOMES = {
     "not started": "It has not run, and still may.",
     "executing": "It has started, and its outcome is not known yet.",
     "unknown": "It may or may not have happened.",
-    "failed": "It was tried, and did not happen.",
+    "failed": "It was tried, and is recorded as not having happened.",
     "rejected": "A person rejected it. It did not run.",
     "denied": "The gateway denied it. It did not run.",
     "expired": "It expired. It did not run.",
@@ -90,7 +90,12 @@ def told(name: str, verdict: Verdict) -> Iterator[Fields]:
         yield {"FAILED": [f"Do not rely on {name}.", verdict.fault]}
         return
     bundle, actions = verdict.bundle, [one.proves for one in verdict.receipts]
-    is_unsigned = any(not vote["site"] for one in actions for vote in one["approvals"])
+    decisions = (
+        decision
+        for one in actions
+        for decision in (*one["approvals"], one["break_glass"], one["rejection"])
+    )
+    is_unsigned = any(one and not one["site"] for one in decisions)
     searched = counted(bundle.searched if bundle else 0, "action")
     yield {
         "Verified": _overview(bundle, actions) if bundle else _headline(actions[0]),
@@ -98,9 +103,10 @@ def told(name: str, verdict: Verdict) -> Iterator[Fields]:
         "On trust": [
             "These rest on the gateway's word:",
             "- That it recorded truly what it sent, and what the target system answered.",
-            "- Who approved without a passkey. The operator can make anyone's token."
+            "- Who holds each name, role and passkey.",
+            "- Who decided without a passkey. The operator can make anyone's token."
             if is_unsigned
-            else "- Who holds each name, role and passkey.",
+            else None,
             f"- That no other of its {searched} names it." if bundle else None,
         ],
         "Not shown": [*(_unsearched(bundle) if bundle else _others(actions[0])), *_NOT_SHOWN],
@@ -127,6 +133,7 @@ def _unsearched(bundle: Bundle) -> Iterator[str]:
     if bundle.erased:
         yield f"Whether it was named by {counted(bundle.erased, 'erased action')}."
     yield "Actions that spell it otherwise, or have it only in a sensitive value."
+    yield "It was sought only in summaries, input, parameters, scopes and recipients."
 
 
 def _others(action: JsonObject) -> Iterator[str]:

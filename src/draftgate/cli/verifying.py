@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from draftgate.cli.options import AsJson, ConfigPath, OnlyTenant
-from draftgate.cli.output import print_json
+from draftgate.cli.output import print_json, say
 from draftgate.cli.proving import (
     FAILS,
     NOT_SEALED,
@@ -63,15 +63,17 @@ def verify(
     from draftgate.audit.reports import Trust
 
     with checking():
-        kept = [*{one: None for path in checkpoints or () for one in _read_kept(path, file)}]
+        kept_in = {path: _read_kept(path, file) for path in checkpoints or ()}
+        kept = [*{one: None for some in kept_in.values() for one in some}]
         trust = Trust(public_keys(keys, "the export" if file else None), kept, accepted or ())
         reports = [_of_export(file, trust)] if file else _of_database(config, tenant, trust)
         checked = {report.tenant for report in reports}
         if tenant and checked - {None, tenant}:
             raise InvalidInput(f"The export is not of tenant {tenant}.")
         codes = {fault.code for report in reports for fault in report.faults}
-        if kept and not codes and checked.isdisjoint(one.checkpoint.tenant for one in kept):
-            raise InvalidInput("The checkpoints are all of other tenants.")
+        for path, some in kept_in.items():
+            if not codes and checked.isdisjoint(one.checkpoint.tenant for one in some):
+                raise InvalidInput(f"The checkpoints in {path} are all of other tenants.")
     if as_json:
         print_json({"ok": not codes, "logs": msgspec.to_builtins(reports)})
     else:
@@ -83,17 +85,19 @@ def verify(
 def _read_kept(path: Path, export: Path | None) -> list["Kept"]:
     from draftgate.audit.files import opened
     from draftgate.audit.formats import IN_TRANSIT, Unreadable
-    from draftgate.audit.kept import read_kept
+    from draftgate.audit.kept import read_kept, without_torn
+
+    def left_out() -> None:
+        say(f"{path}: A checkpoint was cut short, as a crash leaves it, and is left out.")
 
     with opened(path, "checkpoints", "export", "receipt") as lines:
         if export and export.exists() and path.samefile(export):
             raise Unreadable("A file always agrees with itself. Give a checkpoint that you kept.")
-        if not (found := [*read_kept(lines)]):
+        if not (found := [*read_kept(without_torn(lines, left_out))]):
             raise Unreadable("It holds no checkpoint. `draftgate audit checkpoint` prints one.")
         if None in found:  # it may be the one that shows a rewrite
             raise Unreadable(
-                f"Checkpoint {found.index(None) + 1:,} of {len(found):,} is damaged. {IN_TRANSIT} "
-                "If a crash cut that line short, check with a copy that leaves it out."
+                f"Checkpoint {found.index(None) + 1:,} of {len(found):,} is damaged. {IN_TRANSIT}"
             )
     return [*filter(None, found)]
 
