@@ -1,6 +1,5 @@
 """Someone who does what a page of the docs says, and checks what it prints."""
 
-import os
 import re
 import subprocess
 from contextlib import contextmanager
@@ -14,7 +13,6 @@ def shell(folder, url):
     with subprocess.Popen(
         ["sh", "-e"],
         cwd=folder,
-        env=os.environ | {"DRAFTGATE_URL": url},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
@@ -32,6 +30,7 @@ def shell(folder, url):
             steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", block, re.MULTILINE)
             assert steps
             for command, shown in steps:
+                command = command.replace("http://localhost:8750", url)
                 output = run(command)
                 while output.startswith("unknown") and shown.startswith("completed"):
                     output = run(command)  # a person types slower than the gateway checks

@@ -236,11 +236,7 @@ async def test_a_wrong_path_in_the_url_is_named(site):
             await client.tools()
 
 
-def test_a_client_that_fell_back_to_the_default_url_names_the_variable(monkeypatch):
-    url = f"http://localhost:{free_port()}"
+def test_a_token_goes_to_no_gateway_that_was_not_named(monkeypatch):
     monkeypatch.delenv("DRAFTGATE_URL", raising=False)
-    monkeypatch.setattr("draftgate.client.channel.DEFAULT_URL", url)
-    for given, advice in ((None, "set DRAFTGATE_URL"), (url, "Check that it is running")):
-        client = Client(given, "token", retry_for=0)
-        with client, pytest.raises(errors.Unavailable, match=advice):
-            client.tools()
+    with pytest.raises(errors.ConfigError, match="Set DRAFTGATE_URL"):
+        Client(token="token")

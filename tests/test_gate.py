@@ -218,7 +218,7 @@ async def test_ids_and_the_call_come_from_context_that_is_no_part_of_the_action(
 
 
 def test_mistakes_in_decorating_are_named_at_once():
-    client = Client(token="token")
+    client = Client("http://localhost", "token")
 
     def streams():
         yield

@@ -19,7 +19,10 @@ def loaded(code):
     [
         ("import draftgate", f"{SERVER} {CLIENT} dataclasses"),
         ("from draftgate import tool", f"{SERVER} {CLIENT} draftgate.views"),
-        ("from draftgate import Client; Client(token='t')", f"{SERVER} asyncio httpx2"),
+        (
+            "from draftgate import Client; Client('http://localhost', 't')",
+            f"{SERVER} asyncio httpx2",
+        ),
         (
             "from draftgate.cli import main; sys.argv[1:] = ['--help']; main()",
             f"{SERVER} {CLIENT} asyncio rich",

@@ -14,14 +14,13 @@ import httpcore2
 
 from draftgate import traceparent
 from draftgate.client import wire
-from draftgate.client.connections import DEFAULT_URL, Connections, Route
-from draftgate.errors import InvalidInput, Unauthenticated, Unavailable
+from draftgate.client.connections import Connections, Route
+from draftgate.errors import ConfigError, InvalidInput, Unauthenticated, Unavailable
 from draftgate.states import ON_BEHALF_OF
 
 T = TypeVar("T")
 
 _CONNECT_SECONDS = 5
-_BY_DEFAULT = "That is only the default URL: start the gateway there, or set DRAFTGATE_URL."
 _UNANSWERED = (
     httpcore2.NetworkError,
     httpcore2.ProtocolError,
@@ -43,13 +42,14 @@ class Channel(ABC):
     def __init__(self, url: str | None, token: str | None, **options: Unpack[Options]) -> None:
         if unknown := options.keys() - Options.__annotations__:
             raise TypeError(f"the client has no option {min(unknown)!r}")
-        url = url or os.environ.get("DRAFTGATE_URL")
-        route = Route(url or DEFAULT_URL, options.get("verify"))
+        # There is no default: whatever held that port would be sent the token.
+        if not (url := url or os.environ.get("DRAFTGATE_URL")):
+            raise ConfigError("There is no URL. Set DRAFTGATE_URL to the one that `serve` prints.")
+        route = Route(url, options.get("verify"))
         token = _checked_token(os.environ.get("DRAFTGATE_TOKEN", "") if token is None else token)
         self.url = route.url
         self.retry_for = options.get("retry_for", 30)
         self.request_timeout = options.get("request_timeout", 150)
-        self._advice = "Check that it is running." if url else _BY_DEFAULT
         self._person: str | None = None
         self._connections = Connections(route)
         self._headers = {
@@ -107,7 +107,7 @@ class Channel(ABC):
         except _UNANSWERED as error:
             cause = str(error).rstrip(".") or type(error).__name__
             raise Unavailable(
-                f"The gateway at {self.url} did not answer: {cause}. {self._advice}"
+                f"The gateway at {self.url} did not answer: {cause}. Check that it is running."
             ) from None
         return wire.Reply(self.url, response.status, response.headers, response.content)
 

@@ -20,7 +20,7 @@ from draftgate.states import DEFAULT_PORT, LOOPBACK
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
-DEFAULT_URL = f"http://localhost:{DEFAULT_PORT}"
+_USUAL_URL = f"http://localhost:{DEFAULT_PORT}"
 UNFIT_PROXY = (
     "The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY must look like http://HOST:PORT. It may "
     "also be https or, after `pip install socksio`, socks5."
@@ -92,7 +92,7 @@ async def _kept_open(pool: _AsyncPool) -> AsyncIterator[_AsyncPool]:
 
 def _checked(text: str) -> SplitResult:
     # The message leaves the text out: it may be a token in the wrong place.
-    unfit = ConfigError(f"The gateway's URL must look like {DEFAULT_URL}, with an optional path.")
+    unfit = ConfigError(f"The gateway's URL must look like {_USUAL_URL}, with an optional path.")
     if not re.fullmatch(r"https?://([\w.-]+|\[[\da-fA-F:.]+\])(:\d+)?(/[^\s?#@]*)?", text, re.A):
         raise unfit
     try:
