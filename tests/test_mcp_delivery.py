@@ -202,6 +202,16 @@ async def test_with_no_receipt_the_call_is_new_once_it_is_too_late_for_a_retry(
     assert sent == [1, 1]
 
 
+async def test_the_time_for_a_retry_runs_from_the_last_answer(world, sent, monkeypatch):
+    counts = []
+    async with mcp_client(world, headers=PROXIED) as client:
+        for seconds in (3600, 0, 3600):
+            monkeypatch.setattr(receipts, "_LAST_RETRY", seconds)
+            await client.call_tool("pay", {"size": 1})
+            counts.append(len(sent))
+    assert counts == [1, 1, 2]
+
+
 async def test_a_call_id_names_one_action_for_good(world, bank, serve):
     await serve(bank.config() + ALLOW)
     async with mcp_client(world) as client:

@@ -44,10 +44,12 @@ class Receipts:
     ) -> None:
         """With no receipt, `on_receipt` is called once it is too late for a retry."""
         loop = asyncio.get_running_loop()
-        if (expected := self._expected.get(action_id)) is None:
-            timer = loop.call_later(_LAST_RETRY, self._receive, action_id)
-            expected = self._expected[action_id] = _Expected(on_receipt, timer)
-        expected.on_receipt = on_receipt  # the action may have been verified since
+        timer = loop.call_later(_LAST_RETRY, self._receive, action_id)
+        expected = _Expected(on_receipt, timer)
+        if earlier := self._expected.get(action_id):  # this answer, to a retry, may be lost too
+            earlier.timer.cancel()
+            expected.signs = earlier.signs
+        self._expected[action_id] = expected
         sign = visit.connection
         if visit.session and visit.ping and size <= _IN_ONE_PIECE:
             sign = ping = _PING + secrets.token_hex(16)
