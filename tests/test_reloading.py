@@ -125,7 +125,9 @@ def test_two_nodes_change_over_and_back(database, node, tmp_path):
         assert decision(first, 50) == decision(second, 50) == "allow"
 
 
-def test_the_command_checks_and_reports_and_a_stale_gateway_is_pointed_out(node, tmp_path):
+def test_the_command_checks_and_reports_and_a_stale_gateway_is_pointed_out(
+    database, node, tmp_path
+):
     def is_pointed_out():
         doctor, check = cli("doctor", "--json"), cli("policy", "check")
         assert ("draftgate reload" in doctor) is ("rules_not_active" in check)
@@ -147,7 +149,9 @@ def test_the_command_checks_and_reports_and_a_stale_gateway_is_pointed_out(node,
         done = process("reload")
         assert done.returncode == 0 and "limits.nesting waits for a restart" in done.stderr
         assert decision(server, 50) == "review" and not is_pointed_out()
-    assert "No gateway is running" in process("reload").stderr
+    done = process("reload")
+    expected = (0, "No gateway is running") if database == "sqlite" else (1, "no node")
+    assert done.returncode == expected[0] and expected[1] in done.stderr
 
 
 def test_a_gateway_with_no_tools_serves_its_history(node, tmp_path):

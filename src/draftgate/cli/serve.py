@@ -125,6 +125,11 @@ def reload(config: ConfigPath = None) -> None:
     if any(one.level == "error" for one in findings):
         raise ConfigError("Nothing was reloaded. A running gateway keeps its rules.")
     if (reloaded := Reloads(Presence(loaded.path)).ask()) is None:
+        if not loaded.database_url.startswith("sqlite"):  # there may be nodes that hold no lock
+            raise ConfigError(
+                "The rules are sound, but no node for this config was found here. Reload each one "
+                "that `draftgate node list` shows: on its own host, or with SIGHUP."
+            )
         say("No gateway is running here for this config. The next to start takes these rules.")
         return
     if reloaded.is_active:
