@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
+from itertools import cycle
 
 import pytest
 from acceptance.harness import Site, eventually
@@ -14,9 +15,10 @@ from typer.testing import CliRunner
 from undoable import with_undo
 from world import ADMIN, AGENT, FINANCE_1, RULES, World
 
-from draftgate import AsyncClient, Client, Refused, errors
+from draftgate import AsyncClient, Client, Refused, create_app, errors
 from draftgate.cli.commands import app
 from draftgate.client import proposing
+from draftgate.client.channel import AsyncChannel
 from draftgate.client.retries import Pacer
 
 
@@ -63,6 +65,48 @@ async def test_a_proposal_that_ended_meanwhile_is_not_asked_afresh(site, call_id
     with pytest.raises(reason):
         await site.agent.call("refund", site.shop.order(), run_id="run", call_id=call_id)
     assert len(await all_actions(site)) == 1
+
+
+@pytest.fixture
+def few_pauses(monkeypatch):
+    """They take no time, and a client that wants a sixth is going round in circles."""
+    pauses = []
+
+    async def sleep(_, seconds):
+        pauses.append(seconds)
+        assert len(pauses) <= 5
+
+    monkeypatch.setattr(AsyncChannel, "sleep", sleep)
+
+
+@pytest.mark.usefixtures("few_pauses")
+async def test_a_proposal_gets_past_a_superseded_node_when_two_take_turns(world):
+    token = await world.gateway.tokens.for_agent(AGENT.name, AGENT.acts_for)
+    async with world.node(RULES.replace("500", "50")) as newer:
+        nodes = cycle([create_app(newer), create_app(world.gateway)])
+
+        async def round_robin(scope, receive, send):
+            await next(nodes)(scope, receive, send)
+
+        async with world.served(round_robin) as url, AsyncClient(url, token) as agent:
+            action = await agent.propose("refund", world.shop.order(), run_id="run")
+    assert action.state == "pending"
+
+
+async def test_a_superseded_nodes_refusal_leaves_an_earlier_loss_in_doubt():
+    failures = [errors.Unavailable(), errors.Unavailable(superseded=True)]
+
+    class Instant:
+        async def sleep(self, seconds):
+            pass
+
+    async def attempt():
+        raise failures.pop(0)
+
+    async def arrived():
+        return None if failures else "the first attempt"
+
+    assert await Pacer(Instant(), 30).persist(attempt, arrived) == "the first attempt"
 
 
 async def test_an_earlier_cancellation_does_not_answer_a_deliberate_new_proposal(site):

@@ -47,7 +47,7 @@ class Pacer:
         A request that is not harmless twice brings `arrived`, which looks for what an attempt
         left behind when its reply was lost. What it finds is the answer.
         """
-        in_doubt = False
+        has_failed = in_doubt = False
         while True:
             try:
                 found = await arrived() if in_doubt and arrived else None
@@ -55,9 +55,12 @@ class Pacer:
             except Unavailable as problem:
                 asked = min(problem.extra.get("retry_after", 0), _LONGEST_ASKED)
                 # A draft step that raises twice is more likely broken than unlucky.
-                if self.left <= asked or (in_doubt and problem.extra.get("step") == "draft"):
+                if self.left <= asked or (has_failed and problem.extra.get("step") == "draft"):
                     raise
-                if not in_doubt:
+                if not has_failed:
                     log.warning("%s Trying again.", problem)
-                in_doubt = True
+                has_failed = True
+                # A superseded node has done nothing. Where two nodes take turns, a look would use
+                # up the other's turn, and every attempt would come back to this one.
+                in_doubt = in_doubt or not problem.extra.get("superseded")
             await self.pause(asked)

@@ -193,7 +193,8 @@ class ThisNode:
         if not self.has_active_rules(batch):
             raise Unavailable(
                 "Newer rules have replaced this node's, so it authorizes nothing. Ask another "
-                "node, or give this one the current config and run `draftgate reload`."
+                "node, or give this one the current config and run `draftgate reload`.",
+                superseded=True,
             )
 
     def leaves_to_peers(self, batch: Batch, action: Action) -> bool:
