@@ -62,6 +62,20 @@ async def test_another_key_is_an_error(world, file):
     assert "another key" in (await faults(file))["database"]
 
 
+async def test_a_host_that_lacks_the_key_is_not_promised_a_new_one(world, file):
+    world.gateway.config.key_file.unlink()
+    said = " ".join(one.detail for one in await examine(file))
+    assert "Point DRAFTGATE_KEY_FILE" in said and "will make one" not in said
+
+
+async def test_a_superseded_node_is_not_told_to_reload_the_file_that_it_has(world, file):
+    await world.restart("")
+    file.write_text("")
+    async with world.node('defaults.approvers = ["finance"]'):
+        advice = (await faults(file))["rules"]
+    assert "Get the current config" in advice and "activate-rules" in advice
+
+
 @pytest.mark.usefixtures("postgres")
 async def test_a_postgresql_that_is_away_or_does_not_sync_is_an_error(file, monkeypatch):
     with Postgres(find_binaries()) as server:

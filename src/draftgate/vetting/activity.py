@@ -27,6 +27,12 @@ def discord(config: Config, history: History) -> Discord | None:
             "Run `draftgate reload` beside each, with the config that should decide.",
         )
     if active.digest != config.rules_digest:
+        if stale := ", ".join(one.id for one in live if one.rules == config.rules_digest):
+            return Discord(
+                f"Other rules have replaced this file's, so these authorize nothing: {stale}.",
+                "Get the current config, and run `draftgate reload` beside each. To go back to "
+                "this file's, run `draftgate node activate-rules`.",
+            )
         return Discord(
             "The active rules are not this file's: the running gateway decides by others.",
             "To have it take these on, run `draftgate reload`. A node that starts with new rules "

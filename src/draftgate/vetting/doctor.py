@@ -42,12 +42,13 @@ async def examine(file: Path | None) -> list[Check]:
         config = Config.load(file)
     except ConfigError as error:
         return [Check("config", "error", line) for line in str(error).splitlines()]
+    database = [*_database(config)]
     return [
         Check("config", "ok", f"{config.path} loads."),
         _address(config),
-        _key(config),
+        *_key(config, database),
         *_permissions(config),
-        *_database(config),
+        *database,
         *await _tools(config),
         *await _services(config),
         *[await _channel(config, name) for name in config.channels],
@@ -62,14 +63,16 @@ def _address(config: Config) -> Check:
     return Check("address", "warning", f"Tokens and sessions may travel unencrypted. {fix}")
 
 
-def _key(config: Config) -> Check:
+def _key(config: Config, database: list[Check]) -> list[Check]:
     if not os.path.lexists(config.key_file):
-        return Check("key", "ok", f"A new database will make one at {config.key_file}.")
+        if any(one.status == "error" for one in database):  # it may well have a key elsewhere
+            return []
+        return [Check("key", "ok", f"A new database will make one at {config.key_file}.")]
     try:
         read_key(config.key_file)
     except ConfigError as error:
-        return Check("key", "error", str(error))
-    return Check("key", "ok", f"{config.key_file} is a key. Keep a copy on another host.")
+        return [Check("key", "error", str(error))]
+    return [Check("key", "ok", f"{config.key_file} is a key. Keep a copy on another host.")]
 
 
 def _permissions(config: Config) -> Iterator[Check]:
