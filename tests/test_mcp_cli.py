@@ -137,7 +137,8 @@ async def test_a_projects_rules_are_not_loosened_and_the_advice_works(desktop):
     assert booking["id"] in waiting and note["id"] not in waiting
     desktop.approve(booking["id"])
     assert desktop.ledger() == ["rent"]
-    assert f"token create --user {OWNER}" in desktop.run("list", status=1).stderr
+    advice = desktop.run("list", status=1).stderr
+    assert f"token create --user {OWNER}" in advice and "token create --user NAME" in advice
 
 
 def test_a_file_beside_the_config_never_stands_in_for_a_library(desktop):

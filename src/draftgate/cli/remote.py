@@ -32,7 +32,8 @@ def connect(url: str | None, token: str | None, config: Path | None) -> "Client"
 
         raise Unauthenticated(
             "There is no token. Put a person's in DRAFTGATE_TOKEN, in a terminal from which you "
-            f"start no agent. If `draftgate mcp add` added you: {token_command(config)}"
+            "start no agent. The operator makes one with `draftgate token create --user NAME`. "
+            f"If `draftgate mcp add` added you: {token_command(config)}"
         )
     if not url:
         found = _locate(config)
