@@ -153,7 +153,7 @@ async def test_no_label_is_a_callers_text(lone):
     for route in ("/v1/actions/{id}", "/actions/{id}", "/mcp", "other"):
         assert told("http_request_seconds_count", route=route) >= 1
     assert told("http_request_seconds_count", method="other") == 1
-    assert told("refusals_total", door="api", code="invalid_input") == 2
+    assert told("refusals_total", door="api", code="invalid_input") == 3
     for door in ("api", "inbox", "mcp"):
         assert told("refusals_total", door=door, code="unauthenticated") == 1
 

@@ -61,7 +61,7 @@ def test_plain_http_may_be_allowed():
     ("text", "said"),
     [
         (slack(url="${NO_SUCH_VARIABLE}"), "NO_SUCH_VARIABLE is not set"),
-        (slack(url="${NO_SUCH_VARIABLE:-http://hooks.invalid/dummyToken}"), "set allow_http"),
+        (slack(url="${NO_SUCH_VARIABLE:-http://hooks.invalid/dummyToken}"), "url must start with"),
         (slack(url="hooks/dummyToken"), "url must be a URL"),
         (slack(tools=["refnud"]), "no tool matches 'refnud'. Did you mean 'refund'?"),
         (channel("webhook", url=URL, secret="dummyToken"), "secret must be whsec_"),

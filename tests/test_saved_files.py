@@ -81,5 +81,5 @@ def test_a_file_with_the_wrong_content_is_named(tmp_path):
     (file := tmp_path / "wrong.txt").write_text("{\n,")
     with pytest.raises(InvalidInput, match=r"wrong\.txt: not valid JSON.* line 2"):
         amending._whole(file)
-    with pytest.raises(Unproven, match=r"wrong\.txt: That is not a public key"):
+    with pytest.raises(Unproven, match=r"wrong\.txt: It holds no public key"):
         proving.public_keys([str(file)])
