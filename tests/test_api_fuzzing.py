@@ -18,6 +18,8 @@ from world import ADMIN
 
 from draftgate import api
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 4))  # of each operation, valid and invalid
 STATES = (
     *("pending", "approved", "rejected", "granted", "under review", "by hand"),

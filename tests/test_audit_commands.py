@@ -222,6 +222,7 @@ def test_a_file_that_is_cut_short_is_not_left(tmp_path):
     assert not file.exists()
 
 
+@pytest.mark.slow
 async def test_a_terminal_gets_a_bar_and_no_tricks_and_a_pipe_may_close(lone, monkeypatch):
     await lone.propose("mail.send", {"to": "sales"}, by=AGENT, run_id=TRICKS)
     await record(lone, 5000)
@@ -236,6 +237,7 @@ async def test_a_terminal_gets_a_bar_and_no_tricks_and_a_pipe_may_close(lone, mo
     assert done.stderr == b"" and done.stdout.startswith(b'{"format"')
 
 
+@pytest.mark.slow
 async def test_the_manuals_commands_run(lone):
     action = await lone.approve(await lone.refund(run_id="chat-81"))
     await run(lone, "audit", "key")

@@ -108,6 +108,7 @@ async def test_a_true_mac_does_not_hide_a_change(world, log):
         assert after([*rows[:at], changed, *rows[at + 1 :]]) == [("bad_event", row.seq)]
 
 
+@pytest.mark.slow
 async def test_every_change_to_an_export(world, database):
     await hundred_events(world)
     opening, *lines, closing = (await run(world, "audit", "export")).stdout_bytes.splitlines()

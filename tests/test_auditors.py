@@ -40,6 +40,7 @@ async def about(world, word):
     return [one.proves["action_id"] for one in verdict.receipts], verdict.bundle
 
 
+@pytest.mark.slow
 async def test_the_walk_through_runs(world, order, tmp_path_factory):
     operator, online, offline = blocks("auditors", "sh")
     desk = tmp_path_factory.mktemp("desk")

@@ -24,6 +24,8 @@ from draftgate.store.statements import insert_all
 from draftgate.tools.python import PythonTool
 from draftgate.tools.signature import Signature
 
+pytestmark = pytest.mark.both_databases
+
 
 def commits_of(gateway):
     """A list that gains each action's state, for every commit that changes one."""

@@ -13,6 +13,8 @@ from bench.roster import CONTESTANTS, Column
 from bench.target import RECEIPT, Miscount, check_each_written_once
 from bench.trial import keep_busy
 
+pytestmark = pytest.mark.slow
+
 
 def bench(options):
     done = subprocess.run(

@@ -3,6 +3,7 @@
 import asyncio
 from datetime import timedelta
 
+import pytest
 from bank import ALLOW, run
 from controlled import refund
 from erasable import CONFIG, erase, everything, marked, opened
@@ -114,6 +115,7 @@ async def test_since_goes_by_when_it_was_completed(world):
     assert await reconcile(world, tool="record") == {}
 
 
+@pytest.mark.slow
 async def test_an_upstreams_pack_asks_again(lone, bank):
     (lone.folder / "paying_pack.py").write_text(PACK)
     config = bank.config('trust_annotations = true\npack = "paying_pack"') + ALLOW

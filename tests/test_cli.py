@@ -22,6 +22,8 @@ from draftgate.config import Server
 from draftgate.listening import listening
 from support.postgres import free_port
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):

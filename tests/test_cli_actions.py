@@ -179,6 +179,7 @@ async def test_wrapped_content_cannot_pass_for_a_line_of_the_diff(changing):
     assert not HIDDEN.search(screen)
 
 
+@pytest.mark.slow
 async def test_show_has_every_line_of_a_diff_too_tall_for_a_page(changing):
     action = await changing(("tall", None, "x\n" * 600_000))
     assert (await cli("show", action.id)).count("│ x\n") == 600_000

@@ -11,6 +11,8 @@ from terminal import in_a_terminal
 from draftgate import AsyncClient, Caller, Config, Gateway
 from support.postgres import free_port
 
+pytestmark = pytest.mark.slow
+
 TOOLS = """
 from pathlib import Path
 from draftgate import Call, Draft, tool

@@ -119,6 +119,7 @@ async def test_a_token_is_limited_to_tools_and_a_time(site):
     assert paid(site) == []
 
 
+@pytest.mark.slow
 async def test_a_host_names_the_person_for_the_bridge(tmp_path, monkeypatch):
     with Desktop(tmp_path, monkeypatch) as desktop:
         desktop.configure()

@@ -212,9 +212,9 @@ def test_the_token_never_shows(caplog):
 
 
 async def test_the_environment_names_the_gateway_but_no_proxy_for_loopback(site, monkeypatch):
+    monkeypatch.setenv("DRAFTGATE_URL", f"{site.gateway.url}/")
     with pytest.raises(errors.Unauthenticated, match="DRAFTGATE_TOKEN"):
         AsyncClient()
-    monkeypatch.setenv("DRAFTGATE_URL", f"{site.gateway.url}/")
     monkeypatch.setenv("DRAFTGATE_TOKEN", await site.gateway.tokens.for_person("clerk") + "\n")
     monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
     monkeypatch.setenv("no_proxy", "")

@@ -212,6 +212,7 @@ class QuickSite(Site):
         return CliRunner().invoke(app, words, catch_exceptions=False).stdout.strip()
 
 
+@pytest.mark.slow
 def test_a_call_keeps_waiting_while_the_gateway_is_killed_and_restarted(database, tmp_path, caplog):
     site = QuickSite(tmp_path)
     site.start()

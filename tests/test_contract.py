@@ -207,6 +207,7 @@ async def test_an_undo_has_a_contract_of_its_own():
     assert "Never an agent" in undo.authority.who_may_request
 
 
+@pytest.mark.slow
 async def test_an_upstreams_tool_is_read_from_the_upstream_without_its_secrets(bank):
     schema = {"type": "object", "description": f"Uses {SECRET}"}
     bank.define({"name": "wire", "description": SECRET, "inputSchema": schema})
@@ -285,6 +286,7 @@ def test_the_command_prints_only_the_contract_and_opens_no_database(example):
     assert [*example.rglob("*.db"), *example.rglob("key")] == []
 
 
+@pytest.mark.slow
 def test_the_documented_test_passes(example):
     (example / "test_refund.py").write_text(blocks("evidence", "python")[0])
     subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=example, check=True, timeout=120)

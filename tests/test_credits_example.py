@@ -10,6 +10,8 @@ from example import Example, approve
 
 from draftgate import AsyncClient, errors
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 async def example(database, tmp_path):

@@ -16,6 +16,8 @@ from draftgate.store.batch import Batch
 from draftgate.store.statements import insert_all
 from support.postgres import Postgres, find_binaries
 
+pytestmark = pytest.mark.both_databases
+
 COMMIT = b"\0COMMIT\0"
 
 

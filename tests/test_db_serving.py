@@ -14,6 +14,8 @@ from test_cli import cli, in_an_empty_folder, process, serving  # noqa: F401
 
 from draftgate import Gateway
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_sqlite_file_has_one_server(tmp_path, monkeypatch):
     cli("init")

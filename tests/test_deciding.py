@@ -8,6 +8,8 @@ from world import ADMIN, AGENT, AUDITOR, CLERK, FINANCE_1, FINANCE_2, INTERN, RU
 
 from draftgate import Caller, errors
 
+pytestmark = pytest.mark.both_databases
+
 
 async def test_only_an_eligible_person_approves_and_each_refusal_is_recorded(world):
     action = await world.refund()

@@ -22,6 +22,8 @@ from draftgate.demo.links import Links
 from draftgate.demo.shop import Shop, open_shop
 from draftgate.demo.tools import tools
 
+pytestmark = pytest.mark.slow
+
 
 class Browser(httpx2.Client):
     """Holds one session, follows the inbox's links and presses its buttons."""

@@ -168,6 +168,7 @@ def test_new_deleted_and_emptied_differ():
     assert diff_of("a\n", "").notes == []
 
 
+@pytest.mark.slow
 @settings(max_examples=1000)
 @given(related_texts())
 def test_applying_what_is_shown_gives_the_new_text(texts):

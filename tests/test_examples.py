@@ -9,6 +9,8 @@ from example import Example, approve, ask
 
 from draftgate import errors
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 async def example(request, database, tmp_path):

@@ -8,6 +8,8 @@ from world import ADMIN, AGENT, CLERK, FINANCE_1, RULES
 
 from draftgate import Call, Refused, errors, tool
 
+pytestmark = pytest.mark.both_databases
+
 MAIL = {"to": "customer@example.com"}
 
 

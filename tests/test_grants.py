@@ -79,6 +79,7 @@ async def test_another_version_or_policy_is_reviewed(world, granted):
     assert (await ask(world)).state == "pending"
 
 
+@pytest.mark.slow
 async def test_a_tool_of_the_same_name_on_another_upstream_is_reviewed(world, bank):
     await world.restart(ANY + bank.config())
     await grant(world, await ask(world, {"amount": 5}, "pay"))

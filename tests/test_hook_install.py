@@ -11,6 +11,8 @@ from draftgate import Config
 from draftgate.cli.hook.settings import Settings
 from draftgate.errors import ConfigError
 
+pytestmark = pytest.mark.slow
+
 URL = ("--url", "http://127.0.0.1:0")
 THEIRS = {"type": "command", "command": "notify-send hello"}
 OURS = {"hooks": [{"type": "command", "command": "draftgate hook run"}]}

@@ -77,6 +77,7 @@ async def test_a_person_signs_in_approves_a_refund_and_the_shop_holds_exactly_on
     assert {request.headers.get("referer") for request in requests} <= {None, f"{url}/"}
 
 
+@pytest.mark.slow
 async def test_two_people_share_a_browser_under_a_prefix_and_watch_it_run(world, page):
     host = FastAPI()
     host.mount("/approvals", create_app(world.gateway))
@@ -108,6 +109,7 @@ async def test_two_people_share_a_browser_under_a_prefix_and_watch_it_run(world,
     assert [write.approvers for write in world.shop.writes] == [("finance-1", "finance-2")]
 
 
+@pytest.mark.slow
 async def test_an_agents_text_stays_text_and_the_tool_gets_the_original(world, page):
     hidden = "\u202e\u200b\u2028\r\x1b"
     spelled = "⟨U+202E⟩⟨U+200B⟩⟨U+2028⟩⟨U+000D⟩⟨U+001B⟩"
@@ -138,6 +140,7 @@ async def test_an_agents_text_stays_text_and_the_tool_gets_the_original(world, p
     assert [write.params for write in world.shop.writes] == [input]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 async def test_a_one_character_edit_is_read_on_the_first_screen(world, page, scheme):
     action = await propose_changes(world, ("limits.py", SOURCE, EDITED), content=EDITED)
@@ -179,6 +182,7 @@ async def test_a_changed_files_name_stays_in_one_piece(world, page):
         assert (await page.locator("#changes dt").bounding_box())["height"] < 30
 
 
+@pytest.mark.slow
 async def test_one_person_asks_for_an_undo_and_another_approves_it(world, page):
     await with_undo(world)
     async with world.served():

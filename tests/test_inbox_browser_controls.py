@@ -6,6 +6,8 @@ from playwright.async_api import expect
 from test_inbox_amending import AWKWARD, MAY_LOWER, ship_tool
 from test_inbox_browser import page, press, sign_in  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 PHONE = {"width": 390, "height": 844}
 EVERY_CONTROL = f'{MAY_LOWER}\nbreak_glass = ["sre"]\ngrants = true'
 

@@ -8,6 +8,8 @@ from showcase import SECRET, furnish, wordy_payout
 from signing_browser import phones, press
 from world import FINANCE_2
 
+pytestmark = pytest.mark.slow
+
 PATIENCE = 40_000  # milliseconds; a waiting action's page asks every ten seconds
 
 on_both = pytest.mark.parametrize("page", [PHONE, DESKTOP], ids=["phone", "desktop"], indirect=True)

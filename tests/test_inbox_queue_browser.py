@@ -16,6 +16,8 @@ from world import FINANCE_2
 
 from draftgate import Caller
 
+pytestmark = pytest.mark.slow
+
 PATIENCE = 30_000  # milliseconds
 
 

@@ -12,7 +12,10 @@ import httpx2
 import pytest
 from api import refusal
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux can cap a live process")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="only Linux can cap a live process"),
+]
 
 MIB = 2**20
 SPARE = 256 * MIB

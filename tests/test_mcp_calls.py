@@ -27,6 +27,8 @@ from world import AGENT, RULES
 
 from draftgate import Caller
 
+pytestmark = pytest.mark.slow
+
 
 @eras
 async def test_a_held_call_reports_progress_and_ends_with_the_result(world, bank, serve, mode):

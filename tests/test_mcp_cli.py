@@ -24,6 +24,8 @@ from draftgate.cli.mcp.editing import TomlFile
 from draftgate.cli.mcp.entries import Entry, recognise
 from draftgate.cli.mcp.secrets import Secrets
 
+pytestmark = pytest.mark.slow
+
 KEY = "k3y-0f-the-l3dger"
 LEDGER = {"command": "python", "args": ["ledger_server.py", "ledger.txt"]}
 

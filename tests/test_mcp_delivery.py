@@ -31,6 +31,8 @@ from world import ADMIN, AGENT, FINANCE_1
 from draftgate import Draft, tool
 from draftgate.mcp import deliveries, receipts
 
+pytestmark = pytest.mark.slow
+
 
 @eras
 async def test_a_client_that_gives_up_and_calls_again_causes_one_write(world, bank, serve, mode):

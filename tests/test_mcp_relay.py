@@ -11,6 +11,8 @@ from world import AGENT, World
 
 from draftgate import Caller
 
+pytestmark = pytest.mark.slow
+
 eras = pytest.mark.parametrize("mode", ["auto", "legacy"])
 CONTENT = {
     "content": [

@@ -16,6 +16,8 @@ from mcp import MCPError
 
 from draftgate.cli.mcp.conversation import Conversation
 
+pytestmark = pytest.mark.slow
+
 both_eras = pytest.mark.parametrize("mode", ["auto", "legacy"])
 HELLO = {
     "protocolVersion": "2025-11-25",

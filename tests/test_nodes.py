@@ -8,6 +8,8 @@ from world import ADMIN, AGENT, FINANCE_1, FINANCE_2, RULES
 
 from draftgate import Refused, errors
 
+pytestmark = pytest.mark.both_databases
+
 
 @pytest.fixture
 async def other(world):

@@ -341,6 +341,7 @@ asyncio.run(main())
 """
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("database")
 async def test_a_notice_survives_a_kill_and_keeps_its_id(tmp_path):
     async with http_receiver() as receiver:

@@ -91,6 +91,7 @@ async def test_a_reload_cannot_take_away_a_rule_that_a_channel_goes_by(lone):
         await lone.gateway.reload(Config.parse(SETTINGS + config.replace("large", "big")))
 
 
+@pytest.mark.slow
 async def test_the_commands_send_a_test_notice_and_list_failures(world, monkeypatch):
     monkeypatch.chdir(world.folder)
     async with Slack() as server, smtp_server(world.folder) as mailbox:

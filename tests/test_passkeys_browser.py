@@ -10,6 +10,8 @@ from signing_browser import phones, plug_in, press
 from visiting import hidden, link, words
 from world import FINANCE_1
 
+pytestmark = pytest.mark.slow
+
 SIGNED = 'passkey = true\nbreak_glass = ["approver"]\n'
 
 

@@ -13,6 +13,8 @@ from payments import behave, environment, lose_answer, lose_request, served, sid
 from draftgate import errors
 from examples.payments.fake_stripe import FakeStripe, error
 
+pytestmark = pytest.mark.slow
+
 ONE = [1990]
 
 

@@ -186,6 +186,7 @@ async def test_an_agent_that_acts_for_nobody_has_nobody_to_confirm(checked, gate
     assert "a request by cron cannot be approved" in found.cause
 
 
+@pytest.mark.slow
 async def test_an_upstreams_tools_are_checked_as_it_lists_them(tmp_path, bank):
     async def checked(when):
         text = bank.config() + rule("r", "deny", when)

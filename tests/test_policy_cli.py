@@ -51,6 +51,7 @@ def test_explain_needs_no_database_and_prints_text_as_text(tmp_path):
             cli("policy", "explain", *words)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("database")
 def test_replay_works_beside_a_server_and_shows_no_parameters(tmp_path, tmp_path_factory):
     write_site(tmp_path, SMALL)

@@ -75,6 +75,7 @@ def answer(expression, call):
         return None
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(conditions())
 def test_whatever_cel_answers_was_thought_possible(sources):

@@ -132,6 +132,7 @@ def test_the_books_forget_what_is_out_of_every_window():
     assert len(books._ledgers) + len(books._holdings) <= replay._FEWEST_TO_TIDY
 
 
+@pytest.mark.slow
 async def test_an_upstreams_actions_are_replayed_only_while_it_answers(lone, bank):
     await lone.restart(bank.config() + ALLOW)
     action = await lone.propose("pay", PAY, wait=60)

@@ -7,6 +7,8 @@ from draftgate import Call, Draft, errors, tool
 from draftgate.core.commands import Start
 from draftgate.core.transitions import Transition, transition
 
+pytestmark = pytest.mark.both_databases
+
 
 @pytest.fixture
 async def action(world):

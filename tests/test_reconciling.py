@@ -9,6 +9,8 @@ from draftgate import Call, Mismatch, Refused, errors, tool
 from draftgate.core.commands import Distrust
 from draftgate.gateway.applying import apply
 
+pytestmark = pytest.mark.both_databases
+
 ALLOW = 'rules = [{name = "free", tools = ["pay"], decision = "allow"}]\n'
 PAY = {"amount": 5}
 

@@ -16,6 +16,8 @@ from world import AGENT, RULES, SETTINGS
 
 from draftgate import Client, Config, errors
 
+pytestmark = pytest.mark.slow
+
 NOTES = rule("notes", "review", tools=["note"])
 
 

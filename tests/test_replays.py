@@ -9,6 +9,8 @@ from world import AGENT, CLERK, FINANCE_1
 
 from draftgate import errors, tool
 
+pytestmark = pytest.mark.both_databases
+
 
 @pytest.mark.parametrize("call_id", [None, "call-1"])
 async def test_a_replay_needs_no_draft(world, call_id):

@@ -12,6 +12,8 @@ from world import AGENT, FINANCE_1, FINANCE_2, RULES
 
 from draftgate import errors, tool
 
+pytestmark = pytest.mark.both_databases
+
 REVIEW_ABOVE_100 = """
 [[rules]]
 name = "anything"

@@ -81,6 +81,7 @@ async def test_the_gateway_seals_by_itself_and_a_leaf_is_the_event(world):
     )
 
 
+@pytest.mark.slow
 async def test_proofs_come_from_the_tiles_of_a_log_that_grew_unevenly(world):
     earlier = []
     for count in (1, 230, 26, 1, 66_000, 300):
@@ -181,6 +182,7 @@ async def test_a_refused_change_of_access_is_recorded(world):
     assert [one["actor"] for one in (await sealed(world)).of_type("change_refused")] == ["intern"]
 
 
+@pytest.mark.slow
 async def test_the_command_line_seals_its_own_events_and_a_restore_begins_a_new_origin(
     database, tmp_path
 ):

@@ -7,6 +7,7 @@ that before it is sent, and a stop only once the gateway has said that it holds.
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+import pytest
 from controlled import ON_CALL, budget, rules
 from hypothesis import strategies as st
 from hypothesis.stateful import Bundle, initialize, multiple, rule
@@ -287,6 +288,7 @@ class Machine(Walk):
         return "by a grant"
 
 
+@pytest.mark.slow
 def test_every_write_has_an_authorization_that_still_stood(database, tmp_path):
     openings = [
         "lowered_and_raised",

@@ -14,6 +14,8 @@ from draftgate.store import schema
 from draftgate.store.turns import FileTurn
 from support.postgres import Postgres, find_binaries
 
+pytestmark = pytest.mark.both_databases
+
 
 async def test_migrations_build_exactly_the_schema(world):
     def differences(connection):

@@ -6,6 +6,8 @@ from world import ADMIN, AGENT, FINANCE_1, INTERN
 
 from draftgate import errors
 
+pytestmark = pytest.mark.both_databases
+
 MAIL = {"to": "customer@example.com"}
 
 

@@ -24,6 +24,8 @@ from world import ADMIN, AGENT
 from draftgate.errors import ResultUnknown, Unavailable
 from support.postgres import free_port
 
+pytestmark = pytest.mark.slow
+
 
 @asynccontextmanager
 async def over_http(bank, port):

@@ -26,6 +26,8 @@ from draftgate import Caller, Config
 from draftgate.errors import ConfigError, InvalidInput, Unavailable, UnknownTool
 from draftgate.upstreams.secrets import Secrets
 
+pytestmark = pytest.mark.slow
+
 
 async def kill(world):
     """Kill the server, and wait until the gateway has another."""

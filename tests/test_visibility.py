@@ -8,6 +8,8 @@ from world import ADMIN, AGENT, AUDITOR, CLERK, FINANCE_1, FINANCE_2, INTERN, RU
 
 from draftgate import Caller, errors
 
+pytestmark = pytest.mark.both_databases
+
 
 async def listed(world, caller, **filters):
     return [action.id for action in (await world.gateway.actions(caller, **filters)).items]
