@@ -19,6 +19,10 @@ class Proxy:
     def lose_request(self, path):
         self._losses.append((path, False, None))
 
+    def still_to_lose(self):
+        """A path that matches no request loses nothing, and its test would pass untried."""
+        return [path for path, *_ in self._losses]
+
     def count(self, method):
         return self.requests.count(method)
 
