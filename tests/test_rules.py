@@ -355,6 +355,26 @@ async def test_a_rule_that_turns_on_how_an_accent_is_encoded_denies(when, decisi
     assert "how an accent is encoded" in verdict.error
 
 
+@pytest.mark.parametrize("to", ["NaN", " -nan", "nan(1)", "-inf", "1e999", "1_0", "Secret St"])
+async def test_text_that_is_no_finite_number_denies(to):
+    text = rule(decision="allow", name="all") + rule("double(params.to) > 100.0")
+    verdict = await judge(text, {"amount": 1, "to": to})
+    assert (verdict.decision, verdict.rules) == ("deny", ("r",))
+    assert "no finite number" in verdict.error and to not in verdict.error
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        "double(params.to) == 100.5 && double (' 1e2') == 100.0",
+        "double(params.amount) + double(2u) + double(0.5) == 3.5",
+        "size('double(') == 7 && size('\\'') + size('double(') == 8 && type(0.5) == double",
+    ],
+)
+async def test_double_converts_numbers_and_their_text(when):
+    assert (await judge(rule(when, "allow"), {"amount": 1, "to": "100.50"})).decision == "allow"
+
+
 async def test_a_separate_accent_that_decides_nothing_is_let_be():
     text = rule("params.to.endsWith('@example.com')", "allow")
     assert (await judge(text, {"amount": 1, "to": "Zoe\u0308@example.com"})).decision == "allow"

@@ -8,6 +8,7 @@ is the larger of the two, and a key is that of the composed text.
 import math
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -29,6 +30,15 @@ Values: TypeAlias = "cel.Activation | _TwoSpellings"
 _BOOL, _ERROR = cel.Type.BOOL, cel.Type.ERROR
 _NUMBERS = (cel.Type.INT, cel.Type.UINT, cel.Type.DOUBLE)
 _OBJECT = cel.Type.Map(cel.Type.STRING, cel.Type.DYN)
+_OUR_DOUBLE = "finite_double"  # CEL lets none of its own functions be replaced
+_TEXT_OR_DOUBLE = re.compile(
+    r"""
+      //[^\n]* | (?<!\w)[bB]?[rR](?P<raw>"{3}|'{3}|["']).*?(?P=raw)
+    | (?P<quote>"{3}|'{3}|["'])(?:\\.|[^\\])*?(?P=quote)
+    | (?P<call>\bdouble(?=\s*\())
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 VARIABLES = {
     "params": _OBJECT,
     "facts": _OBJECT,
@@ -41,11 +51,26 @@ VARIABLES = {
 }
 
 
-def environment(variables: Mapping[str, cel.Type]) -> cel.Env:
-    return cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()])
+def _double(value: str | float) -> float:
+    """In place of CEL's, which takes the text "NaN". That would slip past every threshold."""
+    if not isinstance(value, str):
+        return float(value)
+    with suppress(ValueError):
+        if value.isascii() and "_" not in value and math.isfinite(number := float(value)):
+            return number
+    raise ValueError("double() was given text that is no finite number")
 
 
-_ENVIRONMENT = environment(VARIABLES)
+def environment(variables: Mapping[str, cel.Type], *functions: cel.FunctionDecl) -> cel.Env:
+    extensions = [ext_strings.ExtStrings()]
+    return cel.NewEnv(variables=variables, extensions=extensions, functions=functions)
+
+
+_OVERLOADS = [
+    cel.Overload(f"{_OUR_DOUBLE}_{kind.name()}", cel.Type.DOUBLE, [kind], impl=_double)
+    for kind in (*_NUMBERS, cel.Type.STRING)
+]
+_ENVIRONMENT = environment(VARIABLES, cel.FunctionDecl(_OUR_DOUBLE, _OVERLOADS))
 # A variable, with its field if it is plainly followed by one, and not by a method.
 _USE = re.compile(rf"\b({'|'.join(VARIABLES)})\b(?:\.(\w+)\b(?!\s*(?:\(|//)))?", re.ASCII)
 
@@ -57,9 +82,10 @@ class ConditionError(Exception):
 class Expression:
     def __init__(self, source: str) -> None:
         self.source = source
+        strict = _TEXT_OR_DOUBLE.sub(lambda one: _OUR_DOUBLE if one["call"] else one[0], source)
         try:
             # CEL's checker refuses `2.5 > 1`, which it evaluates correctly. `lint` checks types.
-            self._program = _ENVIRONMENT.compile(source, disable_check=True)
+            self._program = _ENVIRONMENT.compile(strict, disable_check=True)
         except RuntimeError as error:
             is_python = re.search(r"\b(and|or|not)\b", source)
             fix = ". CEL writes and, or, not as &&, ||, !" if is_python else ""
@@ -112,7 +138,7 @@ class Expression:
         """An agent reads this, and CEL quotes values in its messages, facts among them."""
         reason, _, subject = re.sub(r"^[A-Z_]+: ", "", message).partition(":")
         reason = re.split("['\"]", reason)[0].strip()
-        subject = subject.strip().strip("'\"")
+        subject = subject.strip().strip("'\"").replace(_OUR_DOUBLE, "double")
         harmless = reason.startswith("No matching overloads") or subject in self.source
         return f"{reason}: {subject}" if subject and harmless else reason
 
