@@ -23,6 +23,7 @@ from draftgate.cli.mcp import importing
 from draftgate.cli.mcp.editing import TomlFile
 from draftgate.cli.mcp.entries import Entry, recognise
 from draftgate.cli.mcp.secrets import Secrets
+from draftgate.config.variables import Variables
 
 pytestmark = pytest.mark.slow
 
@@ -176,6 +177,20 @@ def test_remove_leaves_a_secret_that_another_part_uses(quick):
     quick.add("ledger", "--env", f"LEDGER_KEY={KEY}")
     quick.run("mcp", "remove", "ledger")
     assert KEY.encode() in files(quick)[1]
+
+
+def test_two_configs_in_one_folder_keep_their_own_secrets(quick):
+    quick.add("ledger", "--env", f"LEDGER_KEY={KEY}")
+    (other := quick.config.with_name("other.toml")).write_bytes(quick.config.read_bytes())
+    assert "already had this" in quick.add("ledger", "--env", f"LEDGER_KEY={KEY}").stderr
+    quick.run("mcp", "remove", "ledger")
+    quick.add("ledger", "--env", "LEDGER_KEY=another")
+    quick.add("ledger", "--replace", "--env", "LEDGER_KEY=rotated")
+    keys = [
+        Variables(config).fill(config.upstreams["ledger"].env["LEDGER_KEY"])
+        for config in (Config.load(), Config.load(other))
+    ]
+    assert keys == ["rotated", KEY]
 
 
 def test_a_remove_that_cannot_be_saved_keeps_the_secrets(quick, monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -36,9 +37,20 @@ class Change:
         text = json.dumps([self.file.get("upstreams", name) for name in names])
         return {name: bool(default) for name, default in REFERENCE.findall(text)}
 
+    def shared(self) -> dict[str, str]:
+        """The secrets that other configs in the folder use, for all have one secrets file."""
+        names = set[str]()
+        for other in self.file.path.parent.glob("*.toml"):
+            with suppress(OSError):
+                if other.resolve() != self.file.path.resolve():
+                    text = other.read_text("utf-8", errors="replace")
+                    names.update(name for name, _ in REFERENCE.findall(text))
+        return {name: value for name, value in self.secrets.get().items() if name in names}
+
     def unused(self, secrets: Iterable[str]) -> list[str]:
-        """Of these, those that a command kept and no part of the config uses any more."""
+        """Of these, those that a command kept and no part of any config uses any more."""
         left = {*secrets} - {name for name, _ in REFERENCE.findall(self.file.text)}
+        left -= self.shared().keys()
         return sorted(one for one in left if one.startswith(OURS) and self.secrets.get(one))
 
     def save(self) -> bool:

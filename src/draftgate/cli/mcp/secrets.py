@@ -5,7 +5,7 @@ plainly a setting, such as a region or a path, must stay in the config.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 REFERENCE = re.compile(r"(?<!\$)\$\{(\w+)(:-[^}]*)?\}")
@@ -50,6 +50,8 @@ _IN_WORDS = re.compile(_INSIDE.replace("BARE", r"\S+"))
 class Secrets:
     taken: Collection[str] = ()
     """The names that other upstreams use."""
+    shared: Mapping[str, str] = field(default_factory=dict)
+    """What other configs use of the same secrets file."""
     values: dict[str, str] = field(default_factory=dict)
 
     def keeper(self, upstream: str) -> "Keeper":
@@ -57,7 +59,8 @@ class Secrets:
 
     def put(self, label: str, value: str) -> str:
         name = re.sub(r"[^A-Z0-9]+", "_", f"{OURS}{label}".upper())
-        while name in self.taken or self.values.get(name, value) != value:
+        known = {**self.shared, **self.values}
+        while name in self.taken or known.get(name, value) != value:
             name += "_"
         self.values[name] = value
         return f"${{{name}}}"

@@ -25,7 +25,8 @@ def add(entries: list[Entry], named: Path | None, *, replace: bool = False) -> N
     path, names = locate(named), [entry.name for entry in entries]
     with editing(path):
         change = Change(path)
-        secrets = Secrets(taken=change.references(change.before.upstreams.keys() - names))
+        taken = change.references(change.before.upstreams.keys() - names)
+        secrets = Secrets(taken, change.shared())
         used = change.references(names)
         for entry in entries:
             (_replace if replace else _put)(change, entry.name, entry.table(secrets))
