@@ -6,6 +6,8 @@ import pytest
 from world import ADMIN, AGENT, CLERK, FINANCE_1, INTERN
 
 from draftgate import Call, Change, Draft, Gateway, errors, tool
+from draftgate.core.commands import Distrust
+from draftgate.gateway.applying import apply
 
 
 @pytest.fixture
@@ -78,6 +80,23 @@ async def test_an_undo_that_never_ran_may_be_asked_for_again(world, seats):
     again = await world.gateway.undo(CLERK, action.id)
     world.clock.advance(hours=1)
     assert len({undo.id, again.id, (await world.gateway.undo(ADMIN, action.id)).id}) == 3
+
+
+async def test_an_undo_that_a_restore_lost_is_offered_again_and_runs_once(world, seats):
+    action = await booking(world)
+    lost = await world.gateway.undo(CLERK, action.id)
+
+    def restore(batch):
+        apply(batch, batch.actions.get(lost.id), Distrust())
+
+    await world.gateway.store.write("default", restore)
+    assert "undo" not in (await world.get(action, CLERK)).can
+    await world.gateway.resolve(ADMIN, lost.id, outcome="did_not_happen", note="Still booked.")
+    assert "undo" in (await world.get(action, CLERK)).can
+    done = await world.approve(await world.gateway.undo(CLERK, action.id))
+    await world.gateway.store.write("default", restore)
+    assert (await world.get(lost, CLERK)).code == "lost_in_restore"
+    assert (await world.gateway.undo(CLERK, action.id)).id == done.id
 
 
 async def test_what_cannot_be_undone_and_who_cannot_ask(world, seats):

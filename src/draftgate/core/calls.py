@@ -29,8 +29,12 @@ def still_answers(action: Action, now: datetime) -> bool:
     if action.terms.until_delivered:
         # A rejection answers for as long as it stands, which `standing_rejection` knows.
         return action.state not in _NO_NEWS and not action.delivered
-    is_void = action.state in NEVER_RAN or action.code is Code.LOST_IN_RESTORE
-    return not is_void or action.answers_twins
+    return not is_void(action) or action.answers_twins
+
+
+def is_void(action: Action) -> bool:
+    """Whether it has not run, and has no approval to run or retry under."""
+    return action.state in NEVER_RAN or action.code is Code.LOST_IN_RESTORE
 
 
 def may_be_respelled(action: Action) -> bool:

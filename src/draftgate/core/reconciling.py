@@ -90,7 +90,8 @@ def conclude(action: Action, command: commands.Conclude, now: datetime) -> Stepp
 
 
 def distrust(action: Action, command: commands.Distrust, now: datetime) -> Stepped:
-    could_not_run = action.state is State.FAILED and action.expires_at <= (command.taken_at or now)
+    taken_at = command.taken_at or now
+    could_not_run = action.state is State.FAILED and not action.may_be_retried(taken_at)
     if action.is_read or could_not_run or action.erased_at:
         return action, []
     is_checked = action.state is not State.UNKNOWN or action.doubt is not None

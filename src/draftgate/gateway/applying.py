@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from draftgate.core.action import Action
-from draftgate.core.calls import NEVER_RAN, echo_of, is_doubted, standing_rejection
+from draftgate.core.calls import echo_of, is_doubted, is_void, standing_rejection
 from draftgate.core.commands import (
     Amend,
     BreakGlass,
@@ -53,8 +53,8 @@ def apply(batch: Batch, action: Action, command: Command) -> Action:
     elif is_unapproved and (echo := _standing_echo(batch, after)):
         # Its approval was all that kept an identical action's rejection from answering it.
         return apply(batch, after, echo)
-    has_run = after.state not in NEVER_RAN
-    is_turned = has_run is (action.state in NEVER_RAN)
+    has_run = not is_void(after)
+    is_turned = has_run is is_void(action)
     if is_turned and after.terms.undoes and (original := batch.actions.get(after.terms.undoes)):
         apply(batch, original, Link(after.id, has_run))
     return after
