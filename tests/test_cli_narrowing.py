@@ -75,6 +75,12 @@ async def test_a_pause_holds_for_a_tenant_that_has_nobody_yet(site):
     assert paid(site) == [1]
 
 
+async def test_the_pause_for_new_tenants_is_lifted_by_the_name_that_is_listed(site):
+    await cli("pause")
+    await cli("resume", "--tenant", "(new)")
+    assert await pauses() == [("default", None, None), ("other", None, None)]
+
+
 async def test_a_narrow_pause_outlasts_a_bare_resume_which_says_so(site):
     await cli("pause", "--agent", "helpdesk")
     await refund(site, 1)

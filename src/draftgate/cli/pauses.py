@@ -99,9 +99,9 @@ def _in_tenants(
     async def run(store: "Store") -> list[PauseView]:
         pauses = Pauses(store)
         # First, so that a tenant which is added meanwhile either inherits it or is listed.
-        standing = await work(pauses, NEW_TENANTS) if only is None else []
+        standing = await work(pauses, NEW_TENANTS) if only in (None, NEW_TENANTS) else []
         tenants = sorted({*loaded.tenants, *await pauses.tenants()})
-        if only is not None and only not in tenants:  # a misspelt name would stop nothing
+        if only not in (None, NEW_TENANTS, *tenants):  # a misspelt name would stop nothing
             raise NotFound(f"There is no tenant {only!r}. The tenants are {', '.join(tenants)}.")
         each = (work(pauses, tenant) for tenant in tenants if only in (None, tenant))
         # A fault in one tenant must not leave the others writing.
