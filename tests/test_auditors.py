@@ -105,7 +105,8 @@ async def test_a_bundle_counts_what_was_erased_and_is_bounded(world, order, monk
     await run(world, "erase", "--action", order[0].id, "--yes")
     file = await saved(world, "bundle", "receipt", "create", "--about", "ORDER-2")
     done = await run(world, "receipt", "verify", file, "--key", (await keys(world))[0])
-    assert "named by 2 actions" in done.stdout and "1 erased action" in done.stdout
+    assert "ORDER-2 has 2 actions" in done.stdout and "1 erased action" in done.stdout
+    assert "replacements and undos" in done.stdout and "restore from a backup" in done.stdout
     monkeypatch.setattr(bundling, "MOST_RECEIPTS", 1)
     with pytest.raises(errors.InvalidInput, match="over 1 receipts"):
         await about(world, "ORDER-2")

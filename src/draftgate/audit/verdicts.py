@@ -123,8 +123,9 @@ def _headline(action: JsonObject) -> list[str]:
 def _overview(bundle: Bundle, actions: list[JsonObject]) -> Iterator[str]:
     counts = Counter(one["outcome"] for one in actions)
     outcomes = ", ".join(f"{counts[word]} {word}" for word in _OUTCOMES if counts[word])
-    found = f"{bundle.about} is named by {counted(len(actions), 'action')}"
+    found = f"{bundle.about} has {counted(len(actions), 'action')}"
     yield f"{found}, as of {moment(bundle.as_of)}: {outcomes}."
+    yield "They are those that name it, with their replacements and undos."
     for number, one in enumerate(actions, 1):
         yield f"{number}. {one['outcome'].capitalize()}: {one['summary'] or one['tool']}"
 
@@ -132,6 +133,7 @@ def _overview(bundle: Bundle, actions: list[JsonObject]) -> Iterator[str]:
 def _unsearched(bundle: Bundle) -> Iterator[str]:
     if bundle.erased:
         yield f"Whether it was named by {counted(bundle.erased, 'erased action')}."
+    yield "Any actions that were lost in a restore from a backup."
     yield "Actions that spell it otherwise, or have it only in a sensitive value."
     yield "It was sought only in summaries, input, parameters, scopes and recipients."
 
