@@ -57,6 +57,20 @@ async def test_the_command_that_it_gives_mends_a_key_that_others_can_read(lone, 
     assert await faults(file) == {}
 
 
+@pytest.mark.parametrize(
+    ("host", "url", "is_exposed"),
+    [
+        ("127.0.0.1", "http://localhost:8750", False),
+        ("127.0.0.1", "http://[::1]:8750", False),
+        ("127.0.0.1", "http://localhost.example.com", True),
+        ("0.0.0.0", "http://localhost:8750", True),
+    ],
+)
+async def test_only_an_address_off_this_host_needs_tls(file, host, url, is_exposed):
+    file.write_text(f'{TOOL}[server]\nhost = "{host}"\npublic_url = "{url}"')
+    assert ("address" in await faults(file)) is is_exposed
+
+
 async def test_another_key_is_an_error(world, file):
     world.gateway.config.key_file.write_text("ab" * 32)
     assert "another key" in (await faults(file))["database"]

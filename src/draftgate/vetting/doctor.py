@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
 
 from draftgate.config import Config
 from draftgate.config.variables import Variables
@@ -57,7 +58,8 @@ async def examine(file: Path | None) -> list[Check]:
 
 def _address(config: Config) -> Check:
     server = config.server
-    if server.url.startswith("https://") or (server.host in LOOPBACK and not server.public_url):
+    is_local = server.host in LOOPBACK and urlsplit(server.url).hostname in LOOPBACK
+    if is_local or server.url.startswith("https://"):
         return Check("address", "ok", f"People reach it at {server.url}.")
     fix = "Put a TLS proxy in front, and give its https:// address as server.public_url."
     return Check("address", "warning", f"Tokens and sessions may travel unencrypted. {fix}")
