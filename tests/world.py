@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections import namedtuple
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import count
@@ -124,7 +125,11 @@ class World:
         try:
             with engine.begin() as connection:
                 result = connection.execute(text(statement), values)
-                return result.all() if result.returns_rows else result.rowcount
+                if not result.returns_rows:
+                    return result.rowcount
+                # SQLAlchemy's own rows print long values cut short, which would hide a leak.
+                row = namedtuple("Row", result.keys(), rename=True)
+                return [row(*values) for values in result]
         finally:
             engine.dispose()
 
