@@ -104,7 +104,7 @@ async def test_behind_a_proxy_that_strips_a_prefix_links_follow_the_public_url(w
 # Guards
 
 
-async def test_every_answer_forbids_scripts_frames_and_caches(world, visit):
+async def test_every_answer_forbids_outside_content_frames_and_caches(world, visit):
     person, url = await visit(), await link(world, "finance-1")
     answers = [await person.get("/"), await person.get(url), await person.http.post(url)]
     answers += [*answers[-1].history, await person.get("/actions/none")]

@@ -134,17 +134,17 @@ async def test_a_quorum_counts_neither_the_requester_nor_the_disabled(checked, g
 
 
 async def test_distinct_rules_compete_for_people(checked, gateway):
-    by_cy = "requester.name == 'trainee' && params.amount"
-    two = rule("two", "review", f"{by_cy} > 100", quorum=2, **FINANCE)
+    trainees = "requester.name == 'trainee' && params.amount"
+    two = rule("two", "review", f"{trainees} > 100", quorum=2, **FINANCE)
 
     async def beside(when, distinct=True):
         legal = rule("legal", "review", when, approvers=["legal"], distinct=distinct)
         return [(one.level, *one.rules) for one in await checked(two, legal, people=True)]
 
-    assert await beside(f"{by_cy} > 1000") == [("error", "two", "legal")]
-    assert await beside(f"{by_cy} < 200") == [("warning", "two", "legal")]
-    assert await beside(f"{by_cy} < 100") == []
-    assert await beside(f"{by_cy} > 1000", distinct=False) == []
+    assert await beside(f"{trainees} > 1000") == [("error", "two", "legal")]
+    assert await beside(f"{trainees} < 200") == [("warning", "two", "legal")]
+    assert await beside(f"{trainees} < 100") == []
+    assert await beside(f"{trainees} > 1000", distinct=False) == []
 
 
 async def test_among_many_rules_and_people_only_those_at_fault_are_named(checked, gateway):

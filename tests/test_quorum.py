@@ -1,4 +1,4 @@
-from itertools import product
+from itertools import permutations, product
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,8 +20,8 @@ def test_a_distinct_rule_needs_a_person_of_its_own():
 
 
 def test_the_order_of_votes_does_not_matter():
-    voters = {"a": BOTH, "b": ["legal"]}
-    assert count([OWN_LEGAL, FINANCE], voters, "clerk") == [["b"], ["a"]]
+    for votes in permutations([("a", BOTH), ("b", ["legal"])]):
+        assert count([OWN_LEGAL, FINANCE], dict(votes), "clerk") == [["b"], ["a"]]
 
 
 def test_the_requester_counts_only_where_a_rule_says_so():

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from itertools import permutations
 from typing import Any, Literal
 
 import pytest
@@ -223,8 +224,9 @@ async def test_with_no_rule_a_read_is_allowed_and_a_write_needs_a_default_approv
 
 
 async def test_the_shortest_expiry_holds():
-    text = rule(name="a", expires_in="1h30m") + rule(name="b", expires_in="4h") + rule(name="c")
-    assert (await judge(text, {"amount": 1})).lifetime == timedelta(minutes=90)
+    rules = rule(name="a", expires_in="1h30m"), rule(name="b", expires_in="4h"), rule(name="c")
+    for text in map("".join, permutations(rules)):
+        assert (await judge(text, {"amount": 1})).lifetime == timedelta(minutes=90)
 
 
 @pytest.mark.parametrize(

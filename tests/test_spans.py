@@ -3,7 +3,7 @@
 import asyncio
 import subprocess
 import sys
-import time
+import threading
 
 import pytest
 from api import api_of
@@ -178,7 +178,7 @@ async def test_the_decorator_sends_the_agents_span(lone, host):
     assert host.below(propose) == ["draft", "execute"]
 
 
-async def test_an_agent_that_does_not_trace_loads_and_sends_nothing(lone):
+async def test_an_agent_that_does_not_trace_loads_no_monitoring_library(lone):
     code = (
         "import sys; from draftgate import Client; Client(*sys.argv[1:]).tools();"
         "print(*{name.partition('.')[0] for name in sys.modules})"
@@ -205,10 +205,11 @@ async def test_a_collector_in_trouble_delays_nothing(lone, monkeypatch, trouble)
         await lone.restart(f'monitoring.otlp_endpoint = "{url}"\n{RULES}')
         await lone.refund()
         await eventually(lambda: received.receiver.got or trouble == "is down")
-        began = time.monotonic()
+        before = {*threading.enumerate()}
         assert (await lone.refund(100, wait=10)).state == "completed"
         await lone.restart()
-        assert time.monotonic() - began < 4  # the exporter's own patience is ten seconds
+        # The gateway has closed, and its exporter is still trying.
+        assert "draftgate-spans" in [one.name for one in {*threading.enumerate()} - before]
 
 
 async def test_a_wrong_endpoint_or_a_missing_extra_is_named(lone, monkeypatch):

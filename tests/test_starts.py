@@ -7,6 +7,7 @@ import pytest
 
 SERVER = "fastapi sqlalchemy uvicorn cel_expr_python draftgate.core draftgate.config"
 CLIENT = "httpcore2 msgspec pydantic"
+MONITORING = "opentelemetry prometheus_client"
 
 
 def loaded(code):
@@ -17,7 +18,7 @@ def loaded(code):
 @pytest.mark.parametrize(
     ("code", "spared"),
     [
-        ("import draftgate", f"{SERVER} {CLIENT} dataclasses"),
+        ("import draftgate", f"{SERVER} {CLIENT} {MONITORING} dataclasses httpx2"),
         ("from draftgate import tool", f"{SERVER} {CLIENT} draftgate.views"),
         (
             "from draftgate import Client; Client('http://localhost', 't')",

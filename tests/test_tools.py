@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import subprocess
-import sys
 import threading
 import uuid
 from datetime import date
@@ -85,6 +84,14 @@ def test_the_version_follows_code_and_schema_but_not_comments():
     assert versions[0] == versions[1] != versions[2]
     commented.verify(lambda call: None)
     assert spec(commented).version not in (spec(plain).version, spec(changed).version)
+
+    def taking(kind):
+        @tool
+        def send(to: kind): ...
+
+        return spec(send).version
+
+    assert taking(str) == taking(str) != taking(int)
 
 
 async def test_pydantic_types_reach_the_tool_as_they_were_shown(world):
@@ -295,13 +302,6 @@ def test_a_tool_that_cannot_work_stops_the_load(definition, cause):
 def test_two_tools_cannot_share_a_name():
     with pytest.raises(ConfigError, match="two tools are named 'deep'"):
         Catalog(Config(), [tool(deep), tool(deep)])
-
-
-def test_importing_draftgate_loads_no_library():
-    code = "import sys, draftgate; print(*{name.partition('.')[0] for name in sys.modules})"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"pydantic", "sqlalchemy", "fastapi", "httpx2", "cel_expr_python"} & {*loaded}
-    assert not {"opentelemetry", "prometheus_client"} & {*loaded}
 
 
 async def test_a_write_on_a_thread_is_not_called_over_while_the_thread_runs():
