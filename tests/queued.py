@@ -4,21 +4,20 @@ Run it with a folder as its argument to fill that with screenshots. docs/queue.p
 """
 
 import asyncio
-import shutil
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from authenticator import enrolled
 from controlled import ON_CALL
-from playwright.async_api import async_playwright
-from test_inbox_browser import QUIET
+from signing_browser import chromium
 from world import FINANCE_1, FINANCE_2, World
 
 from draftgate import Call, Change, Draft, tool
 from support.postgres import free_port
 
 PHONE, DESKTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 800}
+NARROWEST = {"width": 320, "height": 640}  # of WCAG's rule on reflow
 RULES = """
 [[rules]]
 name = "money"
@@ -156,9 +155,7 @@ async def tour(world, page, cast):
 
 
 async def main(folder):
-    async with async_playwright() as playwright:
-        path = shutil.which("chromium")
-        browser = await playwright.chromium.launch(executable_path=path, args=QUIET)
+    async with chromium() as browser:
         for locale in ("en-GB", "zh-CN"):
             with TemporaryDirectory() as home:
                 async with World(Path(home)) as world:

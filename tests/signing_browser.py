@@ -1,12 +1,19 @@
-"""Chromium at the size of a phone, with JavaScript and a virtual authenticator."""
+"""Chromium, kept on loopback, and phones in it with JavaScript and a virtual authenticator."""
 
 import shutil
 from contextlib import asynccontextmanager
 
 import pytest
 from playwright.async_api import async_playwright
-from test_inbox_browser import QUIET
 
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-first-run",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
+]
 AUTHENTICATOR = {
     "protocol": "ctap2",
     "transport": "internal",
@@ -18,10 +25,21 @@ AUTHENTICATOR = {
 
 
 @asynccontextmanager
+async def chromium():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    if (path := next(filter(None, map(shutil.which, names)), None)) is None:
+        pytest.skip(f"Chromium was left out: none of {', '.join(names)} is on PATH")
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=path, args=QUIET)
+        try:
+            yield browser
+        finally:
+            await browser.close()
+
+
+@asynccontextmanager
 async def phones():
     """Yields a function that gives a page on a new device."""
-    if (chromium := shutil.which("chromium") or shutil.which("google-chrome")) is None:
-        pytest.skip("Chromium was left out: it is not on PATH")
 
     async def phone(**options):
         page = await browser.new_page(viewport={"width": 390, "height": 844}, **options)
@@ -31,12 +49,8 @@ async def phones():
         await plug_in(page)
         return page
 
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        try:
-            yield phone
-        finally:
-            await browser.close()
+    async with chromium() as browser:
+        yield phone
 
 
 async def plug_in(page):

@@ -1,39 +1,24 @@
 """The inbox in a real browser, at the size of a phone."""
 
 import json
-import shutil
 
 import pytest
 from changing import EDITED, SOURCE, propose_changes
 from fastapi import FastAPI
 from fastapi.responses import HTMLResponse
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
+from signing_browser import chromium
 from undoable import with_undo
 
 from draftgate import create_app
 
 PHONE = {"width": 360, "height": 780}
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-quic",
-    "--disable-sync",
-    "--no-first-run",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
-]
 
 
 @pytest.fixture
 async def page():
-    names = ("chromium", "chromium-browser", "google-chrome")
-    chromium = next(filter(None, map(shutil.which, names)), None)
-    if chromium is None:
-        pytest.skip(f"Chromium was left out: none of {', '.join(names)} is on PATH")
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        page = await browser.new_page(viewport=PHONE, java_script_enabled=False)
-        yield page
-        await browser.close()
+    async with chromium() as browser:
+        yield await browser.new_page(viewport=PHONE, java_script_enabled=False)
 
 
 async def sign_in(page, world, name):

@@ -1,17 +1,15 @@
 """The queue in Chromium: keys, live updates, local times, and a proxy in front."""
 
 import asyncio
-import shutil
 
 import httpx2
 import pytest
 from authenticator import enrolled
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 from queued import DESKTOP, PHONE, credits, furnish, sign_in, submit
-from signing_browser import phones, press
+from signing_browser import chromium, phones, press
 from starlette.requests import Request
 from starlette.responses import Response
-from test_inbox_browser import QUIET
 from world import FINANCE_2
 
 from draftgate import Caller
@@ -24,8 +22,6 @@ PATIENCE = 30_000  # milliseconds
 @pytest.fixture
 async def open_page(lone):
     """The shop is furnished, and any complaint from a script fails the test."""
-    if (chromium := shutil.which("chromium") or shutil.which("google-chrome")) is None:
-        pytest.skip("Chromium was left out: it is not on PATH")
     await furnish(lone)
     complaints = []
 
@@ -36,10 +32,8 @@ async def open_page(lone):
         return page
 
     expect.set_options(timeout=PATIENCE)
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium, args=QUIET)
+    async with chromium() as browser:
         yield open_page
-        await browser.close()
     expect.set_options(timeout=5_000)
     assert complaints == []
 

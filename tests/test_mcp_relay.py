@@ -5,7 +5,7 @@ import json
 
 import pytest
 import websockets
-from bank import Bank, mcp_client
+from bank import Bank, eras, mcp_client
 from mcp import MCPError, types
 from world import AGENT, World
 
@@ -13,7 +13,6 @@ from draftgate import Caller
 
 pytestmark = pytest.mark.slow
 
-eras = pytest.mark.parametrize("mode", ["auto", "legacy"])
 CONTENT = {
     "content": [
         {"type": "text", "text": "a\u202e", "annotations": {"audience": ["user"]}},

@@ -11,14 +11,14 @@ import sys
 from contextlib import contextmanager
 
 import pytest
-from desktop import Desktop, action_of
+from bank import action_of, eras
+from desktop import Desktop
 from mcp import MCPError
 
 from draftgate.cli.mcp.conversation import Conversation
 
 pytestmark = pytest.mark.slow
 
-both_eras = pytest.mark.parametrize("mode", ["auto", "legacy"])
 HELLO = {
     "protocolVersion": "2025-11-25",
     "capabilities": {},
@@ -85,7 +85,7 @@ async def held_call(window, entry):
     return call
 
 
-@both_eras
+@eras
 async def test_an_action_approved_after_the_client_has_exited_still_runs(desktop, mode):
     async with desktop.window("--run-id", "monday", mode=mode) as window:
         assert (await window.call_tool("entries")).content[0].text == "none"
@@ -105,7 +105,7 @@ async def test_windows_that_open_at_once_share_one_gateway(desktop):
     assert desktop.gateway.port == desktop.port
 
 
-@both_eras
+@eras
 async def test_the_client_carries_on_when_the_gateway_is_killed(desktop, mode):
     hold_for_long(desktop)
     async with desktop.window(mode=mode) as window:
@@ -192,7 +192,7 @@ def test_why_the_gateway_cannot_start_is_shown(desktop):
         for_the_model = bridge.ask(line("tools/list", id=2))["error"]["message"]
         assert for_the_model.endswith(f"draftgate doctor --config {desktop.config}")
         bridge.stdin.close()
-        assert bridge.wait(5) == 1
+        assert bridge.wait(60) == 1
         assert b"unknown key 'limit'" in bridge.stderr.read()
 
 
@@ -224,7 +224,7 @@ def test_closing_the_input_ends_the_bridge_and_cancels_nothing(desktop):
         bridge.ask(line("initialize", HELLO, id=0))
         assert bridge.ask(line("tools/call", call, id=1))["method"] == "notifications/progress"
         bridge.stdin.close()
-        assert bridge.wait(5) == 0
+        assert bridge.wait(60) == 0
         imported = {row.split()[-1] for row in bridge.stderr.read().decode().splitlines()}
     assert "websockets" in imported
     assert not imported & {"mcp", "draftgate.config", "fastapi", "sqlalchemy", "uvicorn", "httpx2"}

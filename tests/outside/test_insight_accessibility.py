@@ -3,9 +3,8 @@
 import pytest
 from axe import violations
 from overseen import PAGES, eventful, furnish, live
-from queued import DESKTOP, PHONE, sign_in
+from queued import DESKTOP, NARROWEST, PHONE, sign_in
 from signing_browser import phones
-from test_queue_accessibility import NARROWEST
 
 
 @pytest.mark.timeout(600)

@@ -2,10 +2,8 @@
 
 import pytest
 from axe import violations
-from queued import DESKTOP, PHONE, fill, tour
+from queued import DESKTOP, NARROWEST, PHONE, fill, tour
 from signing_browser import phones
-
-NARROWEST = {"width": 320, "height": 640}  # of WCAG's rule on reflow
 
 
 @pytest.mark.timeout(600)
