@@ -102,12 +102,13 @@ async def test_no_request_breaks_the_gateway_or_crosses_tenants(world, monkeypat
                 if response.status_code >= 500 or leaked:
                     faults.append((who, request.url, request.content, response.text, leaked))
                 if response.is_success:
-                    served.add(who)
+                    if case.path.startswith("/v1/"):  # the health checks answer anyone
+                        served.add(who)
                     if request.method == "POST":
                         await lift_pauses(world)
                         actions[state] = await callers.action(state)
         assert faults == []
-        assert served == {*CALLERS}
+        assert served == {*CALLERS} - {"nobody"}
 
 
 async def lift_pauses(world):

@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import os
+import random
 import subprocess
 
 import pytest
@@ -115,7 +116,7 @@ async def test_an_export_is_verified_with_nothing_but_a_key(lone, tmp_path_facto
         file.write_bytes(windows.encode(encoding))
         assert await verify(lone, file, "--key", key) == (0, [])
     assert await verify(lone, file) == await verify(lone, file, "--key", file) == (2, [])
-    file.write_bytes(os.urandom(1000))
+    file.write_bytes(random.Random(0).randbytes(1000))
     assert await verify(lone, file, "--key", key) == (2, [])
 
     opening, *lines, _ = export.split(b"\n")[:-1]
@@ -189,7 +190,8 @@ async def test_a_row_answers_the_auditor_and_holds_no_formula_or_secret(lone):
         await lone.approve(await lone.propose("reset", input, run_id=run_id))
     await run(lone, "audit", "export", "--format", "csv", "-o", file := lone.folder / "all.csv")
     text = file.read_text("utf-8")
-    assert text.startswith("\ufeff") and "dummy-secret" not in text and file.stat().st_mode & 7 == 0
+    assert text.startswith("\ufeff") and "dummy-secret" not in text
+    assert file.stat().st_mode & 0o777 == 0o600
     for delimiter in ",;":
         rows = [*csv.reader(text.split("\n")[:-1], delimiter=delimiter)]
         assert len(rows) == 11

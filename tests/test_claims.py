@@ -1,7 +1,6 @@
 """Tools that run in the agent's own process, as the gateway sees them."""
 
 import asyncio
-import secrets
 
 import pytest
 from api import api_of, refusal
@@ -78,7 +77,7 @@ async def test_of_twenty_claims_on_two_nodes_one_wins(world):
     action = await approved(world)
     async with world.node(CONFIG) as other:
         nodes = [world.gateway, other] * 10
-        claims = (node.claim(AGENT, action.id, key=secrets.token_hex(16)) for node in nodes)
+        claims = (node.claim(AGENT, action.id, key=f"{KEY}{n}") for n, node in enumerate(nodes))
         answers = await asyncio.gather(*claims, return_exceptions=True)
     assert sorted(type(one).__name__ for one in answers) == ["AlreadyClaimed"] * 19 + ["ClaimView"]
 
@@ -86,6 +85,8 @@ async def test_of_twenty_claims_on_two_nodes_one_wins(world):
 async def test_a_claim_may_be_repeated_only_with_its_key_and_while_it_lasts(world):
     action = await claimed(world)
     assert (await world.gateway.claim(AGENT, action.id, key=KEY)).action.attempt == 1
+    with pytest.raises(errors.AlreadyClaimed):
+        await world.gateway.claim(AGENT, action.id, key=OTHER_KEY)
     await lapse(world)
     with pytest.raises(errors.ResultUnknown):
         await world.gateway.claim(AGENT, action.id, key=KEY)
@@ -336,7 +337,7 @@ async def test_the_tool_checker_says_that_it_cannot_try_one():
         await check_tool_async("note", {}, count=int, config=Config.parse("[agent_tools.note]"))
 
 
-async def test_the_routes(world):
+async def test_an_action_is_claimed_renewed_and_reported_over_http(world):
     async with api_of(world) as api:
         said = {"summary": "Note it", "changes": [{"field": "a", "before": 1.5, "after": 2}]}
         odd = await api.propose("note", {}, execute="agent", description=said | {"facts": {}})

@@ -1,12 +1,14 @@
 """Who may decide, and what a decision does."""
 
 import asyncio
+import json
 from datetime import timedelta
 
 import pytest
 from world import ADMIN, AGENT, AUDITOR, CLERK, FINANCE_1, FINANCE_2, INTERN, RULES
 
 from draftgate import Caller, errors
+from draftgate.canonical import digest
 
 pytestmark = pytest.mark.both_databases
 
@@ -72,6 +74,12 @@ async def test_the_digest_is_salted_and_covers_one_action(world):
     with pytest.raises(errors.ApprovalMismatch):
         await world.gateway.approve(FINANCE_1, other.id, digest=one.digest)
     assert one.idempotency_key != other.idempotency_key
+
+    stored = [bytes(terms) for (terms,) in world.sql("SELECT terms FROM actions")]
+    assert {*map(digest, stored)} == {one.digest, other.digest}
+    first, second = (json.loads(terms)["salt"] for terms in stored)
+    assert first != second and len(bytes.fromhex(first)) >= 16
+    assert first not in repr(await world.get(one, ADMIN)) + repr(await world.get(other, ADMIN))
 
 
 @pytest.mark.parametrize("by", [AGENT, CLERK, ADMIN])

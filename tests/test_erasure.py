@@ -304,7 +304,7 @@ async def test_retention_counts_from_when_each_came_to_rest(world, monkeypatch):
     assert (event.type, event.actor, event.data) == ("erased", None, {"reason": "retention"})
 
 
-async def test_retention_runs_by_itself_on_every_node(world):
+async def test_retention_runs_by_itself_and_two_nodes_erase_once(world):
     config = 'audit.erase_after = "20ms"\n' + CONFIG
     await opened(world, config)
     async with world.node(config), asyncio.timeout(30):

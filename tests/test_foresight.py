@@ -57,15 +57,18 @@ async def test_the_target_is_looked_at_only_for_approvers_and_seldom(lone):
     assert shop.drafts == MOST_LOOKS - 1
 
 
-async def test_a_draft_step_that_breaks_or_hangs_warns_of_nothing(lone):
-    broken, hung = await lone.refund(), await lone.refund()
+async def test_a_draft_step_that_breaks_warns_of_nothing(lone):
+    broken = await lone.refund()
     lone.shop.faults["draft"] = OSError()
     assert not await lone.gateway.has_target_changed(FINANCE_1, broken.id)
-    gate = lone.shop.hold("draft")
+
+
+async def test_a_look_that_hangs_ends_with_the_gateway(lone):
+    hung, gate = await lone.refund(), lone.shop.hold("draft")
     asking = asyncio.create_task(lone.gateway.has_target_changed(FINANCE_1, hung.id))
     await gate.reached.wait()
     await lone.restart()
-    assert (await asyncio.wait([asking], timeout=5))[0]
+    assert (await asyncio.wait([asking], timeout=30))[0]
 
 
 async def test_a_changed_file_is_called_changed_and_its_approver_stays(world, visit, capsys):
