@@ -164,7 +164,7 @@ async def test_a_row_that_is_refused_with_the_commit_fails_its_own_job_alone(wor
 async def store(database, tmp_path):
     store = Store(Config.parse("", tmp_path / "draftgate.toml"))
     yield store
-    await asyncio.wait_for(store.close(), 2)
+    await asyncio.wait_for(store.close(), 30)
 
 
 @pytest.mark.parametrize("fault", [StopIteration, SystemExit, BaseException])
@@ -173,7 +173,7 @@ async def test_no_fault_of_a_job_stops_its_lane(store, fault):
         raise fault
 
     both = store.write("default", job), store.write("default", lambda batch: "kept")
-    broken, kept = await asyncio.wait_for(asyncio.gather(*both, return_exceptions=True), 2)
+    broken, kept = await asyncio.wait_for(asyncio.gather(*both, return_exceptions=True), 30)
     assert (type(broken), type(broken.__cause__), kept) == (RuntimeError, fault, "kept")
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from enum import Enum
+from itertools import count
+from types import SimpleNamespace
 from typing import Any
 
 import pytest
@@ -16,6 +18,7 @@ from pydantic import BaseModel, Field, SecretStr
 from world import AGENT, FINANCE_1, World
 
 from draftgate import AsyncClient, Client, Refused, errors
+from draftgate.client import retries
 from support.postgres import free_port
 
 
@@ -192,10 +195,12 @@ async def test_ids_stay_data_in_urls(site):
     assert (await site.get(action)).state == "pending"
 
 
-def test_the_token_never_shows(caplog):
+def test_the_token_never_shows(caplog, monkeypatch):
+    # A second passes with each look at the clock, which leaves time for one retry.
+    monkeypatch.setattr(retries, "time", SimpleNamespace(monotonic=count().__next__))
     caplog.set_level(logging.DEBUG)
     token, url = "dg_default_" + "5ec2e7" * 8, f"http://127.0.0.1:{free_port()}"
-    with Client(url, token, retry_for=0.05) as client:
+    with Client(url, token, retry_for=2) as client:
         shown = [repr(client), repr(vars(client))]
         mistakes = [
             client.tools,

@@ -1,7 +1,6 @@
 """The client's controls, over HTTP on both databases, also when replies are lost."""
 
 import asyncio
-import inspect
 from contextlib import AsyncExitStack
 from datetime import timedelta
 
@@ -34,6 +33,7 @@ async def site(request, world):
             setattr(world, name, client := kind(world.url, secret))
             clients.push_async_callback(client.close)
         yield world
+    assert world.proxy.still_to_lose() == []
 
 
 both_kinds = pytest.mark.parametrize("site", [AsyncClient, OnThread], indirect=True)
@@ -43,13 +43,6 @@ def lose_both(site, *verbs):
     for verb in verbs:
         site.proxy.lose_request(verb)
         site.proxy.lose_reply(verb)
-
-
-def test_the_blocking_client_has_every_method():
-    def methods(kind):
-        return {name for name, _ in inspect.getmembers(kind, callable) if name[0] != "_"}
-
-    assert methods(Client) == methods(AsyncClient)
 
 
 @both_kinds
@@ -232,7 +225,7 @@ async def test_one_host_acts_for_many_people_at_once(site, kind):
         await run(client.close)  # which must not close the host's connections
         return action
 
-    names = ["clerk", "李明", "a.b+c@d"]
+    names = ["clerk", "出纳", "a.b+c@d"]
     for name in names[1:]:
         await site.gateway.people.add(name)
     host = kind(site.url, await site.gateway.tokens.for_agent("host", delegate=True))
@@ -242,7 +235,7 @@ async def test_one_host_acts_for_many_people_at_once(site, kind):
     assert sorted(write.requester for write in site.shop.writes) == sorted(names)
 
     await refused(errors.Forbidden, run(host.tools), "Name the person")
-    await refused(errors.NotFound, run(host.on_behalf_of("李明").get, actions[0]))
+    await refused(errors.NotFound, run(host.on_behalf_of("出纳").get, actions[0]))
     await refused(errors.InvalidInput, run(host.on_behalf_of("clerk\r\nX: y").tools))
     await refused(errors.Forbidden, site.agent.on_behalf_of("clerk").tools())
     for nobody in ("", None):

@@ -1,5 +1,6 @@
 """The client, when replies are lost and the gateway comes and goes."""
 
+import asyncio
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,7 @@ from world import ADMIN, AGENT, FINANCE_1, RULES, World
 
 from draftgate import AsyncClient, Client, Refused, create_app, errors
 from draftgate.cli.commands import app
-from draftgate.client import proposing
+from draftgate.client import proposing, retries
 from draftgate.client.channel import AsyncChannel
 from draftgate.client.retries import Pacer
 
@@ -32,6 +33,28 @@ async def site(tmp_path):
         finance = AsyncClient(url, await tokens.for_person(FINANCE_1.name))
         world.finance = await stack.enter_async_context(finance)
         yield world
+    assert world.proxy.still_to_lose() == []
+
+
+class Pacing:
+    """A clock that only the client's pauses move, and they take no real time."""
+
+    def __init__(self):
+        self.now, self.pauses = 0, []
+
+    def monotonic(self):
+        return self.now
+
+    async def sleep(self, seconds):
+        self.now += seconds
+        self.pauses.append(seconds)
+
+
+@pytest.fixture
+def pacing(monkeypatch):
+    monkeypatch.setattr(retries, "time", pacing := Pacing())
+    monkeypatch.setattr(AsyncChannel, "sleep", pacing.sleep)
+    return pacing
 
 
 async def all_actions(site):
@@ -67,20 +90,7 @@ async def test_a_proposal_that_ended_meanwhile_is_not_asked_afresh(site, call_id
     assert len(await all_actions(site)) == 1
 
 
-@pytest.fixture
-def few_pauses(monkeypatch):
-    """They take no time, and a client that wants a sixth is going round in circles."""
-    pauses = []
-
-    async def sleep(_, seconds):
-        pauses.append(seconds)
-        assert len(pauses) <= 5
-
-    monkeypatch.setattr(AsyncChannel, "sleep", sleep)
-
-
-@pytest.mark.usefixtures("few_pauses")
-async def test_a_proposal_gets_past_a_superseded_node_when_two_take_turns(world):
+async def test_a_proposal_gets_past_a_superseded_node_when_two_take_turns(world, pacing):
     token = await world.gateway.tokens.for_agent(AGENT.name, AGENT.acts_for)
     async with world.node(RULES.replace("500", "50")) as newer:
         nodes = cycle([create_app(newer), create_app(world.gateway)])
@@ -90,15 +100,11 @@ async def test_a_proposal_gets_past_a_superseded_node_when_two_take_turns(world)
 
         async with world.served(round_robin) as url, AsyncClient(url, token) as agent:
             action = await agent.propose("refund", world.shop.order(), run_id="run")
-    assert action.state == "pending"
+    assert action.state == "pending" and len(pacing.pauses) <= 5
 
 
-async def test_a_superseded_nodes_refusal_leaves_an_earlier_loss_in_doubt():
+async def test_a_superseded_nodes_refusal_leaves_an_earlier_loss_in_doubt(pacing):
     failures = [errors.Unavailable(), errors.Unavailable(superseded=True)]
-
-    class Instant:
-        async def sleep(self, seconds):
-            pass
 
     async def attempt():
         raise failures.pop(0)
@@ -106,7 +112,7 @@ async def test_a_superseded_nodes_refusal_leaves_an_earlier_loss_in_doubt():
     async def arrived():
         return None if failures else "the first attempt"
 
-    assert await Pacer(Instant(), 30).persist(attempt, arrived) == "the first attempt"
+    assert await Pacer(pacing, 30).persist(attempt, arrived) == "the first attempt"
 
 
 async def test_an_earlier_cancellation_does_not_answer_a_deliberate_new_proposal(site):
@@ -160,10 +166,11 @@ async def test_it_waits_longer_than_the_gateway_holds_one_request(site):
     assert time.monotonic() - started >= 0.5
 
 
-async def test_it_does_not_spin_on_a_gateway_that_is_stopping(site):
+async def test_it_does_not_spin_on_a_gateway_that_is_stopping(site, pacing):
     action = await site.refund()
     site.gateway.release_waiters()
-    assert (await site.agent.wait(action, timeout=0.7)).state == "pending"
+    async with asyncio.timeout(30):  # a client that never paused would never reach its own
+        assert (await site.agent.wait(action, timeout=0.7)).state == "pending"
     assert 2 <= site.proxy.count("GET") <= 7
 
 
@@ -177,7 +184,9 @@ async def test_it_does_not_spin_on_a_gateway_that_is_stopping(site):
         (200, errors.Problem, False),
     ],
 )
-async def test_an_answer_from_something_else_is_a_problem(site, status, problem, is_retried):
+async def test_an_answer_from_something_else_is_a_problem(
+    site, pacing, status, problem, is_retried
+):
     action, requests = await site.refund(), []
 
     async def other(scope, receive, send):
@@ -191,14 +200,8 @@ async def test_an_answer_from_something_else_is_a_problem(site, status, problem,
     assert (len(requests) > 1) is is_retried
 
 
-async def test_pauses_grow_up_to_a_bound():
-    pauses = []
-
-    class Instant:
-        async def sleep(self, seconds):
-            pauses.append(seconds)
-
-    pacer = Pacer(Instant(), 3600)
+async def test_pauses_grow_up_to_a_bound(pacing):
+    pacer, pauses = Pacer(pacing, 3600), pacing.pauses
     for _ in range(20):
         await pacer.pause()
     assert pauses[0] <= 0.1 and min(pauses[10:]) >= 2.5 and max(pauses) <= 5
@@ -254,20 +257,21 @@ async def test_an_undo_whose_reply_is_lost_is_asked_for_once(site, is_cancelled)
     assert len((await site.gateway.actions(ADMIN)).items) == 2
 
 
-async def test_it_stays_away_for_as_long_as_the_gateway_asks(site):
+async def test_it_stays_away_for_as_long_as_the_gateway_asks(site, pacing):
     site.shop.faults["draft"] = OSError()
-    started = time.monotonic()
     with pytest.raises(errors.Unavailable) as raised:
         await site.agent.preview("refund", site.shop.order())
     assert site.shop.drafts == 2
-    assert time.monotonic() - started >= raised.value.extra["retry_after"] >= 1
+    assert pacing.now >= raised.value.extra["retry_after"] >= 1
 
 
 @pytest.mark.parametrize(
     ("header", "is_heeded"),
     [("20", True), ("Fri, 01 Jan 2100 00:00:00 GMT", True), ("soon", False), ("-5", False)],
 )
-async def test_it_gives_up_rather_than_come_back_sooner_than_a_proxy_asks(site, header, is_heeded):
+async def test_it_gives_up_rather_than_come_back_sooner_than_a_proxy_asks(
+    site, pacing, header, is_heeded
+):
     requests = []
 
     async def busy(scope, receive, send):

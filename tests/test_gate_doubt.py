@@ -1,13 +1,13 @@
 """What the client's core runs and says when the gateway's word is late, missing or behind."""
 
-import asyncio
+from types import SimpleNamespace
 
 import pytest
-from gated import CONFIG, gated
+from gated import gated
 from world import ADMIN, AGENT
 
 from draftgate import errors
-from draftgate.client import AsyncGate, ToolCall
+from draftgate.client import AsyncGate, ToolCall, passage
 
 NOTE = ToolCall("note", {"text": "Hello"}, "run", "1")
 
@@ -27,24 +27,25 @@ async def give_up_for_lost(site):
     return await site.gateway.retry(AGENT, action.id)
 
 
-async def test_a_claim_that_arrives_after_its_lease_is_not_run(lone, monkeypatch):
-    async with gated(lone, 'execution.lease = "300ms"\n' + CONFIG) as site:
-        gate, claim, writes = AsyncGate(site.client), site.gateway.claim, []
+async def test_a_claim_that_arrives_after_its_lease_is_not_run(site, monkeypatch):
+    gate, claim, writes = AsyncGate(site.client), site.gateway.claim, []
+    clock = SimpleNamespace(monotonic=lambda: site.world.clock.now.timestamp())
+    monkeypatch.setattr(passage, "time", clock)
 
-        def note(call):
-            writes.append(call)
-            return "Noted"
+    def note(call):
+        writes.append(call)
+        return "Noted"
 
-        async def overtaken(*args, **kwargs):
-            monkeypatch.undo()
-            claimed = await claim(*args, **kwargs)
-            await give_up_for_lost(site)
-            await asyncio.gather(gate.run(NOTE, note), asyncio.sleep(claimed.lease))
-            return claimed
+    async def overtaken(*args, **kwargs):
+        monkeypatch.setattr(site.gateway, "claim", claim)
+        claimed = await claim(*args, **kwargs)
+        await give_up_for_lost(site)
+        await gate.run(NOTE, note)
+        return claimed
 
-        monkeypatch.setattr(site.gateway, "claim", overtaken)
-        answer = await gate.run(NOTE, note)
-        assert (len(writes), answer.text) == (1, "Noted")
+    monkeypatch.setattr(site.gateway, "claim", overtaken)
+    answer = await gate.run(NOTE, note)
+    assert (len(writes), answer.text) == (1, "Noted")
 
 
 async def test_a_caller_whose_tool_has_returned_is_never_told_that_it_has_not_run(site):
