@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import textwrap
+from itertools import count
 
 import pytest
 from audited import head, keys, record, run, saved, verify
@@ -146,8 +147,8 @@ async def test_a_bundle_finds_an_order_in_the_input_or_as_a_key(lone):
 
 async def test_a_run_of_accents_does_not_hang_a_bundle(lone):
     marks = "\u0301" * 200_000 + "\u0316\uff9e" * 100_000  # ordering these would take minutes
-    action = await lone.propose("mail.send", {"to": f"a{marks} Jose\u0301"})
-    assert (await about(lone, "JOS\u00c9"))[0] == [action.id]
+    action = await lone.propose("mail.send", {"to": f"a{marks} Cafe\u0301"})
+    assert (await about(lone, "CAF\u00c9"))[0] == [action.id]
 
 
 async def test_a_mistaken_filter_gives_no_file(world, order):
@@ -175,10 +176,10 @@ async def test_a_slip_is_not_called_tampering(lone):
     sheet = await saved(lone, "sheet", "audit", "export", "--format", "csv")
     receipt = await saved(lone, "receipt", "receipt", "create", action.id)
     assert all(one.read_bytes().isascii() for one in (key, kept, log, receipt))
-    note = (await head(lone)).checkpoint
+    note, numbers = (await head(lone)).checkpoint, count()
 
     def mailed(text, encoding="utf-8"):
-        (file := lone.folder / f"mailed-{abs(hash((text, encoding)))}").write_text(text, encoding)
+        (file := lone.folder / f"mailed-{next(numbers)}").write_text(text, encoding)
         return file
 
     def wrapped(text):

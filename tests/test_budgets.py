@@ -283,9 +283,9 @@ async def test_an_idle_account_is_dropped_a_month_after_its_window(world):
 
 
 @pytest.mark.parametrize(
-    "per", ["'c:' + facts.owner", "facts.owner.upperAscii()", "facts.owner == 'Zoë'"]
+    "per", ["'c:' + facts.owner", "facts.owner.upperAscii()", "facts.owner == 'café'"]
 )
 async def test_a_separate_accent_opens_no_second_account(world, per):
     await world.restart(rules(more=budget(100, "deny").replace("facts.owner", per)))
-    assert await states(world, 90, owner="Zoë") == ["completed"]
-    assert await states(world, 90, owner="Zoe\u0308") == ["denied"]
+    assert await states(world, 90, owner="café") == ["completed"]
+    assert await states(world, 90, owner="cafe\u0301") == ["denied"]

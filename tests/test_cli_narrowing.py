@@ -129,24 +129,24 @@ async def test_a_token_is_limited_to_tools_and_a_time(site):
 async def test_a_host_names_the_person_for_the_bridge(tmp_path, monkeypatch):
     with Desktop(tmp_path, monkeypatch) as desktop:
         desktop.configure()
-        for name in ("李明", OWNER):  # first, for someone alone may confirm their own requests
+        for name in ("出纳", OWNER):  # first, for someone alone may confirm their own requests
             desktop.run("user", "add", name, "--role", "approver")
         desktop.add()
         token = desktop.run("token", "create", "--agent", "host", "--delegate").stdout.strip()
         host = {"DRAFTGATE_TOKEN": token}
-        async with desktop.window("--on-behalf-of", "李明", environ=host) as window:
+        async with desktop.window("--on-behalf-of", "出纳", environ=host) as window:
             pending = action_of(await window.call_tool("book", {"entry": "rent"}))
-        with desktop.person("李明") as person, pytest.raises(errors.SelfApproval):
+        with desktop.person("出纳") as person, pytest.raises(errors.SelfApproval):
             person.approve(person.get(pending["id"]))
         assert desktop.ledger() == []
         done = desktop.approve(pending["id"])
-        assert (done.agent, done.requester, desktop.ledger()) == ("host", "李明", ["rent"])
+        assert (done.agent, done.requester, desktop.ledger()) == ("host", "出纳", ["rent"])
 
         for environ, advice in [
             (host, "needs --on-behalf-of"),
             (host | {"DRAFTGATE_ON_BEHALF_OF": "nobody"}, "unknown or disabled"),
             (host | {"DRAFTGATE_ON_BEHALF_OF": "a\nb"}, "a person's name"),
-            ({"DRAFTGATE_ON_BEHALF_OF": "李明"}, "--delegate"),
+            ({"DRAFTGATE_ON_BEHALF_OF": "出纳"}, "--delegate"),
         ]:
             with pipes(**environ) as bridge:
                 assert advice in bridge.ask(line("initialize", HELLO, id=1))["error"]["message"]

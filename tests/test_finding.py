@@ -17,13 +17,11 @@ async def listed(world, by=ADMIN, **wanted):
 
 
 @pytest.mark.parametrize(
-    "words", ["ÜBER", "müller@EXAMPLE.com", "张伟", '"50%"', "über   mail.send", "a\\b", "ΩΜΈΓΑ"]
+    "words", ["ÜBER", "büro@EXAMPLE.com", "财务", '"50%"', "über   mail.send", "a\\b", "ΩΜΈΓΑ"]
 )
 async def test_a_search_finds_words_in_any_case_and_script(world, words):
-    wanted = await world.propose(
-        "mail.send", {"to": 'Über Müller@example.com 张伟 "50%" a\\b Ωμέγα'}
-    )
-    await world.propose("mail.send", {"to": "uber muller 张 50 a b"})
+    wanted = await world.propose("mail.send", {"to": 'Über Büro@example.com 财务 "50%" a\\b Ωμέγα'})
+    await world.propose("mail.send", {"to": "uber buro 财 50 a b"})
     assert await listed(world, search=words) == [wanted.id]
     assert await listed(world, INTERN, search=words) == []
     await refused(errors.Forbidden, listed(world, AGENT, search=words))

@@ -94,7 +94,7 @@ def test_without_the_extra_a_gateway_runs_or_says_what_to_install(tmp_path, text
 
 
 def test_the_documented_config_loads_and_the_manifest_asks_for_one_scope():
-    assert all(Config.parse(text).channels for text in blocks("slack", "toml"))
+    assert {bool(Config.parse(text).channels) for text in blocks("slack", "toml")} == {True}
     [manifest] = map(json.loads, blocks("slack", "json"))
     assert manifest["oauth_config"]["scopes"] == {"bot": ["chat:write"]}
 
@@ -119,15 +119,15 @@ class TestCommands:
             await cli("channel", "test", "chat")
 
     async def test_everyone_whom_the_provider_added_is_linked_at_once(self, world, chat):
-        for name in ("ana@example.com", "typed@example.com"):
+        for name in ("clerk-2@example.com", "typed@example.com"):
             await world.gateway.people.add(name, email=name)
-        await Accounts(world.gateway.store).set("ana@example.com", "https://example.com", "1")
-        with pytest.raises(DraftgateError, match="Did you mean ana@example"):
-            await cli("slack", "link", "ana", "U0ANA")
-        chat.slack.add_member("U0ANA", "ana@example.com")
+        await Accounts(world.gateway.store).set("clerk-2@example.com", "https://example.com", "1")
+        with pytest.raises(DraftgateError, match="Did you mean clerk-2@example"):
+            await cli("slack", "link", "clerk-2", "U0CLERK2")
+        chat.slack.add_member("U0CLERK2", "clerk-2@example.com")
         chat.slack.add_member("U0TYPED", "typed@example.com")
         await cli("slack", "link-all")
-        assert await accounts("ana@example.com") == [("T0HOME", "U0ANA")]
+        assert await accounts("clerk-2@example.com") == [("T0HOME", "U0CLERK2")]
         assert await accounts("typed@example.com") == []
 
     async def test_a_link_replaces_the_earlier_one_and_can_be_removed(self, world, chat):
