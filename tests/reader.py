@@ -4,7 +4,27 @@ import re
 import subprocess
 from contextlib import contextmanager
 
-from test_demo import Browser
+import httpx2
+
+
+class Browser(httpx2.Client):
+    """Holds one session, follows the inbox's links and presses its buttons."""
+
+    def __init__(self):
+        super().__init__(follow_redirects=True, trust_env=False, timeout=30)
+
+    def sign_in(self, link):
+        self._inbox = self._submit(self.get(link))
+
+    def decide(self, verb, **fields):
+        """Open the first action in the inbox, where those that wait come first."""
+        path = re.search(r'href="(/actions/\w+)"', self._inbox.text)[1]
+        self._submit(self.get(self._inbox.url.join(path)), verb=verb, **fields)
+
+    def _submit(self, page, **fields):
+        main = page.text.partition("<main")[2]
+        hidden = re.findall(r'type="hidden" name="(\w+)" value="(.*?)"', main)
+        return self.post(page.raise_for_status().url, data=dict(hidden) | fields).raise_for_status()
 
 
 @contextmanager

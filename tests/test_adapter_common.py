@@ -10,9 +10,9 @@ from uuid import uuid4
 import pytest
 from erasable import erase
 from gated import CONFIG, TROUBLES, gated, troubled
+from manual import blocks
 from pydantic import AfterValidator, BaseModel, Field
 from rigs import RIGS, Books, LangChain, OpenAIAgents, PydanticAI, ScriptedChat, asks
-from test_docs import blocks
 from world import ADMIN
 
 from draftgate import AsyncClient, Client, Refused

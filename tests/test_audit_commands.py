@@ -10,8 +10,8 @@ import subprocess
 
 import pytest
 from audited import BY_HAND, head, record, run, saved, verify
+from manual import blocks
 from terminal import HIDDEN, TRICKS, in_a_terminal
-from test_docs import blocks
 from world import AGENT, FINANCE_2
 
 from draftgate import errors, tool

@@ -11,8 +11,8 @@ from itertools import count
 
 import pytest
 from audited import head, keys, record, run, saved, verify
+from manual import blocks
 from terminal import HIDDEN, TRICKS
-from test_docs import blocks
 from world import AUDITOR, FINANCE_2
 
 from draftgate import Draft, errors, tool

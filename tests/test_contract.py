@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 from bank import DOWN, SECRET
+from manual import ROOT, blocks
 from markdown_it import MarkdownIt
 from pydantic_core import to_jsonable_python
 from shop import Shop
-from test_docs import ROOT, blocks
 from world import AGENT, RULES
 
 from draftgate import Config, Gateway, tool

@@ -15,6 +15,7 @@ from datetime import UTC, datetime, timedelta
 
 import httpx2
 import pytest
+from reader import Browser
 
 from draftgate import Call, Config, Gateway, Mismatch, Refused, demo
 from draftgate.demo import stage
@@ -23,26 +24,6 @@ from draftgate.demo.shop import Shop, open_shop
 from draftgate.demo.tools import tools
 
 pytestmark = pytest.mark.slow
-
-
-class Browser(httpx2.Client):
-    """Holds one session, follows the inbox's links and presses its buttons."""
-
-    def __init__(self):
-        super().__init__(follow_redirects=True, trust_env=False, timeout=30)
-
-    def sign_in(self, link):
-        self._inbox = self._submit(self.get(link))
-
-    def decide(self, verb, **fields):
-        """Open the first action in the inbox, where those that wait come first."""
-        path = re.search(r'href="(/actions/\w+)"', self._inbox.text)[1]
-        self._submit(self.get(self._inbox.url.join(path)), verb=verb, **fields)
-
-    def _submit(self, page, **fields):
-        main = page.text.partition("<main")[2]
-        hidden = re.findall(r'type="hidden" name="(\w+)" value="(.*?)"', main)
-        return self.post(page.raise_for_status().url, data=dict(hidden) | fields).raise_for_status()
 
 
 class Terminal:

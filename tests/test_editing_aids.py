@@ -8,7 +8,7 @@ import tomllib
 
 import jsonschema_rs
 import pytest
-from test_docs import PAGES
+from manual import PAGES
 
 from draftgate import Config
 from draftgate.errors import ConfigError

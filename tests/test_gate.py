@@ -12,8 +12,8 @@ from subprocess import check_output
 
 import pytest
 from gated import CONFIG, TROUBLES, gated, troubled
+from manual import blocks
 from pydantic import BaseModel, Field
-from test_docs import blocks
 from world import ADMIN, AGENT, FINANCE_1
 
 from draftgate import AsyncClient, Call, Change, Client, Description, Refused, errors

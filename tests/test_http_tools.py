@@ -7,9 +7,9 @@ import sys
 import pytest
 from api import api_of
 from bank import mcp_client
+from manual import blocks
 from rest import ALLOW, TOKEN, Last, declared, reply, rest_api
 from terminal import cli
-from test_docs import blocks
 from world import ADMIN, AGENT, FINANCE_1, SETTINGS
 
 from draftgate import Caller, Config, errors

@@ -12,8 +12,8 @@ from types import SimpleNamespace
 import httpx2
 import pytest
 from gated import Gated
+from manual import blocks, page
 from reader import save_files, serving, shell
-from test_docs import blocks, page
 from world import ADMIN, AGENT, CLERK, FINANCE_1, FINANCE_2
 
 from draftgate import Caller, Client

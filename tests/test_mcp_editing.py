@@ -6,8 +6,6 @@ import pytest
 
 from draftgate.cli.mcp.editing import TomlFile
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.mark.parametrize(
     "text",

@@ -9,8 +9,6 @@ from draftgate.cli.mcp import importing
 from draftgate.cli.mcp.entries import Entry, recognise
 from draftgate.cli.mcp.secrets import Secrets
 
-pytestmark = pytest.mark.slow
-
 KEY = "k3y-0f-the-l3dger"
 LEDGER = {"command": "ledger"}
 

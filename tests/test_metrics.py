@@ -9,11 +9,11 @@ import httpx2
 import pytest
 from api import api_of
 from fastapi import FastAPI
+from manual import blocks, page
 from monitored import METRICS, TOKEN, Scrape, scrape
 from notified import Channels, deliver
 from prometheus_client import REGISTRY
 from sqlalchemy import event
-from test_docs import blocks, page
 from world import ADMIN, AGENT, FINANCE_1, RULES
 
 from draftgate import Refused, create_app, errors

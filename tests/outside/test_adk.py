@@ -3,7 +3,7 @@
 import pytest
 from gated import TROUBLES, gated, troubled
 from hosted import IMPATIENT, KILLED, credit, hosted, kill, lapse
-from test_docs import blocks
+from manual import blocks
 
 [AGENT] = blocks("adk", "python")
 BLOCKING = {"async def": "def"}

@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 from desktop import Desktop
 from hooked import BYPASSING, PRE_ALLOWED, claude, until
-from test_docs import blocks
+from manual import blocks
 
 from draftgate.adapters.claude.tools import DECLARED, Free
 from draftgate.cli import background

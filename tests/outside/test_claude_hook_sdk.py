@@ -15,7 +15,7 @@ from claude_agent_sdk import (
     tool,
 )
 from gated import TROUBLES, gated, troubled
-from test_docs import blocks
+from manual import blocks
 from world import RULES
 
 from draftgate.adapters.claude import Draftgate, no_prompt

@@ -3,7 +3,7 @@
 import pytest
 from gated import TROUBLES, gated, troubled
 from hosted import IMPATIENT, KILLED, credit, hosted, lapse
-from test_docs import blocks
+from manual import blocks
 from world import AGENT
 
 CREW, NO_CACHE = blocks("crewai", "python")

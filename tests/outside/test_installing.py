@@ -12,8 +12,7 @@ from itertools import chain
 from pathlib import Path
 
 import pytest
-from reader import serving
-from test_demo import Browser
+from reader import Browser, serving
 
 from support.outside import FOLDER
 

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 from gated import gated
 from hosted import KILLED, hosted, kill, lapse
-from test_docs import blocks
+from manual import blocks
 
 from support.outside import FOLDER
 from support.postgres import free_port

@@ -8,9 +8,9 @@ import sys
 import pytest
 from chatting import member
 from controlled import paid
+from manual import blocks
 from notified import channel
 from terminal import cli
-from test_docs import blocks
 from world import ADMIN, RULES, SETTINGS
 
 from draftgate import Config
