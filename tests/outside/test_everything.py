@@ -45,7 +45,12 @@ def payload(result):
     return {key: value for key, value in plain(result).items() if key not in per_hop}
 
 
-async def survey(client):
+def in_a_run(name):
+    """Or a test's call could be taken for a retry of the same call in the test before."""
+    return {"dev.draftgate/run-id": name}
+
+
+async def survey(client, meta=None):
     resources = await client.list_resources()
     uris = [resource.uri for resource in resources.resources]
     uris += ["demo://resource/dynamic/text/1", "demo://resource/dynamic/blob/2"]
@@ -62,7 +67,7 @@ async def survey(client):
         await client.complete(prompt, {"name": "department", "value": "S"}),
         await client.complete(prompt, {"name": "name", "value": ""}, {"department": "Sales"}),
         await client.complete(template, {"name": "resourceId", "value": "7"}),
-        *[await client.call_tool(*call) for call in CALLS],
+        *[await client.call_tool(*call, meta=meta) for call in CALLS],
     ]
     return [payload(result) for result in results]
 
@@ -75,7 +80,7 @@ async def test_answers_equal_the_direct_ones(command, proxy, mode, way):
     ) as client:
         direct = await survey(client)
     async with python_client(mode, **WAYS[way](proxy)) as client:
-        assert await survey(client) == direct
+        assert await survey(client, in_a_run(f"{mode}-{way}")) == direct
 
     assert not any(result.get("isError") for result in direct)
     kinds = {block["type"] for result in direct for block in result.get("content", ())}
@@ -85,7 +90,7 @@ async def test_answers_equal_the_direct_ones(command, proxy, mode, way):
 @pytest.mark.parametrize("way", WAYS)
 async def test_a_secret_in_the_environment_does_not_reach_the_agent(proxy, way):
     async with python_client("auto", **WAYS[way](proxy)) as client:
-        result = plain(await client.call_tool("get-env", {}))
+        result = plain(await client.call_tool("get-env", {}, meta=in_a_run(way)))
     over_api = proxy.request("agent", "GET", "/v1/actions?tool=get-env").body
     action = proxy.get(result["_meta"]["dev.draftgate/action"])
 
