@@ -10,7 +10,7 @@ import sys
 import pytest
 from gated import TROUBLES, gated, troubled
 
-from draftgate.adapters.claude import pausing
+from draftgate.adapters.claude import outcomes, pausing
 from draftgate.adapters.claude.tools import Free
 
 USE = {
@@ -196,3 +196,20 @@ def test_a_subagent_is_free_only_where_the_hooks_follow_it():
 def test_a_tool_of_the_gateways_is_free_whatever_its_name():
     use = {"tool_name": "mcp__draftgate__shop__refund", "tool_input": {}}
     assert Free().covers(use | {"mcp_server": {"name": "draftgate"}}) and not Free().covers(use)
+
+
+@pytest.mark.parametrize(
+    ("result", "outcome"),
+    [({"is_error": True}, "refused"), ({"is_error": False}, "raised"), (None, "raised")],
+)
+async def test_only_the_transcript_shows_a_refusal_and_it_may_be_late(tmp_path, result, outcome):
+    (transcript := tmp_path / "transcript").touch()
+
+    async def meanwhile(seconds):
+        if result:
+            block = {"tool_use_id": USE["tool_use_id"], **result}
+            transcript.write_text(json.dumps({"message": {"content": [block]}}))
+
+    event = batch("Permission to use Bash has been denied.") | {"transcript_path": str(transcript)}
+    report = await outcomes.of_silence(event["tool_calls"][0], event, meanwhile)
+    assert report.ending == outcome

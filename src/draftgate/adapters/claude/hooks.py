@@ -50,6 +50,9 @@ class Hooks(ABC):
     async def _wait_for(self, call: ToolCall) -> Answer:
         """Claim it, within the hook's time. If the hook is stopped meanwhile, `_withdraw` it."""
 
+    @abstractmethod
+    async def _sleep(self, seconds: float) -> None: ...
+
     async def _withdraw(self, call: ToolCall) -> None:
         for action in await self._gate.unclaimed(call.run_id):
             if action.call_id == call.call_id:
@@ -76,7 +79,7 @@ class Hooks(ABC):
         for held in self._holds.of(session):
             report = held.report
             if held.call_id in uses:
-                report = report or outcomes.of_silence(uses[held.call_id], event)
+                report = report or await outcomes.of_silence(uses[held.call_id], event, self._sleep)
             elif None not in (held.prompt, prompt) and held.prompt != prompt:
                 report = report or outcomes.INTERRUPTED  # which ends a turn with no event at all
             if report:
@@ -99,6 +102,9 @@ class CommandHooks(Hooks):
         except KeyboardInterrupt:
             await self._withdraw(call)
             return Answer(call.tool, None, Unavailable())
+
+    async def _sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
 
 
 def keep_outcome(holds: Holds, event: Json) -> None:

@@ -2,12 +2,15 @@
 
 import json
 import re
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from draftgate.adapters.claude.tools import OURS, PATHS, Json
 from draftgate.client import Report
+
+Sleep = Callable[[float], Awaitable[None]]
 
 INTERRUPTED = Report("raised", message="Claude Code did not say how it ended.")
 
@@ -23,6 +26,7 @@ _REFUSAL = re.compile(
     re.DOTALL,
 )
 _LONGEST_MESSAGE = 2000
+_LOOKS, _LOOK_EVERY = 20, 0.1  # seconds. The transcript is written a moment after the event.
 
 
 def of_use(event: Json) -> Report:
@@ -45,25 +49,27 @@ def of_use(event: Json) -> Report:
     return Report("returned", _as_text(response))
 
 
-def of_silence(use: Json, batch: Json) -> Report | None:
+async def of_silence(use: Json, batch: Json, sleep: Sleep) -> Report | None:
     """For a call in PostToolBatch that none of those told of. None if this was its replay."""
     text = response if isinstance(response := use.get("tool_response"), str) else ""
     if re.match(rf"PreToolUse:\S+ hook error: {OURS}", text):
         return None
-    if _REFUSAL.match(text) and not _has_answered(use["tool_use_id"], batch):
-        return _refused(text)
+    # The words may be the tool's own, if the hook after it died. Only the transcript tells which.
+    for _ in range(_LOOKS if _REFUSAL.match(text) else 0):
+        if result := _result_in(batch.get("transcript_path") or "", use["tool_use_id"]):
+            return _refused(text) if result.get("is_error") else INTERRUPTED
+        await sleep(_LOOK_EVERY)
     return INTERRUPTED
 
 
-def _has_answered(call_id: str, batch: Json) -> bool:
-    """Whether the transcript has those words as the tool's own, as when the hook after it died."""
-    with suppress(OSError), Path(batch.get("transcript_path") or "").open("rb") as transcript:
-        for line in (one for one in transcript if call_id.encode() in one):
+def _result_in(transcript: str, call_id: str) -> Json | None:
+    with suppress(OSError), Path(transcript).open("rb") as lines:
+        for line in (one for one in lines if call_id.encode() in one):
             with suppress(ValueError, LookupError, TypeError, AttributeError):
                 for block in json.loads(line)["message"]["content"]:
-                    if block.get("tool_use_id") == call_id and not block.get("is_error"):
-                        return True
-    return False
+                    if block.get("tool_use_id") == call_id:
+                        return dict(block)
+    return None
 
 
 def _refused(why: str) -> Report:
