@@ -8,21 +8,17 @@ import re
 from collections.abc import Collection
 from datetime import datetime
 
-import msgspec
-from msgspec import Struct
-from msgspec.structs import replace
-
 from draftgate.audit.checkpoints import PublicKey, is_vouched, open_checkpoint
-from draftgate.audit.formats import BUNDLE, RECEIPT, as_json, read_document
-from draftgate.audit.receipts import Receipt
-from draftgate.canonical import digest, encode, every_value, fold
+from draftgate.audit.formats import BUNDLE, RECEIPT, read_document
+from draftgate.audit.receipts import Receipt, Vouched
+from draftgate.canonical import every_value, fold
 from draftgate.core.action import Terms
 from draftgate.errors import Unproven
 
 _MANY_MARKS = re.compile(r"(?:[^\w\0-\x7f]|[\uff9e\uff9f]){32}")  # those two fold to accents
 
 
-class Bundle(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Bundle(Vouched, frozen=True, kw_only=True):
     format: str = BUNDLE
     about: str
     as_of: datetime
@@ -33,13 +29,6 @@ class Bundle(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Of those searched, how many no longer say what they were about."""
     receipts: list[Receipt]
     statement: str = ""
-
-    @property
-    def digest(self) -> str:
-        return digest(encode(replace(self, statement=msgspec.UNSET)))
-
-    def file(self) -> bytes:
-        return as_json(self, indent=2)
 
     def require_whole(self, keys: Collection[PublicKey]) -> None:
         origin = open_checkpoint(self.checkpoint, keys).origin

@@ -26,9 +26,7 @@ _BYTES_AT_ONCE = 4 * 1024 * 1024  # of actions, though always one
 
 _actions, _events = schema.actions.c, schema.events.c
 _SIZES = Statement(
-    select(_actions.id, func.length(_actions.terms) + func.length(_actions.progress)).where(
-        _actions.tenant == TENANT, in_keys(_actions.id)
-    )
+    select(_actions.id, schema.ACTION_SIZE).where(_actions.tenant == TENANT, in_keys(_actions.id))
 )
 
 

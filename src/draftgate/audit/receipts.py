@@ -46,7 +46,18 @@ class Proven(Struct, frozen=True, forbid_unknown_fields=True):
     proof: str
 
 
-class Receipt(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Vouched(Struct, frozen=True, forbid_unknown_fields=True):
+    """A file whose `statement` signs all its other members."""
+
+    @property
+    def digest(self) -> str:
+        return digest(encode(replace(self, statement=msgspec.UNSET)))
+
+    def file(self) -> bytes:
+        return as_json(self, indent=2)
+
+
+class Receipt(Vouched, frozen=True, kw_only=True):
     """Whatever is hashed is a string, so that a program which rewrites JSON leaves it as it is."""
 
     format: str = RECEIPT
@@ -61,13 +72,6 @@ class Receipt(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     signatures: list[dict[str, str]]
     events: list[Proven]
     statement: str = ""
-
-    @property
-    def digest(self) -> str:
-        return digest(encode(replace(self, statement=msgspec.UNSET)))
-
-    def file(self) -> bytes:
-        return as_json(self, indent=2)
 
 
 def tlog_proof(index: int, hashes: Sequence[bytes], checkpoint: str) -> str:

@@ -81,7 +81,7 @@ def _locate(path: Path | None, *, may_start: bool = False) -> "Running | str":
         if not _is_own_port(config.server):
             return config.server.url
     elif (last.in_background if last else presence.token_file.exists()) or (
-        may_start and config.database_url.startswith("sqlite")
+        may_start and config.is_on_sqlite
     ):
         say("Starting the gateway in the background. `draftgate stop` ends it.")
         return background.ensure(file)

@@ -125,7 +125,7 @@ def reload(config: ConfigPath = None) -> None:
     if any(one.level == "error" for one in findings):
         raise ConfigError("Nothing was reloaded. A running gateway keeps its rules.")
     if (reloaded := Reloads(Presence(loaded.path)).ask()) is None:
-        if not loaded.database_url.startswith("sqlite"):  # there may be nodes that hold no lock
+        if not loaded.is_on_sqlite:  # there may be nodes that hold no lock
             raise ConfigError(
                 "The rules are sound, but no node for this config was found here. Reload each one "
                 "that `draftgate node list` shows: on its own host, or with SIGHUP."

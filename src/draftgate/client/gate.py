@@ -57,6 +57,10 @@ class AsyncGate:
         self._channel, self._withdraws = client._channel.twin(self._kind), withdraws
         self._wait = seconds_of(wait, "wait")
 
+    async def sleep(self, seconds: float) -> None:
+        """Blocking or not, as its requests are."""
+        await self._channel.sleep(seconds)
+
     async def ask(self, call: ToolCall) -> Answer:
         """Propose and wait, but claim nothing. One of the gateway's tools runs once approved."""
         return await Passage(self._channel, call, self._wait, self._withdraws).answer()

@@ -190,6 +190,11 @@ class Config(Section):
         return bool(self._environ.get("DRAFTGATE_DATABASE_URL"))
 
     @property
+    def is_on_sqlite(self) -> bool:
+        """And so has no node on another host."""
+        return self.database_url.startswith("sqlite")
+
+    @property
     def database_url(self) -> str:
         default = f"sqlite:///{self.state_folder / 'draftgate.db'}"
         return self._environ.get("DRAFTGATE_DATABASE_URL") or default

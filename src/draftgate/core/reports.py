@@ -6,12 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from draftgate.core import authority, commands
-from draftgate.core.action import (
-    ERROR_HOLDS,
-    Action,
-    Event,
-    Straggler,
-)
+from draftgate.core.action import ERROR_HOLDS, Action, Event, Straggler
 from draftgate.core.recheck import drift, objection
 from draftgate.core.steps import IDLE, Stepped, begin_doubt, doubted, end, intend
 from draftgate.states import HAS_RUN, Code, State

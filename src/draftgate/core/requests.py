@@ -5,11 +5,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from draftgate.core import access, commands
-from draftgate.core.action import (
-    Action,
-    Event,
-    Vote,
-)
+from draftgate.core.action import Action, Event, Vote
 from draftgate.core.passkeys import Unsound
 from draftgate.core.steps import IDLE, Stepped, end, failure_of, noted
 from draftgate.errors import (

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from draftgate.core.access import may_see, unseen
 from draftgate.core.action import Action
 from draftgate.core.calls import echo_of, is_doubted, is_void, standing_rejection
 from draftgate.core.commands import (
@@ -17,7 +18,7 @@ from draftgate.core.commands import (
     Veto,
     Withdraw,
 )
-from draftgate.core.people import Principal
+from draftgate.core.people import Actor, Principal
 from draftgate.core.transitions import transition
 from draftgate.errors import NotFound
 from draftgate.gateway import grants, remnants, strikes
@@ -64,6 +65,12 @@ def stored(batch: Batch, action_id: str) -> Action:
     if action := batch.actions.get(action_id):
         return action
     raise NotFound
+
+
+def seen_by(batch: Batch, actor: Actor, action_id: str) -> Action:
+    if not may_see(actor, action := stored(batch, action_id)):
+        raise unseen(actor, action)
+    return action
 
 
 def people_behind(batch: Batch, action: Action) -> dict[str, Principal]:

@@ -50,9 +50,6 @@ class Hooks(ABC):
     async def _wait_for(self, call: ToolCall) -> Answer:
         """Claim it, within the hook's time. If the hook is stopped meanwhile, `_withdraw` it."""
 
-    @abstractmethod
-    async def _sleep(self, seconds: float) -> None: ...
-
     async def _withdraw(self, call: ToolCall) -> None:
         for action in await self._gate.unclaimed(call.run_id):
             if action.call_id == call.call_id:
@@ -78,8 +75,8 @@ class Hooks(ABC):
         uses = {one["tool_use_id"]: one for one in event.get("tool_calls", ())}
         for held in self._holds.of(session):
             report = held.report
-            if held.call_id in uses:
-                report = report or await outcomes.of_silence(uses[held.call_id], event, self._sleep)
+            if use := uses.get(held.call_id):
+                report = report or await outcomes.of_silence(use, event, self._gate.sleep)
             elif None not in (held.prompt, prompt) and held.prompt != prompt:
                 report = report or outcomes.INTERRUPTED  # which ends a turn with no event at all
             if report:
@@ -102,9 +99,6 @@ class CommandHooks(Hooks):
         except KeyboardInterrupt:
             await self._withdraw(call)
             return Answer(call.tool, None, Unavailable())
-
-    async def _sleep(self, seconds: float) -> None:
-        time.sleep(seconds)
 
 
 def keep_outcome(holds: Holds, event: Json) -> None:

@@ -80,9 +80,6 @@ class SdkHooks(Hooks):
         finally:
             self._in_place.discard(call.call_id)
 
-    async def _sleep(self, seconds: float) -> None:
-        await asyncio.sleep(seconds)
-
     async def _wait_for(self, call: ToolCall) -> Answer:
         try:
             return await _in_time(call, self._gate.claim(call), self._wait)

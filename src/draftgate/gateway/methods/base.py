@@ -8,7 +8,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from draftgate.canonical import JsonObject
-from draftgate.core.access import may_see, unseen
 from draftgate.core.action import Action, Event
 from draftgate.core.commands import Look, Request
 from draftgate.core.people import Actor, Caller
@@ -24,7 +23,7 @@ from draftgate.errors import (
     UnknownTool,
 )
 from draftgate.gateway import intake
-from draftgate.gateway.applying import apply, stored
+from draftgate.gateway.applying import apply, seen_by, stored
 from draftgate.gateway.candidates import Proposed
 from draftgate.gateway.executor import HEAD_START
 from draftgate.gateway.foresight import Looks, outdated
@@ -148,10 +147,8 @@ class Base(Lifecycle):
         action_id = intake.action_id(action_id)
 
         def job(batch: Batch) -> Answer:
-            actor, action = actor_of(batch, caller), stored(batch, action_id)
-            if not may_see(actor, action):
-                raise unseen(actor, action)
-            return Answer(action, actor)
+            actor = actor_of(batch, caller)
+            return Answer(seen_by(batch, actor, action_id), actor)
 
         action, actor, _ = await self.store.read(
             caller.tenant, job, actions=[action_id], principals=principal_keys(caller)

@@ -11,13 +11,13 @@ from draftgate.audit.bundling import issue_bundle
 from draftgate.audit.feed import Cursor, Feed
 from draftgate.audit.insight import PERIODS, Counting, Insight
 from draftgate.audit.issuing import issue
-from draftgate.core.access import lacking, may_see, sees_everything, unseen
+from draftgate.core.access import lacking, sees_everything
 from draftgate.core.action import Action
 from draftgate.core.commands import Look
 from draftgate.core.people import ADMIN, AUDITOR, COLLECTOR, Caller
 from draftgate.errors import CursorLost, Forbidden
 from draftgate.gateway import intake, notices, stories
-from draftgate.gateway.applying import apply, stored
+from draftgate.gateway.applying import apply, seen_by
 from draftgate.gateway.listing import MOST_EVENTS
 from draftgate.gateway.methods.reads import Reads
 from draftgate.gateway.tallies import Tallies
@@ -48,9 +48,8 @@ class Oversight(Reads):
         action_id = intake.action_id(action_id)
 
         def find(batch: Batch) -> Action:
-            actor, action = actor_of(batch, caller), stored(batch, action_id)
-            if not may_see(actor, action):
-                raise unseen(actor, action)
+            actor = actor_of(batch, caller)
+            action = seen_by(batch, actor, action_id)
             if actor.agent:  # the terms hold the draft's facts
                 raise Forbidden("Only a person may have a receipt.")
             return apply(batch, action, Look())  # which records its expiry
