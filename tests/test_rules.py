@@ -377,6 +377,44 @@ async def test_double_converts_numbers_and_their_text(when):
     assert (await judge(rule(when, "allow"), {"amount": 1, "to": "100.50"})).decision == "allow"
 
 
+@pytest.mark.parametrize(
+    "when",
+    [
+        "double(params.amount) / double(params.amount) > 0.5",
+        "1.0 / double(params.amount) - 2.0 / double(params.amount) > 0.5",
+        "[0.0].exists(each, each / -each > 0.5)",
+        "1 / params.amount > 0",
+    ],
+)
+async def test_dividing_by_zero_denies(when):
+    verdict = await judge(rule(decision="allow", name="all") + rule(when), {"amount": 0})
+    assert (verdict.decision, verdict.rules) == ("deny", ("r",))
+    assert "divides by zero" in verdict.error
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        "7.0 / 2.0 == 3.5 && 12.0 / 2.0 / 3.0 == 2.0 && size('_/_') == 3",
+        "7 / 2 == 3 && -7 / 2 == -3 && 7 / -2 == -3 && -7 / -2 == 3",
+        "9223372036854775807 / 1 - 9223372036854775806 == 1",
+        "18446744073709551615u / 1u - 18446744073709551614u == 1u",
+        "params.amount == 0 || 1.0 / double(params.amount) > 0.5",
+    ],
+)
+async def test_any_other_division_is_as_in_cel(when):
+    assert (await judge(rule(when, "allow"), {"amount": 0})).decision == "allow"
+
+
+@pytest.mark.parametrize(
+    ("memo", "cause"), [(-(2**63), "too big"), (0.5, "_/_(double, int"), ("a", "_/_(string, int")]
+)
+async def test_a_division_that_cel_refuses_denies(memo, cause):
+    verdict = await judge(rule("params.memo / -1 != 0", "allow"), {"amount": 0, "memo": memo})
+    assert verdict.decision == "deny"
+    assert cause in verdict.error
+
+
 async def test_a_separate_accent_that_decides_nothing_is_let_be():
     text = rule("params.to.endsWith('@example.com')", "allow")
     assert (await judge(text, {"amount": 1, "to": "Zoe\u0308@example.com"})).decision == "allow"

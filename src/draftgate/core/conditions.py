@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal
+from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
@@ -31,6 +32,8 @@ _BOOL, _ERROR = cel.Type.BOOL, cel.Type.ERROR
 _NUMBERS = (cel.Type.INT, cel.Type.UINT, cel.Type.DOUBLE)
 _OBJECT = cel.Type.Map(cel.Type.STRING, cel.Type.DYN)
 _OUR_DOUBLE = "finite_double"  # CEL lets none of its own functions be replaced
+_OUR_DIVISION = "div"  # as long as CEL's name for it, so that one fits in place of the other
+_DIVISIONS = (b"\x12\x03_/_", b"\x12\x03" + _OUR_DIVISION.encode())  # in a serialized program
 _TEXT_OR_DOUBLE = re.compile(
     r"""
       //[^\n]* | (?<!\w)[bB]?[rR](?P<raw>"{3}|'{3}|["']).*?(?P=raw)
@@ -61,16 +64,33 @@ def _double(value: str | float) -> float:
     raise ValueError("double() was given text that is no finite number")
 
 
+def _divide(dividend: float, divisor: float) -> float:
+    """In place of CEL's, for which 0.0 / 0.0 is NaN."""
+    if not divisor:
+        raise ValueError("it divides by zero")
+    if isinstance(dividend, float):
+        return dividend / divisor
+    return math.trunc(Fraction(dividend) / Fraction(divisor))
+
+
 def environment(variables: Mapping[str, cel.Type], *functions: cel.FunctionDecl) -> cel.Env:
     extensions = [ext_strings.ExtStrings()]
     return cel.NewEnv(variables=variables, extensions=extensions, functions=functions)
 
 
-_OVERLOADS = [
+_DOUBLE_OVERLOADS = [
     cel.Overload(f"{_OUR_DOUBLE}_{kind.name()}", cel.Type.DOUBLE, [kind], impl=_double)
     for kind in (*_NUMBERS, cel.Type.STRING)
 ]
-_ENVIRONMENT = environment(VARIABLES, cel.FunctionDecl(_OUR_DOUBLE, _OVERLOADS))
+_DIVISION_OVERLOADS = [
+    cel.Overload(f"{_OUR_DIVISION}_{kind.name()}", kind, [kind, kind], impl=_divide)
+    for kind in _NUMBERS
+]
+_ENVIRONMENT = environment(
+    VARIABLES,
+    cel.FunctionDecl(_OUR_DOUBLE, _DOUBLE_OVERLOADS),
+    cel.FunctionDecl(_OUR_DIVISION, _DIVISION_OVERLOADS),
+)
 # A variable, with its field if it is plainly followed by one, and not by a method.
 _USE = re.compile(rf"\b({'|'.join(VARIABLES)})\b(?:\.(\w+)\b(?!\s*(?:\(|//)))?", re.ASCII)
 
@@ -85,11 +105,12 @@ class Expression:
         strict = _TEXT_OR_DOUBLE.sub(lambda one: _OUR_DOUBLE if one["call"] else one[0], source)
         try:
             # CEL's checker refuses `2.5 > 1`, which it evaluates correctly. `lint` checks types.
-            self._program = _ENVIRONMENT.compile(strict, disable_check=True)
+            program = _ENVIRONMENT.compile(strict, disable_check=True)
         except RuntimeError as error:
             is_python = re.search(r"\b(and|or|not)\b", source)
             fix = ". CEL writes and, or, not as &&, ||, !" if is_python else ""
             raise ConditionError(compile_errors(error)[0] + fix) from None
+        self._program = _ENVIRONMENT.deserialize(program.serialize().replace(*_DIVISIONS))
 
     def holds(self, values: Values) -> bool:
         if type(values) is _TwoSpellings:
@@ -139,6 +160,7 @@ class Expression:
         reason, _, subject = re.sub(r"^[A-Z_]+: ", "", message).partition(":")
         reason = re.split("['\"]", reason)[0].strip()
         subject = subject.strip().strip("'\"").replace(_OUR_DOUBLE, "double")
+        subject = subject.replace(f"{_OUR_DIVISION}(", "_/_(")
         harmless = reason.startswith("No matching overloads") or subject in self.source
         return f"{reason}: {subject}" if subject and harmless else reason
 
