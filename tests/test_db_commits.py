@@ -1,6 +1,7 @@
 """Commits that fail, or whose answer is lost on the way."""
 
 import asyncio
+import threading
 from contextlib import ExitStack, suppress
 
 import psycopg
@@ -11,6 +12,9 @@ from world import World
 
 from draftgate import Config, errors
 from draftgate.core.action import Event
+from draftgate.core.people import Principal
+from draftgate.gateway.pauses import NEW_TENANTS, Pauses
+from draftgate.identity.people import enrol
 from draftgate.store import Store, schema, transactions
 from draftgate.store.batch import Batch
 from draftgate.store.statements import insert_all
@@ -164,6 +168,32 @@ async def test_a_commit_that_is_still_on_its_way_is_waited_for(relayed):
         pass
     relayed.relay.delivers.set()
     assert (await writing, await probe.kept(), probe.announced) == (1, 1, 1)
+
+
+async def test_a_pause_of_all_finds_a_tenant_that_is_not_yet_committed(
+    postgres, tmp_path, monkeypatch
+):
+    def add_slowly(batch):
+        enrol(batch, Principal("first", "person"))
+        is_enrolled.set()
+        may_commit.wait()
+
+    async def pause_and_list():
+        await Pauses(other).pause(tenant=NEW_TENANTS)
+        return await Pauses(other).tenants()
+
+    monkeypatch.setenv("DRAFTGATE_DATABASE_URL", postgres.new_schema())
+    one, other = (Store(Config.parse("", tmp_path / "draftgate.toml")) for _ in range(2))
+    is_enrolled, may_commit = threading.Event(), threading.Event()
+    adding = asyncio.create_task(one.write("late", add_slowly))
+    await asyncio.to_thread(is_enrolled.wait)
+    pausing = asyncio.create_task(pause_and_list())
+    while not (pausing.done() or await Probe(one).ask("SELECT 1 FROM pg_locks WHERE NOT granted")):
+        pass
+    may_commit.set()
+    _, tenants = await asyncio.gather(adding, pausing)
+    await asyncio.gather(one.close(), other.close())
+    assert "late" in tenants
 
 
 @pytest.mark.parametrize("cut", ["before", "after"])

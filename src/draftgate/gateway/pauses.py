@@ -21,6 +21,7 @@ from draftgate.identity.people import checked, known
 from draftgate.states import State
 from draftgate.store import Store, searches
 from draftgate.store.batch import ACTIVE, NO_TENANT, Batch
+from draftgate.store.transactions import hold_tenants
 from draftgate.views import PauseView
 
 NEW_TENANTS = "(new)"
@@ -74,6 +75,8 @@ class Pauses:
         def job(batch: Batch) -> list[PauseView]:
             admin, named = _admin(batch, by), _agent(batch, agent)
             _require_served(batch, tool)
+            if tenant == NEW_TENANTS:  # so that each inherits it, or else is listed afterwards
+                hold_tenants(batch.connection)
             add(batch, Pause(tool, named, admin, note, batch.now))
             return views(batch)
 

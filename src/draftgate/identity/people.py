@@ -23,6 +23,7 @@ from draftgate.errors import Forbidden, InvalidInput, NotFound, Unauthenticated
 from draftgate.languages import N_
 from draftgate.store import Store
 from draftgate.store.batch import ACTIVE, NO_TENANT, Batch
+from draftgate.store.transactions import hold_tenants
 
 Given = TypeVar("Given")
 T = TypeVar("T")
@@ -180,6 +181,7 @@ def _require_person(principal: Principal, lack: str) -> None:
 
 def _inherit_pauses(batch: Batch) -> None:
     """A tenant begins with its first person or agent, under any pause that was made for all."""
+    hold_tenants(batch.connection)
     shared = Batch(batch.connection, batch.key, NO_TENANT, batch.now)
     if pauses := shared.pauses.get(ACTIVE):
         batch.flush()

@@ -21,6 +21,7 @@ _SET_LIMITS = """
             THEN set_config('synchronous_commit', 'on', true) END
 """
 _TAKE_TURN = f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, $1) IS NULL"
+_TENANTS = -1  # no tenant's turn is negative
 
 
 class CommitInDoubt(Exception):
@@ -80,6 +81,15 @@ class Transaction:
                 wire_of(connection).roll_back()
             except connection.dialect.loaded_dbapi.Error:
                 connection.invalidate()
+
+
+def hold_tenants(connection: Connection) -> None:
+    """Wait for any tenant that is being added, and let no other be until this transaction ends.
+
+    It is taken after every turn, so it cannot deadlock. On SQLite, one turn serves all tenants.
+    """
+    if connection.dialect.name != "sqlite":
+        send(connection, _TAKE_TURN, (_TENANTS,))
 
 
 def cause_of(error: BaseException) -> str:
