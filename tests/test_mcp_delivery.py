@@ -147,12 +147,13 @@ async def losing_answers(world, count):
 async def test_lost_answers_and_their_retries_write_once_and_a_repeat_still_works(
     world, sent, mode
 ):
+    direct = {"Host": world.gateway.url.removeprefix("http://")}
     async with losing_answers(world, 2):
         for _ in range(2):
             with pytest.raises((MCPError, ExceptionGroup)):
                 async with mcp_client(world, mode) as client:
                     await client.call_tool("pay", {"size": 1})
-        async with mcp_client(world, mode) as client:
+        async with mcp_client(world, mode, headers=direct) as client:
             told = await client.call_tool("pay", {"size": 1})
             assert (said(told)[:12], sent) == ("ALREADY DONE", [1])
             assert said(await client.call_tool("pay", {"size": 1})) == "x"
@@ -176,11 +177,37 @@ async def test_a_grant_does_not_cover_the_retry_of_its_own_lost_answer(world, ba
     assert (said(told)[:12], len(bank.ledger)) == ("ALREADY DONE", 1)
 
 
+@eras
+async def test_a_rule_does_not_allow_the_retry_of_an_approved_write(world, serve, mode):
+    @tool(version="1")
+    async def pay(payee: str):
+        ledger.append(payee)
+
+    @pay.draft
+    async def draft_pay(payee: str):
+        return Draft({"payee": payee}, facts={"is_known": payee in ledger})
+
+    async def call():
+        async with mcp_client(world, mode) as client:
+            return await client.call_tool("pay", {"payee": "new"})
+
+    ledger = []
+    await serve(LONG + ALLOW + 'when = "facts.is_known"', [pay])
+    async with losing_answers(world, 1):
+        lost = asyncio.create_task(call())
+        await world.approve(await the_pending(world))
+        with pytest.raises((MCPError, ExceptionGroup)):
+            await lost
+        told = await call()
+    assert (said(told)[:12], ledger) == ("ALREADY DONE", ["new"])
+
+
 PROXIED = {"X-Forwarded-For": "127.0.0.1"}
 
 
-async def test_a_proxy_s_connection_is_no_receipt_and_naming_the_action_is(world, sent):
-    async with mcp_client(world, headers=PROXIED) as client:
+@pytest.mark.parametrize("headers", [PROXIED, {"Host": "localhost"}, {"Host": "localhost:1"}])
+async def test_a_proxy_s_connection_is_no_receipt_and_naming_the_action_is(world, sent, headers):
+    async with mcp_client(world, headers=headers) as client:
         first, *retries = [await client.call_tool("pay", {"size": 1}) for _ in range(3)]
         assert ([said(one)[:12] for one in retries], sent) == (["ALREADY DONE"] * 2, [1])
         await client.call_tool("draftgate_wait", {"action_id": action_of(first)["id"]})

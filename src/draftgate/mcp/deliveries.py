@@ -95,9 +95,9 @@ class Deliveries:
         """Whether a retry, taken for a new call, might write again with nobody asked."""
         if action.state not in HAS_RUN or action.erred or action.call_id is not None:
             return False
-        # The approval itself may have made a grant, which covers the retry.
-        granting = {rule.name for rule in self._gateway.config.rules if rule.grants}
-        return not action.approvals or all(need.rule in granting for need in action.required)
+        # The approval may have made a grant, and the write may have changed what a rule reads.
+        rules = (rule for rule in self._gateway.config.rules if rule.names(action.tool))
+        return not action.approvals or any(one.grants or one.decision == "allow" for one in rules)
 
 
 def _gives_up_silently(context: Context) -> bool:

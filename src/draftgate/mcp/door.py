@@ -135,8 +135,13 @@ class _Received:
 
 
 def _connection(caller: Caller, scope: Scope, headers: Headers) -> Hashable:
-    is_own = scope["http_version"] == "1.1" and not any(name in headers for name in _OF_A_PROXY)
-    return (caller.name, *scope["client"]) if is_own and scope.get("client") else None
+    """None unless it is the client's own. A proxy's outlasts a client that it failed to answer."""
+    if scope["http_version"] != "1.1" or not (scope.get("client") and scope.get("server")):
+        return None
+    # A proxy need not add a header, but its clients dial another port.
+    is_dialled = headers.get("host", "").endswith(f":{scope['server'][1]}")
+    is_own = is_dialled and not any(name in headers for name in _OF_A_PROXY)
+    return (caller.name, *scope["client"]) if is_own else None
 
 
 def _with_retry_after(send: Send) -> Send:
