@@ -412,6 +412,15 @@ async def test_repair_does_not_seal_a_log_that_has_lost_its_head(world):
     assert await verify(world) == (1, [("bad_head", None)])
 
 
+@pytest.mark.parametrize("command", ["user list", "audit checkpoint", "audit rotate"])
+async def test_a_new_head_does_not_hide_that_the_old_one_was_lost(world, command):
+    await hundred_events(world)
+    world.sql("DELETE FROM events WHERE seq > 95")
+    world.sql("DELETE FROM heads")
+    await run(world, *command.split())
+    assert await verify(world) == (1, [("entry_damaged", 96)])
+
+
 async def test_a_file_of_a_later_release_is_not_called_false(world):
     action, key = await world.refund(), str((await keys(world))[0])
     export = await saved(world, "log", "audit", "export")

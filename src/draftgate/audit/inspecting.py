@@ -71,7 +71,7 @@ class Inspection:
     def _head(self) -> tuple[Head | None, datetime]:
         with self._history.batch(self._tenant) as batch:
             head, size = batch.heads.get(ACTIVE), seals.sizes(batch.connection).get(self._tenant)
-            has_tree = batch.tiles.get("0/0") is not None
+            has_tree = batch.tiles.exist()
         if size != (head.size if head else None):
             raise Broken("bad_head", "The head of the log was changed outside the gateway.")
         if head is None and has_tree:

@@ -12,7 +12,8 @@ from draftgate.states import State
 PROPOSED = "previewed"
 RESTORED = "log_restored"
 DAMAGED = "entry_damaged"
-"""Takes the place of an event that was changed, removed or forged before it was sealed."""
+"""Takes the place of an event that was changed, removed or forged before it was sealed, or of any
+that were lost with the log's head."""
 
 VOTES = ("vote_recorded", "approved")
 WITHDRAWN = "vote_withdrawn"

@@ -96,6 +96,8 @@ def head_of(batch: Batch) -> Head:
     """In a transaction. A tenant's log begins when it is first needed."""
     if (head := batch.heads.get(ACTIVE)) is None:
         batch.heads.put(ACTIVE, head := _new_head(batch))
+        if batch.tiles.exist():  # or the new head would hide that events were cut off
+            batch.record([Event(DAMAGED, data={"found": None, "lost": "head"})])
     return head
 
 
@@ -164,6 +166,8 @@ def _keep(batch: Batch, seal: _Seal) -> int:
     """Returns the size of the log."""
     if (current := batch.heads.get(ACTIVE)) != seal.before:
         return current.size if current else 0
+    if current is None and batch.tiles.exist():
+        return head_of(batch).size
     if seal.stand_ins:
         events = schema.events.c
         damaged = events.seq.in_([one.seq for one in seal.stand_ins])

@@ -115,7 +115,8 @@ class Verifier:
         if self._damaged:  # 5
             detail = (
                 f"The log records that {counted(self._damaged, 'event')} had been changed, removed "
-                f"or forged before being sealed, the first being event {self._first_damaged}."
+                f"or forged before being sealed, the first being event {self._first_damaged}. "
+                "The loss of the log's head counts as one."
             )
             incident = self._damage.hexdigest()[:16]
             report.add(Fault("entry_damaged", detail, self._first_damaged, incident), self._trust)

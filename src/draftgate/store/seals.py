@@ -46,6 +46,9 @@ class Tiles(Rows[bytes]):
     def __init__(self, place: Place) -> None:
         super().__init__(place, schema.tiles)
 
+    def exist(self) -> bool:
+        return self.get("0/0") is not None
+
     def _encode(self, key: str, value: bytes) -> dict[str, Any]:
         return {"hashes": value}
 
