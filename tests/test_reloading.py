@@ -156,6 +156,12 @@ def test_the_command_checks_and_reports_and_a_stale_gateway_is_pointed_out(
     assert done.returncode == expected[0] and expected[1] in done.stderr
 
 
+async def test_the_command_fails_while_an_embedded_gateway_keeps_other_rules(lone):
+    (config := lone.folder / "draftgate.toml").write_text("")
+    done = await asyncio.to_thread(process, "--config", str(config), "reload")
+    assert done.returncode == 1 and "gateway.reload()" in done.stderr
+
+
 def test_a_gateway_with_no_tools_serves_its_history(node, tmp_path):
     with node() as server:
         action = server.agent.propose("note", {"text": "a"}, run_id="r")

@@ -14,6 +14,7 @@ from draftgate.errors import ConfigError
 
 if TYPE_CHECKING:
     from draftgate.cli.presence import Running
+    from draftgate.config import Config
 
 
 def serve(
@@ -125,10 +126,11 @@ def reload(config: ConfigPath = None) -> None:
     if any(one.level == "error" for one in findings):
         raise ConfigError("Nothing was reloaded. A running gateway keeps its rules.")
     if (reloaded := Reloads(Presence(loaded.path)).ask()) is None:
-        if not loaded.is_on_sqlite:  # there may be nodes that hold no lock
+        if _may_run_elsewhere(loaded):
             raise ConfigError(
                 "The rules are sound, but no node for this config was found here. Reload each one "
-                "that `draftgate node list` shows: on its own host, or with SIGHUP."
+                "that `draftgate node list` shows: on its own host, or by `gateway.reload()` in a "
+                "program that embeds it."
             )
         say("No gateway is running here for this config. The next to start takes these rules.")
         return
@@ -137,6 +139,17 @@ def reload(config: ConfigPath = None) -> None:
     for line in "\n".join(reloaded.remarks).splitlines():
         say(line)
     raise typer.Exit(0 if reloaded.is_active else 1)
+
+
+def _may_run_elsewhere(config: "Config") -> bool:
+    """With other rules, on another host or inside a program."""
+    from draftgate.store.history import open_history
+    from draftgate.vetting.activity import discord
+
+    if not config.is_on_sqlite:
+        return True
+    with open_history(config) as history:
+        return bool(history and discord(config, history))
 
 
 def stop(config: ConfigPath = None) -> None:
