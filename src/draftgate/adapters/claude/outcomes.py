@@ -17,13 +17,12 @@ INTERRUPTED = Report("raised", message="Claude Code did not say how it ended.")
 _IN_THE_BACKGROUND = "It went on running in the background, so how it ended is not recorded."
 # Outside auto mode no event says that Claude Code itself refused a call, so its words to the model
 # must. Any other words leave the outcome unknown.
-_REFUSAL = re.compile(
-    r"Permission to use \S+ .*has been denied"
+_REFUSAL = (
+    r"Permission to use {tool} .*has been denied"
     r"|Claude requested permissions to .* but you haven't granted it yet"
     r"|Cannot write to .* while in plan mode"
     r"|PreToolUse:\S+ hook error: "
-    r"|PreToolUse hook for \S+ returned updatedInput that failed schema validation",
-    re.DOTALL,
+    r"|PreToolUse hook for \S+ returned updatedInput that failed schema validation"
 )
 _LONGEST_MESSAGE = 2000
 _LOOKS, _LOOK_EVERY = 20, 0.1  # seconds. The transcript is written a moment after the event.
@@ -55,7 +54,8 @@ async def of_silence(use: Json, batch: Json, sleep: Sleep) -> Report | None:
     if re.match(rf"PreToolUse:\S+ hook error: {OURS}", text):
         return None
     # The words may be the tool's own, if the hook after it died. Only the transcript tells which.
-    for _ in range(_LOOKS if _REFUSAL.match(text) else 0):
+    is_worded_so = re.match(_REFUSAL.format(tool=re.escape(use["tool_name"])), text, re.DOTALL)
+    for _ in range(_LOOKS if is_worded_so else 0):
         if result := _result_in(batch.get("transcript_path") or "", use["tool_use_id"]):
             return _refused(text) if result.get("is_error") else INTERRUPTED
         await sleep(_LOOK_EVERY)
