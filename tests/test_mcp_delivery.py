@@ -154,8 +154,10 @@ async def test_lost_answers_and_their_retries_write_once_and_a_repeat_still_work
                 async with mcp_client(world, mode) as client:
                     await client.call_tool("pay", {"size": 1})
         async with mcp_client(world, mode, headers=direct) as client:
-            told = await client.call_tool("pay", {"size": 1})
-            assert (said(told)[:12], sent) == ("ALREADY DONE", [1])
+            for _ in range(3):  # as a client that retries every error would
+                told = await client.call_tool("pay", {"size": 1})
+                assert (said(told)[:12], sent) == ("ALREADY DONE", [1])
+            await client.call_tool("draftgate_wait", {"action_id": action_of(told)["id"]})
             assert said(await client.call_tool("pay", {"size": 1})) == "x"
     assert sent == [1, 1]
 
@@ -205,8 +207,9 @@ async def test_a_rule_does_not_allow_the_retry_of_an_approved_write(world, serve
 PROXIED = {"X-Forwarded-For": "127.0.0.1"}
 
 
-@pytest.mark.parametrize("headers", [PROXIED, {"Host": "localhost"}, {"Host": "localhost:1"}])
-async def test_a_proxy_s_connection_is_no_receipt_and_naming_the_action_is(world, sent, headers):
+@pytest.mark.parametrize("host", [None, "localhost", "localhost:1", "proxy.example:{}"])
+async def test_a_proxy_s_connection_is_no_receipt_and_naming_the_action_is(world, sent, host):
+    headers = {"Host": host.format(httpx2.URL(world.gateway.url).port)} if host else PROXIED
     async with mcp_client(world, headers=headers) as client:
         first, *retries = [await client.call_tool("pay", {"size": 1}) for _ in range(3)]
         assert ([said(one)[:12] for one in retries], sent) == (["ALREADY DONE"] * 2, [1])

@@ -106,7 +106,9 @@ class Calls:
         would_mislead = has_joined and await self._would_mislead(visit_of(context), action)
         action = await self._held(exchange, caller, action, deadline)
         if has_joined and not action.in_progress and not action.amendment:
-            return Answer(shapes.joined(action, would_mislead), action)
+            if said := shapes.already_done(action, would_mislead):
+                return Answer(said, action, is_withheld=True)
+            return Answer(shapes.joined(action), action)
         return Answer(shapes.outcome(action), action)
 
     async def _would_mislead(self, visit: Visit, action: ActionView) -> bool:

@@ -43,7 +43,12 @@ class Deliveries:
         self._sent: OrderedDict[tuple[str, object], _Sent] = OrderedDict()  # by session and request
 
     def sending(
-        self, context: Context, action: ActionView, result: JsonObject, held: float
+        self,
+        context: Context,
+        action: ActionView,
+        result: JsonObject,
+        held: float,
+        is_withheld: bool,
     ) -> None:
         visit, now = visit_of(context), time.monotonic()
         if action.effect == "read" or action.in_progress or visit.is_gone():
@@ -55,6 +60,9 @@ class Deliveries:
         if size > LARGEST_EVENT:
             return
         sent = _Sent(action.tenant, action.id, action.state, now)
+        if is_withheld and self._could_double(action):  # an error, which some clients retry
+            self.receipts.await_silence(action.id, partial(self._deliver, sent))
+            return
         if visit.session:
             while self._sent and next(iter(self._sent.values())).at < now - _REMEMBERED:
                 self._sent.popitem(last=False)

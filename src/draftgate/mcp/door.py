@@ -138,9 +138,9 @@ def _connection(caller: Caller, scope: Scope, headers: Headers) -> Hashable:
     """None unless it is the client's own. A proxy's outlasts a client that it failed to answer."""
     if scope["http_version"] != "1.1" or not (scope.get("client") and scope.get("server")):
         return None
-    # A proxy need not add a header, but its clients dial another port.
-    is_dialled = headers.get("host", "").endswith(f":{scope['server'][1]}")
-    is_own = is_dialled and not any(name in headers for name in _OF_A_PROXY)
+    address, port = scope["server"]  # a proxy need not add a header, but its clients dial another
+    hosts = [f"{one}:{port}" for one in (address, f"[{address}]", "localhost")]
+    is_own = headers.get("host") in hosts and not any(name in headers for name in _OF_A_PROXY)
     return (caller.name, *scope["client"]) if is_own else None
 
 

@@ -39,25 +39,29 @@ class Receipts:
     def __contains__(self, action_id: str) -> bool:
         return action_id in self._expected
 
-    def expect(
-        self, visit: Visit, action_id: str, size: int, on_receipt: Callable[[], None]
-    ) -> None:
+    def await_silence(self, action_id: str, on_receipt: Callable[[], None]) -> None:
         """With no receipt, `on_receipt` is called once it is too late for a retry."""
-        loop = asyncio.get_running_loop()
-        timer = loop.call_later(_LAST_RETRY, self._receive, action_id)
+        timer = asyncio.get_running_loop().call_later(_LAST_RETRY, self._receive, action_id)
         expected = _Expected(on_receipt, timer)
         if earlier := self._expected.get(action_id):  # this answer, to a retry, may be lost too
             earlier.timer.cancel()
             expected.signs = earlier.signs
         self._expected[action_id] = expected
+
+    def expect(
+        self, visit: Visit, action_id: str, size: int, on_receipt: Callable[[], None]
+    ) -> None:
+        self.await_silence(action_id, on_receipt)
         sign = visit.connection
         if visit.session and visit.ping and size <= _IN_ONE_PIECE:
             sign = ping = _PING + secrets.token_hex(16)
             visit.ping(ping)
             self._pongs.setdefault(visit.session, {})[ping] = asyncio.Event()
-            loop.call_later(_PONG_WITHIN, self._stop_waiting, visit.session, ping)
+            asyncio.get_running_loop().call_later(
+                _PONG_WITHIN, self._stop_waiting, visit.session, ping
+            )
         if sign:
-            expected.signs.append(sign)
+            self._expected[action_id].signs.append(sign)
             self._actions[sign] = action_id
 
     async def hear(self, visit: Visit) -> None:

@@ -63,14 +63,20 @@ def outcome(action: ActionView) -> JsonObject | MCPError:
     return about(action, _as_amended(action, result))
 
 
-def joined(action: ActionView, would_mislead: bool) -> JsonObject | MCPError:
-    """The outcome for a call that did not itself begin the action, and cannot know that."""
-    told = outcome(action)
-    # Some clients show a model only `structuredContent`, where no note can go. So a result that
-    # would mislead without one, or that may not arrive at all, is not given.
+def already_done(action: ActionView, would_mislead: bool) -> JsonObject | None:
+    """In place of a result that would mislead without a note, or that may not arrive at all.
+
+    Some clients show a model only `structuredContent`, where no note can go.
+    """
     has_result = action.state in HAS_RUN and not action.erased_at
     if has_result and (would_mislead or len(encode(action.result)) > LARGEST_EVENT // 3):
         return about(action, text(wording.already_done(action), is_error=True))
+    return None
+
+
+def joined(action: ActionView) -> JsonObject | MCPError:
+    """The outcome for a call that did not itself begin the action, and cannot know that."""
+    told = outcome(action)
     if isinstance(told, MCPError) or action.erred or "content" not in told:
         return told
     if action.state in (State.DENIED, State.UNKNOWN):  # calling again would change nothing
