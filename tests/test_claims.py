@@ -172,7 +172,11 @@ async def test_each_ending_has_its_state(world, ending, state, erred):
 
 @pytest.mark.parametrize(
     ("setting", "repeat", "fourth"),
-    [("", "pending", "denied"), ("open_ended = true", "approved", "pending")],
+    [
+        ("", "pending", "denied"),
+        ("idempotent = true", "pending", "denied"),  # a repeat has another key
+        ("open_ended = true", "approved", "pending"),
+    ],
 )
 async def test_an_open_ended_tool_is_held_up_by_neither_errors_nor_other_rejections(
     lone, setting, repeat, fourth

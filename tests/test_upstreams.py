@@ -152,11 +152,20 @@ async def test_an_identical_write_queued_behind_an_error_answer_does_not_run(wor
     assert sorted(action.state for action in both)[0] == "executed"
 
 
-async def test_an_idempotent_write_may_follow_its_error_answer(world, bank):
-    await world.restart(bank.config() + "[tool.pay]\nidempotent = true\n" + ALLOW)
-    assert [(await run(world, "pay", PAY | {"then": "fail"})).state for _ in "ab"] == [
-        "executed"
-    ] * 2
+@pytest.mark.parametrize(
+    ("said", "second"), [("", "executed"), ("[tool.pay]\nidempotent = true\n", "pending")]
+)
+async def test_a_write_follows_its_error_answer_unless_only_a_key_makes_it_idempotent(
+    world, bank, said, second
+):
+    hinted = {"inputSchema": {"type": "object"}, "annotations": {"idempotentHint": True}}
+    bank.define({"name": "pay", **hinted})
+    await world.restart(bank.config() + said + ALLOW)
+    input = {"then": "fail"}
+    assert (await run(world, "pay", input)).state == "executed"
+    again = await world.propose("pay", input)
+    await world.gateway.drain()
+    assert (await world.get(again)).state == second
 
 
 @pytest.mark.parametrize(

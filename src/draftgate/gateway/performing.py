@@ -50,7 +50,9 @@ async def perform(
     if isinstance(error, Refused):
         return Outcome(State.FAILED, Code.EXECUTION_REFUSED, error=printable(error))
     if isinstance(error, ErrorAnswer):
-        return _erred(action, error.answer, tool.spec.idempotent, limits)
+        # A repeat is a new action, with a key that the target has not seen.
+        may_repeat = tool.spec.idempotent and not tool.spec.may_resend
+        return _erred(action, error.answer, may_repeat, limits)
     if isinstance(error, NoAnswer):
         return replace(lost(action, str(error)), diagnosis=error.diagnosis)
     if error is not None:

@@ -96,9 +96,7 @@ class Claims(Reads):
 
         def say(batch: Batch, action: Action, attempt: int) -> Action:
             served = self._catalog.find(caller.tenant, action.terms.tool)
-            may_repeat = bool(
-                served and (served.tool.spec.idempotent or served.tool.spec.open_ended)
-            )
+            may_repeat = bool(served and served.tool.spec.open_ended)
             outcome = reported(action, ending, result, message, may_repeat, self.config.limits)
             finish = self._executor.finish(action, outcome, batch.now)
             return apply(batch, action, replace(finish, attempt=attempt))
