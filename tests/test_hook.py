@@ -215,12 +215,20 @@ async def test_only_the_transcript_shows_a_refusal_and_it_may_be_late(tmp_path, 
     assert report.ending == outcome
 
 
-async def test_a_tools_own_error_about_another_permission_is_no_refusal(tmp_path):
+@pytest.mark.parametrize(
+    "error",
+    [
+        "Permission to use calendar has been denied, after 3 of 4 invitations.",
+        "Claude requested permissions to use calendar, but you haven't granted it yet.",
+        "PreToolUse:Write hook error: no",
+    ],
+)
+async def test_a_tools_own_error_about_another_permission_is_no_refusal(tmp_path, error):
     block = {"tool_use_id": USE["tool_use_id"], "is_error": True}
     (transcript := tmp_path / "transcript").write_text(
         json.dumps({"message": {"content": [block]}})
     )
-    event = batch("Permission to use calendar has been denied, after 3 of 4 invitations.")
+    event = batch(error)
     event["transcript_path"] = str(transcript)
     report = await outcomes.of_silence(event["tool_calls"][0], event, asyncio.sleep)
     assert report.ending == "raised"

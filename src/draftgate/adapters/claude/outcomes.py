@@ -19,10 +19,13 @@ _IN_THE_BACKGROUND = "It went on running in the background, so how it ended is n
 # must. Any other words leave the outcome unknown.
 _REFUSAL = (
     r"Permission to use {tool} .*has been denied"
+    r"|Claude requested permissions to use {tool}\b.* but you haven't granted it yet"
+    r"|PreToolUse:{tool} hook error: "
+    r"|PreToolUse hook for {tool} returned updatedInput that failed schema validation"
+)
+_REFUSAL_OF_A_PATH = (
     r"|Claude requested permissions to .* but you haven't granted it yet"
     r"|Cannot write to .* while in plan mode"
-    r"|PreToolUse:\S+ hook error: "
-    r"|PreToolUse hook for \S+ returned updatedInput that failed schema validation"
 )
 _LONGEST_MESSAGE = 2000
 _LOOKS, _LOOK_EVERY = 20, 0.1  # seconds. The transcript is written a moment after the event.
@@ -54,12 +57,16 @@ async def of_silence(use: Json, batch: Json, sleep: Sleep) -> Report | None:
     if re.match(rf"PreToolUse:\S+ hook error: {OURS}", text):
         return None
     # The words may be the tool's own, if the hook after it died. Only the transcript tells which.
-    is_worded_so = re.match(_REFUSAL.format(tool=re.escape(use["tool_name"])), text, re.DOTALL)
-    for _ in range(_LOOKS if is_worded_so else 0):
+    for _ in range(_LOOKS if _is_a_refusal(text, use["tool_name"]) else 0):
         if result := _result_in(batch.get("transcript_path") or "", use["tool_use_id"]):
             return _refused(text) if result.get("is_error") else INTERRUPTED
         await sleep(_LOOK_EVERY)
     return INTERRUPTED
+
+
+def _is_a_refusal(text: str, tool: str) -> bool:
+    pattern = _REFUSAL.format(tool=re.escape(tool)) + (_REFUSAL_OF_A_PATH if tool in PATHS else "")
+    return bool(re.match(pattern, text, re.DOTALL))
 
 
 def _result_in(transcript: str, call_id: str) -> Json | None:
