@@ -112,10 +112,15 @@ def direct(run_suite, specimen_port):
 async def adding_token(proxy):
     """A port on which requests gain the agent's token, for the suite cannot send one.
 
-    All other bytes pass as they are, and so does a disconnect.
+    It stands for a client that dials the gateway itself, so `Host` names the gateway's port. All
+    other bytes pass as they are, and so does a disconnect.
     """
     first_line = b" HTTP/1.1\r\n"
     with_token = first_line + f"Authorization: Bearer {proxy.tokens['agent']}\r\n".encode()
+
+    def as_if_direct(data):
+        dialled, own = (b"\r\nhost: 127.0.0.1:%d\r\n" % one for one in (port, proxy.port))
+        return data.replace(first_line, with_token).replace(dialled, own)
 
     async def copy(reader, writer, change):
         with closing(writer), suppress(ConnectionError):
@@ -125,12 +130,13 @@ async def adding_token(proxy):
     async def forward(from_suite, to_suite):
         from_gateway, to_gateway = await asyncio.open_connection("127.0.0.1", proxy.port)
         await asyncio.gather(
-            copy(from_suite, to_gateway, lambda data: data.replace(first_line, with_token)),
+            copy(from_suite, to_gateway, as_if_direct),
             copy(from_gateway, to_suite, bytes),
         )
 
     async with await asyncio.start_server(forward, "127.0.0.1", 0) as server:
-        yield server.sockets[0].getsockname()[1]
+        port = server.sockets[0].getsockname()[1]
+        yield port
 
 
 @pytest.mark.parametrize("revision", REQUIRED)
