@@ -227,7 +227,7 @@ async def test_a_handshake_client_s_receipt_passes_a_proxy(world, sent):
 async def test_with_no_receipt_the_call_is_new_once_it_is_too_late_for_a_retry(
     world, sent, monkeypatch
 ):
-    monkeypatch.setattr(receipts, "_LAST_RETRY", 0)
+    monkeypatch.setattr(receipts, "LAST_RETRY", 0)
     async with mcp_client(world, headers=PROXIED) as client:
         for _ in range(2):
             await client.call_tool("pay", {"size": 1})
@@ -238,10 +238,41 @@ async def test_the_time_for_a_retry_runs_from_the_last_answer(world, sent, monke
     counts = []
     async with mcp_client(world, headers=PROXIED) as client:
         for seconds in (3600, 0, 3600):
-            monkeypatch.setattr(receipts, "_LAST_RETRY", seconds)
+            monkeypatch.setattr(receipts, "LAST_RETRY", seconds)
             await client.call_tool("pay", {"size": 1})
             counts.append(len(sent))
     assert counts == [1, 1, 2]
+
+
+async def test_the_time_for_a_retry_runs_from_an_answer_that_cannot_count_too(
+    world, sent, monkeypatch
+):
+    counts = []
+    async with mcp_client(world, headers=PROXIED) as client:
+        for seconds in (3600, 0, 3600):
+            monkeypatch.setattr(receipts, "LAST_RETRY", seconds)
+            await client.call_tool("pay", {"size": 1})
+            monkeypatch.setattr(deliveries, "LARGEST_EVENT", 0)
+            counts.append(len(sent))
+    assert counts == [1, 1, 2]
+
+
+@eras
+async def test_retrying_the_error_for_a_result_that_was_not_kept_writes_once(world, serve, mode):
+    @tool(version="1")
+    async def pay():
+        ledger.append("paid")
+        return b"\xff"
+
+    ledger = []
+    await serve(ALLOW, [pay])
+    async with mcp_client(world, mode) as client:
+        first, *retries = [await client.call_tool("pay") for _ in range(3)]
+        assert first.is_error and said(first).startswith("EXECUTED")
+        assert ([said(one)[:12] for one in retries], len(ledger)) == (["ALREADY DONE"] * 2, 1)
+        await client.call_tool("draftgate_wait", {"action_id": action_of(first)["id"]})
+        await client.call_tool("pay")
+    assert len(ledger) == 2
 
 
 async def test_a_call_id_names_one_action_for_good(world, bank, serve):
@@ -350,6 +381,29 @@ async def test_a_result_too_large_for_the_client_is_not_delivered(world, sent):
             await client.call_tool("pay", {"size": 2_000_000})
         assert said(await client.call_tool("pay", {"size": 2_000_000})).startswith("ALREADY DONE")
     assert len(sent) == 1
+
+
+async def test_naming_an_action_frees_the_call_however_large_its_result(world, sent):
+    input = {"size": 2_000_000}
+    async with mcp_client(world, "legacy") as client:
+        with pytest.raises(MCPError, match="exceeded"):
+            await client.call_tool("pay", input)
+        told = await client.call_tool("pay", input)
+        for name, arguments in (
+            ("draftgate_wait", {"action_id": action_of(told)["id"]}),
+            ("pay", input),
+        ):
+            with pytest.raises(MCPError, match="exceeded"):
+                await client.call_tool(name, arguments)
+    assert len(sent) == 2
+
+
+async def test_a_result_is_handed_over_for_as_long_as_a_call_may_be_its_retry(world, sent):
+    await world.gateway.call(AGENT, "pay", {"size": 1}, wait=60)
+    world.clock.advance(seconds=receipts.LAST_RETRY - 1)
+    async with mcp_client(world) as client:
+        told = await client.call_tool("pay", {"size": 1})
+    assert (told.content[0].text, sent) == ("x", [1])
 
 
 @pytest.mark.parametrize(("name", "writes"), [("mcp", 1), ("another", 2)])

@@ -17,6 +17,7 @@ from draftgate.gateway import Gateway
 from draftgate.mcp import shapes
 from draftgate.mcp.deliveries import Deliveries
 from draftgate.mcp.exchanges import Answer, Exchange
+from draftgate.mcp.receipts import LAST_RETRY
 from draftgate.mcp.visits import Visit, given_id, visit_of
 from draftgate.names import CANCEL, PREVIEW, WAIT
 from draftgate.states import State
@@ -26,7 +27,7 @@ from draftgate.views import ActionView
 # Seconds. A call that is over by the first tick needs no progress at all.
 _FIRST_TICK, _TICK = 0.3, 2
 _CHECK_TICK = 0.5
-_STILL_A_RETRY = timedelta(minutes=5)
+_STILL_A_RETRY = timedelta(seconds=LAST_RETRY)
 
 
 def _own(name: str, description: str, is_read: bool, **fields: JsonObject) -> JsonObject:
@@ -106,9 +107,8 @@ class Calls:
         would_mislead = has_joined and await self._would_mislead(visit_of(context), action)
         action = await self._held(exchange, caller, action, deadline)
         if has_joined and not action.in_progress and not action.amendment:
-            if said := shapes.already_done(action, would_mislead):
-                return Answer(said, action, is_withheld=True)
-            return Answer(shapes.joined(action), action)
+            said = shapes.already_done(action, would_mislead) or shapes.joined(action)
+            return Answer(said, action)
         return Answer(shapes.outcome(action), action)
 
     async def _would_mislead(self, visit: Visit, action: ActionView) -> bool:

@@ -43,24 +43,22 @@ class Deliveries:
         self._sent: OrderedDict[tuple[str, object], _Sent] = OrderedDict()  # by session and request
 
     def sending(
-        self,
-        context: Context,
-        action: ActionView,
-        result: JsonObject,
-        held: float,
-        is_withheld: bool,
+        self, context: Context, action: ActionView, result: JsonObject, held: float
     ) -> None:
         visit, now = visit_of(context), time.monotonic()
+        self.receipts.postpone(action.id)
         if action.effect == "read" or action.in_progress or visit.is_gone():
             return
         patience = _SILENT_AFTER if action.required else _SILENT_AFTER_IF_UNREVIEWED
         if held > patience and _gives_up_silently(context):
             return
+        is_named = (context.params or {}).get("name") == WAIT  # so the agent knows of it
         size = 0 if visit.is_bridged else len(encode(result))
-        if size > LARGEST_EVENT:
+        if size > LARGEST_EVENT and not is_named:
             return
         sent = _Sent(action.tenant, action.id, action.state, now)
-        if is_withheld and self._could_double(action):  # an error, which some clients retry
+        is_at_risk = not is_named and self._could_double(action)
+        if is_at_risk and result.get("isError"):  # some clients retry every error
             self.receipts.await_silence(action.id, partial(self._deliver, sent))
             return
         if visit.session:
@@ -69,9 +67,7 @@ class Deliveries:
             self._sent[visit.session, context.request_id] = sent
         if visit.is_bridged:
             return
-        # An agent that names the action knows of it, and one that is asked for input calls again.
-        is_named = (context.params or {}).get("name") == WAIT
-        if self._could_double(action) and not (is_named or asks_for_input(result)):
+        if is_at_risk and not asks_for_input(result):  # one that is asked for input calls again
             self.receipts.expect(visit, action.id, size, partial(self._deliver, sent))
         else:
             self.told(action)

@@ -35,8 +35,6 @@ _Request: Any = types.Request[JsonObject | None, str]
 class Answer:
     result: JsonObject | MCPError
     tells_of: ActionView | None = None
-    is_withheld: bool = False
-    """Whether it says ALREADY DONE in place of the result."""
 
 
 Work = Callable[["Exchange"], Awaitable[Answer]]
@@ -60,8 +58,7 @@ class Exchanges:
         # Nothing is awaited from here on, so a cancellation cannot come between note and answer.
         if answer.tells_of:
             result = {} if isinstance(answer.result, MCPError) else answer.result
-            held = time.monotonic() - began
-            self._deliveries.sending(context, answer.tells_of, result, held, answer.is_withheld)
+            self._deliveries.sending(context, answer.tells_of, result, time.monotonic() - began)
         if isinstance(answer.result, MCPError):
             raise answer.result
         return answer.result

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from draftgate.mcp.visits import Visit
 
 # Seconds.
-_LAST_RETRY = 360  # the most patient of the common clients gives up after 300
+LAST_RETRY = 360  # the most patient of the common clients gives up after 300
 _PONG_WITHIN = 2
 
 _IN_ONE_PIECE = 8000  # bytes. The end of a longer answer may be lost after its ping has arrived.
@@ -41,12 +41,17 @@ class Receipts:
 
     def await_silence(self, action_id: str, on_receipt: Callable[[], None]) -> None:
         """With no receipt, `on_receipt` is called once it is too late for a retry."""
-        timer = asyncio.get_running_loop().call_later(_LAST_RETRY, self._receive, action_id)
+        timer = asyncio.get_running_loop().call_later(LAST_RETRY, self._receive, action_id)
         expected = _Expected(on_receipt, timer)
         if earlier := self._expected.get(action_id):  # this answer, to a retry, may be lost too
             earlier.timer.cancel()
             expected.signs = earlier.signs
         self._expected[action_id] = expected
+
+    def postpone(self, action_id: str) -> None:
+        """Its client is still trying, even if this answer will not count."""
+        if expected := self._expected.get(action_id):
+            self.await_silence(action_id, expected.on_receipt)
 
     def expect(
         self, visit: Visit, action_id: str, size: int, on_receipt: Callable[[], None]
