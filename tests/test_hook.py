@@ -216,14 +216,15 @@ async def test_only_the_transcript_shows_a_refusal_and_it_may_be_late(tmp_path, 
 
 
 @pytest.mark.parametrize(
-    "error",
+    ("error", "ending"),
     [
-        "Permission to use calendar has been denied, after 3 of 4 invitations.",
-        "Claude requested permissions to use calendar, but you haven't granted it yet.",
-        "PreToolUse:Write hook error: no",
+        ("Claude requested permissions to write to /a, but you haven't granted it yet.", "refused"),
+        ("Claude requested permissions to use calendar, but you haven't granted it yet.", "raised"),
+        ("Permission to use calendar has been denied, after 3 of 4 invitations.", "raised"),
+        ("PreToolUse:Write hook error: no", "raised"),
     ],
 )
-async def test_a_tools_own_error_about_another_permission_is_no_refusal(tmp_path, error):
+async def test_an_error_is_a_refusal_only_if_it_is_about_this_call(tmp_path, error, ending):
     block = {"tool_use_id": USE["tool_use_id"], "is_error": True}
     (transcript := tmp_path / "transcript").write_text(
         json.dumps({"message": {"content": [block]}})
@@ -231,4 +232,4 @@ async def test_a_tools_own_error_about_another_permission_is_no_refusal(tmp_path
     event = batch(error)
     event["transcript_path"] = str(transcript)
     report = await outcomes.of_silence(event["tool_calls"][0], event, asyncio.sleep)
-    assert report.ending == "raised"
+    assert report.ending == ending

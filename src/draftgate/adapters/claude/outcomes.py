@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from draftgate.adapters.claude.tools import OURS, PATHS, Json
+from draftgate.adapters.claude.tools import OURS, PATHS, SHELLS, Json
 from draftgate.client import Report
 
 Sleep = Callable[[float], Awaitable[None]]
@@ -24,7 +24,7 @@ _REFUSAL = (
     r"|PreToolUse hook for {tool} returned updatedInput that failed schema validation"
 )
 _REFUSAL_OF_A_PATH = (
-    r"|Claude requested permissions to .* but you haven't granted it yet"
+    r"|Claude requested permissions to (?!use ).* but you haven't granted it yet"
     r"|Cannot write to .* while in plan mode"
 )
 _LONGEST_MESSAGE = 2000
@@ -65,7 +65,8 @@ async def of_silence(use: Json, batch: Json, sleep: Sleep) -> Report | None:
 
 
 def _is_a_refusal(text: str, tool: str) -> bool:
-    pattern = _REFUSAL.format(tool=re.escape(tool)) + (_REFUSAL_OF_A_PATH if tool in PATHS else "")
+    of_a_path = _REFUSAL_OF_A_PATH if tool in (*PATHS, *SHELLS) else ""
+    pattern = _REFUSAL.format(tool=re.escape(tool)) + of_a_path
     return bool(re.match(pattern, text, re.DOTALL))
 
 
