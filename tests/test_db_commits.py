@@ -170,16 +170,17 @@ async def test_a_commit_that_is_still_on_its_way_is_waited_for(relayed):
     assert (await writing, await probe.kept(), probe.announced) == (1, 1, 1)
 
 
-async def test_a_pause_of_all_finds_a_tenant_that_is_not_yet_committed(
-    postgres, tmp_path, monkeypatch
+@pytest.mark.parametrize("change", [Pauses.pause, Pauses.resume])
+async def test_a_pause_or_resume_of_all_finds_a_tenant_that_is_not_yet_committed(
+    postgres, tmp_path, monkeypatch, change
 ):
     def add_slowly(batch):
         enrol(batch, Principal("first", "person"))
         is_enrolled.set()
         may_commit.wait()
 
-    async def pause_and_list():
-        await Pauses(other).pause(tenant=NEW_TENANTS)
+    async def change_and_list():
+        await change(Pauses(other), tenant=NEW_TENANTS)
         return await Pauses(other).tenants()
 
     monkeypatch.setenv("DRAFTGATE_DATABASE_URL", postgres.new_schema())
@@ -187,11 +188,11 @@ async def test_a_pause_of_all_finds_a_tenant_that_is_not_yet_committed(
     is_enrolled, may_commit = threading.Event(), threading.Event()
     adding = asyncio.create_task(one.write("late", add_slowly))
     await asyncio.to_thread(is_enrolled.wait)
-    pausing = asyncio.create_task(pause_and_list())
-    while not (pausing.done() or await Probe(one).ask("SELECT 1 FROM pg_locks WHERE NOT granted")):
+    changing = asyncio.create_task(change_and_list())
+    while not (changing.done() or await Probe(one).ask("SELECT 1 FROM pg_locks WHERE NOT granted")):
         pass
     may_commit.set()
-    _, tenants = await asyncio.gather(adding, pausing)
+    _, tenants = await asyncio.gather(adding, changing)
     await asyncio.gather(one.close(), other.close())
     assert "late" in tenants
 

@@ -75,8 +75,7 @@ class Pauses:
         def job(batch: Batch) -> list[PauseView]:
             admin, named = _admin(batch, by), _agent(batch, agent)
             _require_served(batch, tool)
-            if tenant == NEW_TENANTS:  # so that each inherits it, or else is listed afterwards
-                hold_tenants(batch.connection)
+            _hold_new_tenants(batch)
             add(batch, Pause(tool, named, admin, note, batch.now))
             return views(batch)
 
@@ -94,6 +93,7 @@ class Pauses:
 
         def job(batch: Batch) -> list[PauseView]:
             admin, named = _admin(batch, by), _agent(batch, agent)
+            _hold_new_tenants(batch)
             pauses = batch.pauses.get(ACTIVE) or ()
             left = tuple(one for one in pauses if (one.tool, one.agent) != (tool, named))
             if left != pauses:
@@ -110,6 +110,12 @@ class Pauses:
 
 def _stored_under(tenant: str) -> str:
     return NO_TENANT if tenant == NEW_TENANTS else checked("tenant", check_tenant, tenant)
+
+
+def _hold_new_tenants(batch: Batch) -> None:
+    """So that each inherits a change to their pauses, or else is listed afterwards."""
+    if batch.tenant == NO_TENANT:
+        hold_tenants(batch.connection)
 
 
 def _record(batch: Batch, type: str, by: str | None, tool: str | None, agent: str | None) -> None:
