@@ -234,25 +234,14 @@ async def test_with_no_receipt_the_call_is_new_once_it_is_too_late_for_a_retry(
     assert sent == [1, 1]
 
 
-async def test_the_time_for_a_retry_runs_from_the_last_answer(world, sent, monkeypatch):
+@pytest.mark.parametrize("largest", [deliveries.LARGEST_EVENT, 0], ids=["fits", "too large"])
+async def test_the_time_for_a_retry_runs_from_the_last_answer(world, sent, monkeypatch, largest):
     counts = []
     async with mcp_client(world, headers=PROXIED) as client:
         for seconds in (3600, 0, 3600):
             monkeypatch.setattr(receipts, "LAST_RETRY", seconds)
             await client.call_tool("pay", {"size": 1})
-            counts.append(len(sent))
-    assert counts == [1, 1, 2]
-
-
-async def test_the_time_for_a_retry_runs_from_an_answer_that_cannot_count_too(
-    world, sent, monkeypatch
-):
-    counts = []
-    async with mcp_client(world, headers=PROXIED) as client:
-        for seconds in (3600, 0, 3600):
-            monkeypatch.setattr(receipts, "LAST_RETRY", seconds)
-            await client.call_tool("pay", {"size": 1})
-            monkeypatch.setattr(deliveries, "LARGEST_EVENT", 0)
+            monkeypatch.setattr(deliveries, "LARGEST_EVENT", largest)
             counts.append(len(sent))
     assert counts == [1, 1, 2]
 
