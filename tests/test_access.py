@@ -176,8 +176,8 @@ TABLE = [
 
 
 @pytest.fixture
-async def callers(lone, monkeypatch):
-    async with callers_of(lone, monkeypatch) as callers:
+async def callers(world, monkeypatch):
+    async with callers_of(world, monkeypatch) as callers:
         yield callers
 
 

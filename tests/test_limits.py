@@ -1,6 +1,7 @@
 """Input past each limit in docs/http.md, sent to a real server that has little memory to spare."""
 
 import json
+import os
 import resource
 import socket
 import subprocess
@@ -30,9 +31,12 @@ decision = "allow"
 TOO_LARGE, INVALID = (413, "too_large"), (422, "invalid_input")
 
 
-@pytest.fixture(scope="module")
-def served(tmp_path_factory):
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def served(request, tmp_path_factory):
     place = {"cwd": tmp_path_factory.mktemp("limits"), "text": True}
+    if request.param == "postgresql":
+        url = request.getfixturevalue("postgres").new_database()
+        place["env"] = os.environ | {"DRAFTGATE_DATABASE_URL": url}
     (place["cwd"] / "draftgate.toml").write_text(CONFIG)
     token = subprocess.check_output(["draftgate", "token", "create", "--agent", "bot"], **place)
     headers = {"Authorization": f"Bearer {token.strip()}", "Content-Type": "application/json"}
